@@ -1,0 +1,12 @@
+"""Network addresses as the config gives them."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+LOOPBACK = "127.0.0.1"
+
+# A name or IPv4 address with no port or scheme, or else an IPv6 address.
+_HOST = r"^([\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*(%\w+)?)$"
+Host = Annotated[str, Meta(pattern=_HOST, max_length=253, description="a host name or IP address, with no port")]
+Port = Annotated[int, Meta(ge=1, le=65_535)]

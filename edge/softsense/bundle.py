@@ -1,0 +1,130 @@
+"""The .model file: a sensor's spec and weights as plain data, with hashes and a self-test. See docs/model-file.md."""
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from softsense import archive, self_test
+from softsense.arrays import Arrays, Floats
+from softsense.errors import InputError
+from softsense.files import replacing
+from softsense.manifest import FORMAT_VERSION, Manifest, Training, Version
+from softsense.models.blend import Blend
+from softsense.sensor.core import Sensor
+from softsense.sensor.spec import Spec
+
+MANIFEST, MANIFEST_HASH = "manifest.json", "manifest.sha256"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A model that has passed its checks. Get one from `load` or `build`."""
+
+    manifest: Manifest
+    entries: Mapping[str, bytes]
+
+    @property
+    def spec(self) -> Spec:
+        return self.manifest.sensor
+
+    @property
+    def id(self) -> str:
+        """Eight hex digits that change with anything in the file."""
+        return _hash(self.entries[MANIFEST])[:8]
+
+    def sensor(self, update_every: int | None = None, phase: int | None = None, corrected: bool = False) -> Sensor:
+        """A new sensor with no history. `phase` moves its grid; `corrected` lets it take references."""
+        return Sensor(self.spec, Blend(self.spec, self.member_arrays()), update_every, phase, corrected)
+
+    def member_arrays(self) -> list[Arrays]:
+        return [_decode_arrays(self.entries, f"members/{i}") for i in range(len(self.spec.members))]
+
+    def save(self, path: str | Path) -> None:
+        with replacing(Path(path)) as file:
+            file.write(archive.pack(self.entries))
+
+
+def build(
+    spec: Spec, arrays: Sequence[Arrays], training: Training | None = None, typical: Floats | None = None
+) -> Bundle:
+    """Bundle each member's arrays, and read the result back as a gateway would."""
+    entries = _encode_arrays(self_test.make_vectors(spec, Blend(spec, arrays), typical), "self_test")
+    for i, own in enumerate(arrays):
+        entries |= _encode_arrays(own, f"members/{i}")
+    hashes = {name: _hash(content) for name, content in entries.items()}
+    manifest = msgspec.json.format(msgspec.json.encode(Manifest(FORMAT_VERSION, spec, training, hashes)), indent=1)
+    return _verify({MANIFEST: manifest, MANIFEST_HASH: _hash(manifest).encode(), **entries})
+
+
+def load(path: str | Path) -> Bundle:
+    """Open a .model file, or raise `InputError` saying why it cannot be trusted."""
+    try:
+        return _verify(archive.unpack(Path(path)))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    except InputError as error:
+        raise InputError(f"{path} is refused: {error}.") from None
+
+
+def _verify(entries: Mapping[str, bytes]) -> Bundle:
+    bundle = Bundle(_read_manifest(entries), entries)
+    found = {name: _hash(content) for name, content in entries.items() if name not in (MANIFEST, MANIFEST_HASH)}
+    if differing := set(found.items()) ^ set(bundle.manifest.hashes.items()):
+        raise _altered(min(differing)[0])
+    try:
+        arrays = bundle.member_arrays()
+        spread = max(float(own["y_scaling"][1]) for own in arrays)
+        with np.errstate(all="ignore"):
+            self_test.check_vectors(
+                bundle.spec, Blend(bundle.spec, arrays), _decode_arrays(entries, "self_test"), spread
+            )
+    except InputError:
+        raise
+    except Exception as error:  # numpy has a different complaint for each way that an array can be misshapen
+        raise InputError(f"its arrays do not fit its manifest ({error!r}); train the model again") from None
+    return bundle
+
+
+def _read_manifest(entries: Mapping[str, bytes]) -> Manifest:
+    if MANIFEST not in entries:
+        raise InputError(f"it has no {MANIFEST}, so it is not a softsense model")
+    try:
+        version = msgspec.json.decode(entries[MANIFEST], type=Version).format_version
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"it has the newer format {version}, and this softsense reads up to {FORMAT_VERSION}; upgrade softsense"
+            )
+        if entries.get(MANIFEST_HASH) != _hash(entries[MANIFEST]).encode():
+            raise _altered(MANIFEST)
+        return msgspec.json.decode(entries[MANIFEST], type=Manifest)
+    except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
+        raise InputError(f"its {MANIFEST} is not valid ({error}); copy the file again, or train again") from None
+
+
+def _altered(name: str) -> InputError:
+    return InputError(f"it was altered after training: {name!r} does not match its hash; copy the file again")
+
+
+def _hash(content: bytes) -> str:
+    return sha256(content).hexdigest()
+
+
+def _encode_arrays(arrays: Arrays, folder: str) -> dict[str, bytes]:
+    entries = {}
+    for name, array in arrays.items():
+        np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+        entries[f"{folder}/{name}.npy"] = buffer.getvalue()
+    return entries
+
+
+def _decode_arrays(entries: Mapping[str, bytes], folder: str) -> Arrays:
+    return {
+        name.removeprefix(f"{folder}/").removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(content))
+        for name, content in entries.items()
+        if name.startswith(f"{folder}/")
+    }

@@ -1,0 +1,74 @@
+"""The `softsense` command. Each subcommand is imported only when it is run."""
+
+import io
+import sys
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import click
+
+from softsense import __version__
+from softsense.errors import InputError
+
+
+class Entry(NamedTuple):
+    module: str  # has a click `command`
+    extra: str  # what to install beyond the base
+    summary: str
+
+
+COMMANDS = {
+    "demo": Entry("softsense_train.cli.demo", "demo", "Watch a simulated plant go from history to live MQTT."),
+    "train": Entry("softsense_train.cli.train", "train", "Train a sensor on plant history."),
+    "predict": Entry("softsense_train.cli.predict", "train", "Replay history through a sensor."),
+    "show": Entry("softsense.cli.show", "", "Describe a model file."),
+    "run": Entry("softsense.cli.run", "", "Run the gateway: read tags, estimate, publish."),
+    "simulate": Entry("softsense_train.cli.simulate", "train", "Write a simulated history, or serve one over Modbus."),
+}
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, entry.summary) for name, entry in COMMANDS.items()])
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        entry = COMMANDS[cmd_name]
+        try:
+            command: click.Command = import_module(entry.module).command
+        except ModuleNotFoundError as error:
+            if not entry.extra:
+                raise
+            raise BadInput(
+                f"`softsense {cmd_name}` needs the {entry.extra} extra ({error.name} is not installed). "
+                f'In the softsense folder, run: pip install ".[{entry.extra}]"'
+            ) from None
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise BadInput(str(error)) from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="softsense")
+def softsense() -> None:
+    """Soft sensors for power and process plants. Start with `softsense demo`."""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack the characters of a tag's name
+    # Click would expand the tag globs of --inputs against file names on Windows.
+    softsense(prog_name="softsense", windows_expand_args=False)

@@ -1,0 +1,30 @@
+"""`softsense run`"""
+
+import logging
+import os
+import signal
+from pathlib import Path
+
+import click
+
+from softsense.cli.options import FILE
+
+
+@click.command()
+@click.argument("config", type=FILE)
+def command(config: Path) -> None:
+    """Run the gateway that CONFIG describes, until SIGTERM or Ctrl-C.
+
+    It starts with devices or the broker down, and recovers by itself.
+    """
+    # Before numpy loads: its matrices here are tiny, and idle BLAS threads spin.
+    for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[variable] = "1"
+    from softsense.gateway.config import load_config
+    from softsense.gateway.loop import Gateway
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    gateway = Gateway(load_config(config))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: gateway.stop())
+    gateway.run()

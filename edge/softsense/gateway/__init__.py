@@ -1,0 +1,1 @@
+"""The daemon: config in, then a scan loop between sources and sinks."""

@@ -1,0 +1,99 @@
+"""`gateway.toml`, read into typed records."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from softsense.errors import InputError, choose_from
+from softsense.sensor.spec import Record
+from softsense.sinks import SINKS
+from softsense.sources import PROTOCOLS, SourceSettings, TagSettings
+from softsense.times import SECOND, Interval, format_duration
+from softsense.toml_records import convert, convert_value, expect_table, key_path, read_toml
+
+SHORTEST_SCAN = 10
+REQUIRED_SECTIONS = ("gateway", "sources", "tags", "sensors")
+
+# One level of an MQTT topic, so a name can neither add a level nor act as a wildcard.
+_NAME = r"^[^/+#\x00-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe\uffff]{1,100}$(?!\n)"
+Name = Annotated[str, Meta(pattern=_NAME, description="a name of 1 to 100 characters without /, + or #")]
+
+
+class GatewaySettings(Record, frozen=True):
+    name: Name
+    scan: Annotated[Interval, Meta(description="How often every tag is read.")] = Interval(SECOND)
+    state_dir: Annotated[str, Meta(description="Where the gateway keeps what must survive a restart.")] = "state"
+
+    def __post_init__(self) -> None:
+        if self.scan < SHORTEST_SCAN:
+            raise InputError(f"scan is {format_duration(self.scan)}; the shortest is {format_duration(SHORTEST_SCAN)}")
+
+
+class SensorSettings(Record, frozen=True):
+    model: Annotated[str, Meta(description="A .model file from `softsense train`.")]
+    update_every: Annotated[Interval, Meta(description="A divisor of the model's period.")] = Interval(0)
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    gateway: GatewaySettings
+    sources: Mapping[str, SourceSettings]
+    tags: Mapping[str, TagSettings]
+    sensors: Mapping[str, SensorSettings]
+    sinks: Mapping[str, Record]
+
+    def locate(self, written: str) -> Path:
+        """A relative path starts at the config file."""
+        return self.path.parent / written
+
+
+def load_config(path: Path) -> Config:
+    document = read_toml(path)
+    try:
+        return _convert_document(path, document)
+    except InputError as error:
+        raise InputError(f"{path}: {error}.") from None
+
+
+def _convert_document(path: Path, document: dict[str, Any]) -> Config:
+    for section in document:
+        if section not in (known := (*REQUIRED_SECTIONS, *SINKS)):
+            raise InputError(f"{key_path(section)} is not a known section; {choose_from(known)}")
+    for section in REQUIRED_SECTIONS:
+        if not expect_table(document.get(section, {}), section):
+            raise InputError(f"[{section}] is missing or empty; add it")
+    sinks = {
+        kind: convert(document[kind], import_module(SINKS[kind]).Settings, kind) for kind in SINKS if kind in document
+    }
+    if not sinks:
+        raise InputError("estimates have nowhere to go; add [mqtt] with the broker's host")
+    sources = {
+        name: convert(
+            table, import_module(_pick(table, "protocol", PROTOCOLS, "sources", name)).Settings, "sources", name
+        )
+        for name, table in document["sources"].items()
+    }
+    tag_types = {name: import_module(PROTOCOLS[source.protocol]).Tag for name, source in sources.items()}
+    tags = {
+        name: convert(table, _pick(table, "source", tag_types, "tags", name), "tags", name)
+        for name, table in document["tags"].items()
+    }
+    sensors = {
+        convert_value(name, Name, "sensors", name): convert(table, SensorSettings, "sensors", name)
+        for name, table in document["sensors"].items()
+    }
+    return Config(path, convert(document["gateway"], GatewaySettings, "gateway"), sources, tags, sensors, sinks)
+
+
+def _pick(table: object, key: str, choices: Mapping[str, Any], *place: str) -> Any:
+    """Look up the key that decides which other keys a table has."""
+    chosen = expect_table(table, *place).get(key)
+    if not isinstance(chosen, str) or chosen not in choices:
+        found = "missing" if chosen is None else f'"{chosen}"'
+        raise InputError(f"{key_path(*place, key)} is {found}; {choose_from(choices, str(chosen))}")
+    return choices[chosen]

@@ -1,0 +1,57 @@
+"""The JSON Schema of `gateway.toml`, generated from the config types: `python -m softsense.gateway.schema`."""
+
+import json
+from importlib import import_module
+from typing import Any
+
+import msgspec
+
+from softsense.gateway.config import REQUIRED_SECTIONS, GatewaySettings, Name, SensorSettings
+from softsense.sinks import SINKS
+from softsense.sources import PROTOCOLS
+from softsense.times import DURATION_PATTERN, Duration, format_duration
+
+
+def config_schema() -> dict[str, Any]:
+    modules = {name: import_module(module) for name, module in PROTOCOLS.items()}
+    sources = [_table(module.Settings, protocol={"const": name}) for name, module in modules.items()]
+    tags = [_table(tag) for tag in dict.fromkeys(module.Tag for module in modules.values())]
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "softsense gateway.toml",
+        "type": "object",
+        "properties": {
+            "gateway": _table(GatewaySettings),
+            "sources": _named({"anyOf": sources}),
+            "tags": _named({"anyOf": tags}),
+            "sensors": _named(_table(SensorSettings)) | {"propertyNames": msgspec.json.schema(Name)},
+            **{section: _table(import_module(module).Settings) for section, module in SINKS.items()},
+        },
+        "required": list(REQUIRED_SECTIONS),
+        "additionalProperties": False,
+    }
+
+
+def _named(entry: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "minProperties": 1, "additionalProperties": entry}
+
+
+def _table(record: type[msgspec.Struct], **fixed: dict[str, Any]) -> dict[str, Any]:
+    fields = msgspec.structs.fields(record)
+    return {
+        "type": "object",
+        "properties": {field.name: _field(field) for field in fields} | fixed,
+        "required": [field.name for field in fields if field.required],
+        "additionalProperties": False,
+    }
+
+
+def _field(field: msgspec.structs.FieldInfo) -> dict[str, Any]:
+    schema = msgspec.json.schema(field.type, schema_hook=lambda _: {"type": "string", "pattern": DURATION_PATTERN})
+    if isinstance(field.default, Duration):
+        return schema | ({"default": format_duration(field.default)} if field.default else {})
+    return schema | ({} if field.required or field.default is None else {"default": field.default})
+
+
+if __name__ == "__main__":
+    print(json.dumps(config_schema(), indent=1))

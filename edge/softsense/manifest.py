@@ -1,0 +1,44 @@
+"""`manifest.json`: what a .model file says about itself."""
+
+from msgspec import Struct
+
+from softsense.sensor.spec import Record, Spec
+
+FORMAT_VERSION = 1
+
+
+class Score(Record, frozen=True):
+    """Errors in the target's units. A figure that the rows leave undefined is None."""
+
+    rmse: float | None
+    mae: float | None
+    bias: float | None
+    r2: float | None
+
+
+class Training(Record, frozen=True):
+    """How the model came about. The scores are of a fit on the first four fifths, replayed on the last fifth."""
+
+    first: int  # stamps of the data
+    last: int
+    rows: int
+    scored_rows: int
+    refitted: bool
+    skill: float  # 1 - RMSE / the mean's RMSE, on forward folds
+    scores: dict[str, Score]  # "model", and each baseline
+    covered: float | None  # the share of scored rows inside the interval
+    good: float  # the share of the last fifth that read good
+    libraries: dict[str, str]
+
+
+class Version(Struct):
+    """The one field that every format will have."""
+
+    format_version: int
+
+
+class Manifest(Record, frozen=True):
+    format_version: int
+    sensor: Spec
+    training: Training | None
+    hashes: dict[str, str]  # SHA-256 of every other entry

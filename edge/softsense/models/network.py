@@ -1,0 +1,23 @@
+"""A network with one hidden layer and a linear output."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from softsense.arrays import Arrays, Floats
+from softsense.models import Forward
+from softsense.sensor.spec import Settings
+
+ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
+    # The logistic sigmoid, stretched and centred: tanh(z) = 2 sigmoid(2z) - 1. It cannot overflow.
+    "sigmoid": np.tanh,
+    "gaussian": lambda z: np.exp(-z * z),
+}
+
+
+def load(settings: Settings, arrays: Arrays) -> Forward:
+    """Arrays: `weights` (features, hidden), `biases` (hidden,), `output` (hidden,) and a scalar `intercept`."""
+    activation = ACTIVATIONS[str(settings["activation"])]
+    weights, biases, output = arrays["weights"], arrays["biases"], arrays["output"]
+    intercept = float(arrays["intercept"])
+    return lambda x: activation(x @ weights + biases) @ output + intercept

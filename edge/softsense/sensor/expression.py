@@ -1,0 +1,94 @@
+"""The arithmetic of derived tags. Text is parsed into a tree of numpy calls; it is never run as Python."""
+
+import ast
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from softsense.arrays import Floats
+from softsense.errors import InputError, choose_from
+
+MOST_CHARACTERS = 1_000
+MOST_NESTING = 100
+
+_Node = Callable[[Mapping[str, Floats]], Any]
+_OPERATORS: dict[type[ast.AST], np.ufunc] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+}
+_FUNCTIONS: dict[str, np.ufunc] = {
+    "abs": np.abs,
+    "sqrt": np.sqrt,
+    "log": np.log,
+    "exp": np.exp,
+    "min": np.minimum,
+    "max": np.maximum,
+}
+
+
+class Expression:
+    """Such as `slurry / "flue gas flow"`: a tag whose name is not a plain word goes in quotes."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text.strip()
+        self.tags: list[str] = []
+        if len(text) > MOST_CHARACTERS:
+            raise InputError(f"an expression has {len(text):,} characters; the limit is {MOST_CHARACTERS:,}")
+        try:
+            tree = ast.parse(self.text, mode="eval")
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            raise self._error('cannot be read; quote a tag that is not one word, as in "inlet SO2" / load') from None
+        self._root = self._compile(tree.body, 0)
+        if not self.tags:
+            raise self._error("names no tag")
+
+    def __call__(self, columns: Mapping[str, Floats]) -> Floats:
+        """Evaluate row by row. NaN where a tag is missing or the arithmetic has no finite answer."""
+        with np.errstate(all="ignore"):
+            result = self._root(columns)
+        known = reduce(np.logical_and, (np.isfinite(columns[tag]) for tag in self.tags), np.isfinite(result))
+        return np.where(known, result, np.nan)
+
+    def _compile(self, node: ast.expr, depth: int) -> _Node:
+        if depth > MOST_NESTING:
+            raise self._error(f"is nested more than {MOST_NESTING} deep")
+        match node:
+            case ast.Name():  # as written: the parser folds characters such as the 2 of SO₂
+                return self._tag(self._source(node))
+            case ast.Constant(value=str(tag)):
+                return self._tag(tag)
+            case ast.Constant(value=int(number) | float(number)) if abs(number) < 1e308:
+                return lambda _: np.float64(number)
+            case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
+                return self._call(_OPERATORS[type(operator)], [left, right], depth)
+            case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
+                return self._call(_OPERATORS[type(sign)], [operand], depth)
+            case ast.Call(ast.Name(name), arguments, []):
+                if name not in _FUNCTIONS:
+                    raise self._error(f"calls {name}; {choose_from(_FUNCTIONS)}")
+                if len(arguments) != _FUNCTIONS[name].nin:
+                    raise self._error(f"gives {name} {len(arguments)} arguments; it takes {_FUNCTIONS[name].nin}")
+                return self._call(_FUNCTIONS[name], arguments, depth)
+        raise self._error(f"holds {self._source(node)!r}; use tags, numbers, + - * / ** and {', '.join(_FUNCTIONS)}")
+
+    def _call(self, function: np.ufunc, arguments: list[ast.expr], depth: int) -> _Node:
+        operands = [self._compile(argument, depth + 1) for argument in arguments]
+        return lambda columns: function(*(operand(columns) for operand in operands))
+
+    def _tag(self, tag: str) -> _Node:
+        if tag not in self.tags:
+            self.tags.append(tag)
+        return lambda columns: columns[tag]
+
+    def _source(self, node: ast.expr) -> str:
+        return ast.get_source_segment(self.text, node) or ""
+
+    def _error(self, cause: str) -> InputError:
+        return InputError(f"the expression {self.text!r} {cause}")

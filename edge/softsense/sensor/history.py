@@ -1,0 +1,88 @@
+"""The delayed inputs: as many past rows as the windows reach back, with gaps held and restarts warmed up."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from softsense.arrays import Flags, Floats, Ints
+from softsense.sensor.features import Windows
+from softsense.sensor.reasons import FAILED, HELD, MISSING, OUT_OF_RANGE, WARMING_UP
+from softsense.sensor.rows import Rows
+
+# Long runs of rows go through in pieces of about this many cells, which stay in the processor's cache.
+PIECE_CELLS = 200_000
+
+
+class History:
+    """One lane's past.
+
+    A missing row repeats its input's last value. After a gap longer than the look-back and the hold together, the
+    input starts a new segment: the plant is taken to have been steady at the first new value. That rewrites only
+    rows that no earlier estimate reads, so it makes no difference how the rows were cut into blocks.
+    """
+
+    def __init__(self, windows: Windows, inputs: int, period: int, hold: int) -> None:
+        self._windows, self._period = windows, period
+        self._hold = hold // period
+        self._kept = max(windows.rows_back, 1)
+        self._restart = self._kept + self._hold + 1  # this many missing rows end a segment
+        self._piece = max(PIECE_CELLS // max(windows.cells, inputs), 1)
+        self._values: Floats = np.zeros((self._kept, inputs))
+        self._cover: Floats = np.zeros((self._kept, inputs))
+        self._flags: Flags = np.zeros((self._kept, inputs), np.uint8)
+        self._age: Ints = np.full(inputs, self._restart)  # rows since each input's last valid one
+        self._time: int | None = None
+        self._clean = False  # no gap or flag in any kept row
+
+    def push(self, rows: Rows, flags: Flags) -> Iterator[tuple[Floats, Flags]]:
+        """Take checked rows; yield, a piece at a time, their (rows, features) means and (rows, inputs) flags."""
+        before = int(rows.time[0]) - self._period if self._time is None else self._time
+        self._time = int(rows.time[-1])
+        if self._time - before == len(rows) * self._period:
+            places = np.arange(len(rows))
+        else:  # a gap is shortened to the least that restarts, so its length costs nothing
+            places = np.minimum(np.diff(rows.time, prepend=before) // self._period, self._restart + 1).cumsum() - 1
+        first = done = 0
+        while first < len(rows):
+            last = max(int(places.searchsorted(done + self._piece)), first + 1)
+            yield self._push_piece(rows[first:last], flags[first:last], places[first:last] - done)
+            first, done = last, int(places[last - 1]) + 1
+
+    def _push_piece(self, rows: Rows, new_flags: Flags, places: Ints) -> tuple[Floats, Flags]:
+        kept, at = self._kept, places + self._kept
+        length = int(at[-1]) + 1
+        if self._clean and length == kept + len(rows) and rows.cover.min() == 1 and not new_flags.any():
+            values = np.concatenate((self._values, rows.values))
+            self._values = values[-kept:]
+            return self._windows.means(values, at), new_flags
+
+        values = np.full((length, len(self._age)), np.nan)
+        cover, flags = np.zeros(values.shape), np.zeros(values.shape, np.uint8)
+        values[:kept], cover[:kept], flags[:kept] = self._values, self._cover, self._flags
+        values[at], cover[at], flags[at] = rows.values, rows.cover, new_flags
+        age = self._fill(values, flags)[places]
+        self._values, self._cover, self._flags = values[-kept:], cover[-kept:], flags[-kept:]
+        self._clean = bool(self._cover.min() == 1 and not self._flags.any())
+
+        found = self._windows.flags(flags, cover, at)
+        found[age > 0] |= HELD
+        failed = age > self._hold
+        found[failed] = FAILED | np.where(new_flags[failed] & OUT_OF_RANGE, OUT_OF_RANGE, MISSING)
+        return self._windows.means(values, at), found
+
+    def _fill(self, values: Floats, flags: Flags) -> Ints:
+        """Fill the gaps among the new rows in place, and give the age of each of their cells."""
+        kept = self._kept
+        place = np.arange(kept, len(values))[:, None]
+        valid = ~np.isnan(values[kept:])
+        newest_valid = np.maximum.accumulate(np.where(valid, place, kept - 1 - self._age), axis=0)
+        age: Ints = place - newest_valid
+        values[kept:] = np.take_along_axis(values, np.maximum(newest_valid, kept - 1), axis=0)
+        age_before = np.concatenate((self._age[None], age[:-1]))
+        for row, column in np.argwhere(valid & (age_before >= self._restart)).tolist():
+            # The first row warms up too: it may hold only the end of its period.
+            values[row : row + kept, column] = values[row + kept, column]
+            flags[row : row + kept, column] = WARMING_UP
+            flags[row + kept, column] |= WARMING_UP
+        self._age = np.minimum(age[-1], self._restart)
+        return age

@@ -1,0 +1,105 @@
+"""What a trained sensor is, apart from its weights. Every duration is in milliseconds."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from softsense.errors import InputError
+from softsense.times import LONGEST, format_duration
+
+# Far beyond any plant's dead time, yet small enough that no model file can exhaust a gateway's memory.
+MOST_ROWS_BACK = 10_000
+MOST_WINDOW_ROWS = 200_000
+MOST_INPUTS = 1_000
+
+Span = Annotated[int, Meta(ge=0, le=LONGEST)]
+Period = Annotated[int, Meta(ge=1, le=LONGEST)]
+RowKind = Literal["mean", "snapshot"]
+Verdict = Literal["usable", "weak", "no_skill"]
+Settings = dict[str, int | float | str | bool]
+
+
+class Record(Struct, frozen=True, forbid_unknown_fields=True):
+    """Base of every frozen record that is read from a file."""
+
+
+class Grid(Record, frozen=True):
+    """Rows end at `phase + k * period` and reduce the samples of the period before."""
+
+    period: Period
+    phase: Span = 0
+    rows: RowKind = "mean"
+
+
+class Input(Record, frozen=True):
+    """A tag with its trained range and dead time. With an `expression`, it is derived from measured inputs."""
+
+    tag: str
+    low: float
+    high: float
+    delay: Span = 0
+    unit: str = ""
+    expression: str | None = None
+
+
+class Feature(Record, frozen=True, array_like=True):
+    """The mean of a tag over a window `width` long that ended `delay` ago."""
+
+    tag: str
+    delay: Span
+    width: Period
+
+
+class Member(Record, frozen=True):
+    """One model of a blend."""
+
+    family: str
+    weight: float
+    features: Annotated[tuple[Feature, ...], Meta(min_length=1)]
+    settings: Settings
+
+
+class Output(Record, frozen=True):
+    """The estimated tag. `interval` is half the width of the 95% interval."""
+
+    tag: str
+    interval: Annotated[float, Meta(ge=0)]
+    unit: str = ""
+    minimum: float | None = None
+
+
+class Spec(Record, frozen=True):
+    """`hold` is how long a failed input keeps its last value before the estimate goes bad."""
+
+    grid: Grid
+    inputs: Annotated[tuple[Input, ...], Meta(min_length=1, max_length=MOST_INPUTS)]
+    members: Annotated[tuple[Member, ...], Meta(min_length=1)]
+    output: Output
+    hold: Span
+    horizon: Span = 0
+    verdict: Verdict = "usable"
+
+    def __post_init__(self) -> None:
+        period, known = self.grid.period, {entry.tag for entry in self.inputs}
+        if len(known) < len(self.inputs):
+            raise InputError("an input is listed twice")
+        for feature in self.features:
+            if feature.tag not in known or feature.delay % period or feature.width % period:
+                raise InputError(f"a window of {feature.tag!r} is not on an input's {format_duration(period)} rows")
+        window_rows = sum(feature.width for feature in self.features) // period
+        if max(self.look_back, self.hold) > MOST_ROWS_BACK * period or window_rows > MOST_WINDOW_ROWS:
+            raise InputError(f"windows may reach back {MOST_ROWS_BACK:,} rows and hold {MOST_WINDOW_ROWS:,} in all")
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        """Every feature that some member uses, once."""
+        return tuple(dict.fromkeys(feature for member in self.members for feature in member.features))
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        """The measured tags, in the order of a sample's columns."""
+        return tuple(entry.tag for entry in self.inputs if entry.expression is None)
+
+    @property
+    def look_back(self) -> int:
+        return max(feature.delay + feature.width for feature in self.features)

@@ -1,0 +1,94 @@
+"""A model described for people and for scripts."""
+
+from typing import Any
+
+from softsense.bundle import Bundle
+from softsense.manifest import Training
+from softsense.sensor.spec import Input, Spec
+from softsense.text_table import format_cell, format_table
+from softsense.times import SECOND, format_duration, format_stamp
+
+VERDICTS = {
+    "usable": "usable: it clearly beats the target's mean on rows that it had not seen",
+    "weak": "weak: it is little better than the target's mean; look for missing inputs before relying on it",
+    "no_skill": "no skill: it does not beat the target's mean, so no estimate will read good",
+}
+
+
+def as_json(bundle: Bundle) -> dict[str, Any]:
+    spec = bundle.spec
+    return {
+        "model": bundle.id,
+        "format_version": bundle.manifest.format_version,
+        "target": spec.output.tag,
+        "unit": spec.output.unit,
+        "verdict": spec.verdict,
+        "interval": spec.output.interval,
+        "period_s": spec.grid.period / SECOND,
+        "rows": spec.grid.rows,
+        "horizon_s": spec.horizon / SECOND,
+        "look_back_s": spec.look_back / SECOND,
+        "tags": spec.tags,
+        "inputs": [
+            {
+                "tag": entry.tag,
+                "delay_s": entry.delay / SECOND,
+                "low": entry.low,
+                "high": entry.high,
+                "unit": entry.unit,
+                "expression": entry.expression,
+                "windows": [
+                    {"delay_s": f.delay / SECOND, "width_s": f.width / SECOND}
+                    for f in spec.features
+                    if f.tag == entry.tag
+                ],
+            }
+            for entry in _selected(spec)
+        ],
+        "members": [{"family": m.family, "weight": m.weight, "settings": m.settings} for m in spec.members],
+        "training": bundle.manifest.training,
+    }
+
+
+def as_text(bundle: Bundle) -> str:
+    spec, output = bundle.spec, bundle.spec.output
+    ahead = f", {format_duration(spec.horizon)} ahead" if spec.horizon else ""
+    parts = [
+        f"Model {bundle.id} estimates {format_cell(output.tag)} every {format_duration(spec.grid.period)}{ahead}, "
+        f"within {format_cell(f'{format_cell(output.interval)} {output.unit}'.strip())} (95%).\n"
+        f"Verdict: {VERDICTS[spec.verdict]}.",
+        format_table(
+            ["Input", "Dead time", "Trained from", "to"],
+            [[_name(entry), format_duration(entry.delay), entry.low, entry.high] for entry in _selected(spec)],
+        ),
+        format_table(
+            ["Member", "Weight", "Features", "Settings"],
+            [
+                [m.family, m.weight, len(m.features), ", ".join(f"{k} {format_cell(v)}" for k, v in m.settings.items())]
+                for m in spec.members
+            ],
+        ),
+    ]
+    return "\n\n".join(parts + ([_scores(bundle.manifest.training)] if bundle.manifest.training else []))
+
+
+def _selected(spec: Spec) -> list[Input]:
+    used = {feature.tag for feature in spec.features}
+    return [entry for entry in spec.inputs if entry.tag in used]
+
+
+def _name(entry: Input) -> str:
+    return f"{entry.tag} = {entry.expression}" if entry.expression else entry.tag
+
+
+def _scores(training: Training) -> str:
+    table = format_table(
+        ["Last fifth", "RMSE", "MAE", "Bias", "R2"],
+        [[name, score.rmse, score.mae, score.bias, score.r2] for name, score in training.scores.items()],
+    )
+    return (
+        f"{table}\nOf those {training.scored_rows:,} rows, {training.covered or 0:.0%} lay inside the interval and "
+        f"{training.good:.0%} read good.\n"
+        f"History: {training.rows:,} rows, {format_stamp(training.first)} to {format_stamp(training.last)}"
+        f"{'; refitted on all of them after scoring' if training.refitted else ''}."
+    )

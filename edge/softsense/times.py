@@ -1,0 +1,46 @@
+"""Stamps and durations as text. Inside, both are whole milliseconds; stamps count from 1970 UTC."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+from softsense.errors import InputError
+
+SECOND = 1000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+LONGEST = 36_500 * DAY
+
+_UNITS = {"d": DAY, "h": HOUR, "min": MINUTE, "s": SECOND, "ms": 1}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+DURATION_PATTERN = rf"^(\d{{1,12}}(?:\.\d{{1,6}})?) ?({'|'.join(_UNITS)})$"
+
+
+class Duration(int):
+    """Milliseconds that a TOML file spells as text, such as "10s"."""
+
+
+class Interval(Duration):
+    """A duration that may not be zero."""
+
+
+def parse_duration(text: object) -> Duration:
+    match = re.match(DURATION_PATTERN, text.strip()) if isinstance(text, str) else None
+    if match is None:
+        raise InputError(f'{text!r} is not a duration; write a number and its unit, like "250ms", "10s", "5min", "2h"')
+    length = Decimal(match[1]) * _UNITS[match[2]]
+    if length % 1 or length > LONGEST:
+        raise InputError(f"{text!r} is not a whole number of milliseconds up to {format_duration(LONGEST)}")
+    return Duration(length)
+
+
+def format_duration(length: int) -> str:
+    """Spell a duration in the largest unit that keeps it whole."""
+    if length == 0:
+        return "0s"
+    return next(f"{length // size}{unit}" for unit, size in _UNITS.items() if length % size == 0)
+
+
+def format_stamp(stamp: int) -> str:
+    return (_EPOCH + timedelta(milliseconds=stamp)).isoformat(timespec="milliseconds").replace("+00:00", "Z")

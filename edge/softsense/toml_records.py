@@ -1,0 +1,88 @@
+"""TOML files to typed records, with errors that name the key and the choices."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct, inspect
+
+from softsense.errors import InputError, choose_from
+from softsense.times import Duration, Interval, parse_duration
+
+MOST_BYTES = 16 * 2**20
+
+R = TypeVar("R", bound=Struct)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(f"{path} is over the limit of {MOST_BYTES // 2**20} MiB. Is it the right file?")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it again with that encoding.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text needs straight quotes, as do names with spaces or symbols; "
+            "write Windows paths with / or in single quotes."
+        ) from None
+
+
+def key_path(*keys: str) -> str:
+    """Spell a place as the file does, such as `tags."inlet SO2".order`."""
+    return ".".join(key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _as_written(key) for key in keys)
+
+
+def convert(table: object, record: type[R], *place: str) -> R:
+    """Build `record` from the table that stands at `place`."""
+    table = expect_table(table, *place)
+    fields = {field.name: field for field in msgspec.structs.fields(record)}
+    for key in table:
+        if key not in fields:
+            raise InputError(f"{key_path(*place, key)} is not a known key; {choose_from(fields, key)}")
+    for name, field in fields.items():
+        if field.required and name not in table:
+            raise InputError(f"{key_path(*place, name)} is missing; add it")
+    values = {key: convert_value(value, fields[key].type, *place, key) for key, value in table.items()}
+    try:
+        return record(**values)
+    except InputError as error:
+        raise InputError(f"{key_path(*place)}: {error}" if place else str(error)) from None
+
+
+def expect_table(table: object, *place: str) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise InputError(f"{key_path(*place)} is {_as_written(table)}; it must be a table of keys and values")
+    return table
+
+
+def convert_value(value: object, kind: Any, *place: str) -> Any:
+    try:
+        return msgspec.convert(value, kind, dec_hook=_decode_duration)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{key_path(*place)} is {_as_written(value)}; {_remedy(kind, error)}") from None
+
+
+def _remedy(kind: Any, error: msgspec.ValidationError) -> str:
+    match inspect.type_info(kind):
+        case inspect.LiteralType(values=values) | inspect.Metadata(type=inspect.LiteralType(values=values)):
+            return choose_from(map(str, values))
+        case inspect.Metadata(type=inspect.StrType(pattern=str()), extra_json_schema={"description": description}):
+            return f"give {description}"
+    return str(error).replace("`", "").replace("Expected", "expected")
+
+
+def _decode_duration(kind: type[Duration], value: object) -> Duration:
+    length = parse_duration(value)
+    if kind is Interval and not length:
+        raise InputError("it must be longer than that")
+    return kind(length)
+
+
+def _as_written(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)[:200]
