@@ -16,8 +16,10 @@ ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
 
 
 def load(settings: Settings, arrays: Arrays) -> Forward:
-    """Arrays: `weights` (features, hidden), `biases` (hidden,), `output` (hidden,) and a scalar `intercept`."""
+    """Arrays: `weights` (features, hidden), `biases` (hidden,), `output` (hidden,), a scalar `intercept`, and
+    `direct` (features,), a linear path past the hidden layer.
+    """
     activation = ACTIVATIONS[str(settings["activation"])]
     weights, biases, output = arrays["weights"], arrays["biases"], arrays["output"]
-    intercept = float(arrays["intercept"])
-    return lambda x: activation(x @ weights + biases) @ output + intercept
+    direct, intercept = arrays["direct"], float(arrays["intercept"])
+    return lambda x: activation(x @ weights + biases) @ output + x @ direct + intercept

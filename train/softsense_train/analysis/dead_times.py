@@ -1,0 +1,108 @@
+"""Dead times: the lag at which a tag holds the most information about the target.
+
+Slow signals resemble each other at every lag, so levels alone give a broad hump whose top is noise. The scan
+therefore looks first at what is new in each row, then at slower changes, and only then at levels, and takes the
+sharpest view in which the peak stands clear of what the same two series show when slid far apart.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from softsense.arrays import Floats, Ints
+from softsense_train.analysis.information import binned, information, lagged_counts
+
+REGIMES = 3
+LEAST_REGIME_ROWS = 400
+MOST_ROWS = 20_000
+BINS = 5
+WHITENING_ORDER = 3
+SLOW_STRIDE = 4
+CHANCE_SHIFTS = 48
+# Standard deviations above chance. The best of a hundred-odd lags reaches 3 to 4 by luck.
+LEAST_CLEARANCE = 6.0
+
+
+@dataclass(frozen=True)
+class DeadTime:
+    lag: int  # in rows; 0 where nothing stands clear of chance
+    sure: float  # 0 to 1: how sharp the peak is, times the share of regimes that put it within a row
+    follows: int  # the rows by which the tag trails the target, where that is the stronger link; else 0
+    by_regime: tuple[int, ...]
+    curve: Floats  # information at the lags from -most to +most
+
+
+class DeadTimeScan:
+    """For (rows, tags) `columns` on an unbroken grid, with NaN in the gaps."""
+
+    def __init__(self, columns: Floats, most_lag: int) -> None:
+        self._columns, self._most = columns, most_lag
+        self._regime = operating_regimes(columns)
+
+    def __call__(self, column: int, target: Floats) -> DeadTime:
+        found = None
+        for tag_view, target_view in _views(self._columns[:, column], target):
+            found = self._scan(tag_view, target_view)
+            if found.sure or found.follows:
+                break
+        assert found is not None
+        return found
+
+    def _scan(self, tag: Floats, target: Floats) -> DeadTime:
+        most, rows = self._most, np.flatnonzero(np.isfinite(target))
+        rows = rows[:: len(rows) // MOST_ROWS + 1]
+        if not len(rows):
+            return DeadTime(0, 0.0, 0, (), np.zeros(2 * most + 1))
+        tag_codes, target_codes, regime = binned(tag, BINS), binned(target, BINS), self._regime[rows]
+        by_regime = information(lagged_counts(tag_codes, target_codes, BINS, np.arange(-most, most + 1), rows, regime))
+        shares = np.bincount(regime) / len(rows)
+        curve = by_regime @ shares
+        # Doubling the tag turns a shift into a rotation, so every shift pairs as many rows.
+        shifts = np.linspace(2 * most + 1, len(tag) - 2 * most - 1, CHANCE_SHIFTS).astype(np.int64)
+        counts = lagged_counts(np.tile(tag_codes, 2), np.tile(target_codes, 2), BINS, -shifts, rows, regime)
+        chance = information(counts) @ shares
+        spread = max(float(chance.std()), 1e-12)
+        clear = curve > chance.mean() + LEAST_CLEARANCE * spread
+
+        causal, lag, peak = curve[most:], int(curve[most:].argmax()), int(curve.argmax())
+        follows = most - peak if clear[peak] and curve[peak] > causal[lag] + 2 * spread else 0
+        regime_lags = tuple(by_regime[most:].argmax(axis=0).tolist())
+        if not clear[most + lag]:
+            return DeadTime(0, 0.0, follows, regime_lags, curve)
+        rivals = causal[np.abs(np.arange(most + 1) - lag) > 1]
+        sharpness = min((causal[lag] - rivals.max(initial=0)) / (3 * spread), 1.0)
+        agreement = max(np.mean(np.abs(np.array(regime_lags) - lag) <= 1), 1 / REGIMES)
+        return DeadTime(lag, float(sharpness * agreement), follows, regime_lags, curve)
+
+
+def operating_regimes(columns: Floats) -> Ints:
+    """Split rows into low, middle and high along the direction in which the tags move together: usually load."""
+    if len(columns) < REGIMES * LEAST_REGIME_ROWS:
+        return np.zeros(len(columns), np.int64)
+    spread = np.nanstd(columns, axis=0)
+    scaled = np.nan_to_num((columns - np.nanmean(columns, axis=0)) / np.where(spread > 0, spread, 1))
+    level = scaled @ np.linalg.eigh(scaled.T @ scaled)[1][:, -1]
+    level *= np.sign(level @ scaled[:, 0]) or 1  # an eigenvector's sign is arbitrary
+    known = np.isfinite(columns).any(axis=1)
+    regimes: Ints = np.quantile(level[known], np.arange(1, REGIMES) / REGIMES).searchsorted(level)
+    return regimes
+
+
+def _views(tag: Floats, target: Floats) -> Iterator[tuple[Floats, Floats]]:
+    whitener = _whitener(tag)
+    yield _filtered(tag, whitener), _filtered(target, whitener)
+    slow = np.repeat([1.0, -1.0], SLOW_STRIDE)
+    yield _filtered(tag, slow), _filtered(target, slow)
+    yield tag, target
+
+
+def _whitener(tag: Floats) -> Floats:
+    """The filter that leaves only what a tag's own past cannot predict (Box and Jenkins's prewhitening)."""
+    past = np.lib.stride_tricks.sliding_window_view(tag - np.nanmean(tag), WHITENING_ORDER + 1)[:, ::-1]
+    past = past[np.isfinite(past).all(axis=1)]
+    return np.concatenate(([1.0], -np.linalg.lstsq(past[:, 1:], past[:, 0], rcond=None)[0]))
+
+
+def _filtered(series: Floats, taps: Floats) -> Floats:
+    return np.concatenate((np.full(len(taps) - 1, np.nan), np.convolve(series, taps, "valid")))

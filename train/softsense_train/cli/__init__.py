@@ -1,0 +1,1 @@
+"""The desktop commands. Each module has a click `command`, listed in `softsense.cli`."""

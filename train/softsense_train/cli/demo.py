@@ -1,0 +1,25 @@
+"""`softsense demo`"""
+
+import asyncio
+import signal
+from contextlib import suppress
+
+import click
+
+from softsense.cli.options import INTERVAL
+from softsense_train.demo import run_demo
+from softsense_train.simulator import PLANTS
+
+
+@click.command()
+@click.option("--duration", type=INTERVAL, default="30s", show_default=True, help="How long to watch live.")
+@click.option("--plant", type=click.Choice(list(PLANTS)), default="scrubber", show_default=True)
+def command(duration: int, plant: str) -> None:
+    """Simulate a plant, train a sensor on it, and watch the real gateway publish it over MQTT.
+
+    Everything listens on loopback only, and nothing is left behind.
+    """
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    with suppress(KeyboardInterrupt):
+        if not asyncio.run(run_demo(plant, duration, click.echo)):
+            raise SystemExit(1)

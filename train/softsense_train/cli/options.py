@@ -1,0 +1,68 @@
+"""The arguments and checks that the desktop commands share."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from softsense.cli.options import FILE, INTERVAL
+from softsense.errors import InputError
+from softsense.times import Interval
+from softsense_train.historian.options import ReadOptions
+
+Command = Callable[..., Any]
+MOST_NOTES = 12
+
+data_argument = click.argument("data", nargs=-1, required=True, type=FILE)
+
+
+def stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def read_options(command: Command) -> Command:
+    """Add the options for reading DATA, and pass them on as one `reading` argument."""
+
+    @stacked(
+        click.option("--period", type=INTERVAL, help="The time between rows; needed where a file has no stamps."),
+        click.option("--day-first", is_flag=True, help="01/02 is the first of February."),
+        click.option("--month-first", is_flag=True, help="01/02 is the second of January."),
+        click.option("--decimal", type=click.Choice(["point", "comma"]), help="Where the file leaves it in doubt."),
+        click.option("--encoding", help="Where names come out garbled, such as cp1252 or gb18030."),
+    )
+    @wraps(command)
+    def with_reading(period: int | None, day_first: bool, month_first: bool, **rest: Any) -> Any:
+        if day_first and month_first:
+            raise InputError("give --day-first or --month-first, not both.")
+        reading = ReadOptions(
+            period=Interval(period) if period else None,
+            date_order="day-first" if day_first else "month-first" if month_first else None,
+            decimal=rest.pop("decimal"),
+            encoding=rest.pop("encoding"),
+        )
+        return command(reading=reading, **rest)
+
+    return with_reading
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Sequence[Path | None]) -> None:
+    """Refuse, before any long work, to write where there is no folder or over a file that is being read."""
+    for output in outputs:
+        if not output.parent.is_dir():
+            raise InputError(f"{output} cannot be written: there is no folder {output.parent}.")
+        if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
+            raise InputError(f"{output} is also an input, and would be lost; give --out another name.")
+
+
+def tell(notes: Sequence[str]) -> None:
+    for note in notes[:MOST_NOTES]:
+        click.echo(f"Note: {note}", err=True)
+    if len(notes) > MOST_NOTES:
+        click.echo(f"Note: and {len(notes) - MOST_NOTES} more like these.", err=True)

@@ -1,0 +1,58 @@
+"""`softsense predict`"""
+
+from pathlib import Path
+
+import click
+import numpy as np
+from msgspec.structs import replace
+
+from softsense.bundle import Bundle, load
+from softsense.cli.options import FILE, INTERVAL
+from softsense.sensor.estimates import QUALITY_WORDS, Estimates
+from softsense.text_table import format_cell
+from softsense_train.cli.options import check_outputs, data_argument, read_options, tell
+from softsense_train.evaluation.metrics import score
+from softsense_train.historian.options import ReadOptions
+from softsense_train.historian.reader import read
+from softsense_train.historian.references import read_references
+from softsense_train.historian.table import Table
+from softsense_train.replay import measured_at, predict, save_estimates
+
+
+@click.command()
+@click.argument("model", type=FILE)
+@data_argument
+@click.option("--out", type=FILE, required=True, help="The CSV file to write.")
+@click.option("--reference", type=FILE, help="Lab results to correct by: time,value,reported.")
+@click.option("--update-every", type=INTERVAL, help="Estimate this often; a divisor of the model's period.")
+@read_options
+def command(
+    model: Path,
+    data: tuple[Path, ...],
+    out: Path,
+    reference: Path | None,
+    update_every: int | None,
+    reading: ReadOptions,
+) -> None:
+    """Replay DATA through MODEL, just as the gateway would have run it."""
+    check_outputs([out], [model, *data, reference])
+    bundle, table = load(model), read(data, reading)
+    references, notes = read_references(reference, replace(reading, period=None)) if reference else ([], [])
+    if references and not any(table.times[0] <= own.time <= table.times[-1] for own in references):
+        notes.append(f"no sample in {reference} was taken during {table.name}, so nothing is corrected.")
+    tell([*table.notes, *notes])
+    estimates = predict(bundle, table, references, update_every)
+    save_estimates(estimates, out)
+    shares = np.bincount(estimates.quality, minlength=len(QUALITY_WORDS)) / len(estimates)
+    qualities = ", ".join(f"{share:.1%} {word}" for word, share in zip(QUALITY_WORDS, shares, strict=True))
+    click.echo(f"Wrote {len(estimates):,} estimates to {out}: {qualities}.")
+    if table.find(bundle.spec.output.tag) and not update_every:
+        click.echo(_score_line(bundle, table, estimates))
+
+
+def _score_line(bundle: Bundle, table: Table, estimates: Estimates) -> str:
+    spec = bundle.spec
+    found = score(estimates.value, measured_at(table, spec.output.tag, spec.grid, estimates.time + spec.horizon))
+    figures = {"RMSE": found.rmse, "MAE": found.mae, "bias": found.bias, "R2": found.r2}
+    listed = ", ".join(f"{name} {format_cell(figure)}" for name, figure in figures.items())
+    return f"Against the measured {format_cell(spec.output.tag)}: {listed}."

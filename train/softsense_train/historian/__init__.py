@@ -1,0 +1,1 @@
+"""Files as plants save them, to one tidy table."""

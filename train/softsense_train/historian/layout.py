@@ -1,0 +1,104 @@
+"""Where the names, units, stamps and data lie in a sheet, judged from its first rows."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from softsense.errors import InputError
+from softsense_train.historian.numbers import NUMBER
+from softsense_train.historian.stamps import CLOCK, STAMP
+from softsense_train.historian.table import from_cell_text
+
+# A row names the columns if it fills this share of them; a title or a note does not.
+LEAST_FILL = 0.6
+LONGEST_UNIT = 12
+
+_NUMBER = re.compile(NUMBER)
+
+
+class Kind(Enum):
+    EMPTY = auto()
+    NUMBER = auto()
+    STAMP = auto()
+    CLOCK = auto()
+    TEXT = auto()
+
+
+@dataclass(frozen=True)
+class Layout:
+    first_row: int  # of data
+    kinds: list[Kind]  # what each column mostly holds
+    names: list[str]
+    units: list[str]
+
+    def columns(self, *kinds: Kind) -> list[int]:
+        return [i for i, kind in enumerate(self.kinds) if kind in kinds]
+
+
+def kind_of(cell: str) -> Kind:
+    if not cell:
+        return Kind.EMPTY
+    if STAMP.match(cell):
+        return Kind.STAMP
+    if _NUMBER.match(cell):
+        return Kind.NUMBER
+    return Kind.CLOCK if CLOCK.match(cell) else Kind.TEXT
+
+
+def find_layout(head: Sequence[Sequence[str]], width: int) -> Layout:
+    rows = [[*row, *[""] * (width - len(row))] for row in head]
+    cells = [[kind_of(cell) for cell in row] for row in rows]
+    filled = [i for i, row in enumerate(cells) if Kind.NUMBER in row or Kind.STAMP in row]
+    if not filled:
+        raise InputError("it holds no rows of numbers; export it again")
+    later = filled[len(filled) // 2 :]
+    kinds = [_usual([cells[i][column] for i in later]) for column in range(width)]
+    used = [column for column, kind in enumerate(kinds) if kind is not Kind.EMPTY]
+    data = [i for i in filled if _is_data(cells[i], kinds)]
+    if not data:
+        raise InputError("it holds no rows of numbers; export it again")
+    naming = [
+        i
+        for i in sorted(set(range(data[len(data) // 2])) - set(data))
+        if sum(bool(rows[i][column]) for column in used) >= min(LEAST_FILL * len(used), max(len(used) - 1, 1))
+    ]
+    first_row = next(i for i in data if not naming or i > naming[0])
+    header = [rows[i] for i in naming if i < first_row]
+    # The names are the row that best tells the columns apart; words beat numbers, and an upper row a lower one.
+    best = max(header, key=lambda row: _distinctness(row, used), default=[""] * width)
+    below = header[header.index(best) + 1 :] if header else []
+    units = next((row for row in below if _is_units(row, used)), [""] * width)
+    return Layout(first_row, kinds, [from_cell_text(" ".join(name.splitlines())) for name in best], _bare(units))
+
+
+def _usual(kinds: Sequence[Kind]) -> Kind:
+    counts = Counter(kind for kind in kinds if kind is not Kind.EMPTY)
+    return max(counts, key=lambda kind: (counts[kind], kind is not Kind.TEXT), default=Kind.EMPTY)
+
+
+def _is_data(row: Sequence[Kind], kinds: Sequence[Kind]) -> bool:
+    if Kind.STAMP in kinds:
+        return any(own is Kind.STAMP and usual is Kind.STAMP for own, usual in zip(row, kinds, strict=True))
+    numeric = [own for own, usual in zip(row, kinds, strict=True) if usual is Kind.NUMBER]
+    return numeric.count(Kind.NUMBER) > max(numeric.count(Kind.TEXT), numeric.count(Kind.EMPTY)) and row[0] in (
+        kinds[0],
+        Kind.EMPTY,
+    )
+
+
+def _distinctness(row: Sequence[str], used: Sequence[int]) -> tuple[int, int]:
+    names = {row[column] for column in used} - {""}
+    words = sum(kind_of(name) is Kind.TEXT for name in names)
+    return len(names) + words, words
+
+
+def _is_units(row: Sequence[str], used: Sequence[int]) -> bool:
+    cells = [row[column] for column in used[1:] if row[column]]
+    unit_like = [cell for cell in cells if len(cell) <= LONGEST_UNIT and not re.search(r"\d\d|_", cell)]
+    return len(unit_like) >= LEAST_FILL * len(cells) > 0
+
+
+def _bare(units: Sequence[str]) -> list[str]:
+    return [re.sub(r"^[\[(](.*)[\])]$|^-$", lambda match: match[1] or "", unit) for unit in units]

@@ -1,0 +1,44 @@
+"""`lab.csv`: when each sample was taken, its result, and when that became known."""
+
+from pathlib import Path
+
+import numpy as np
+
+from softsense.arrays import Floats
+from softsense.errors import InputError
+from softsense.sensor.correction import Reference
+from softsense_train.historian.columns import Columns, open_columns
+from softsense_train.historian.options import ReadOptions
+
+
+def read_references(path: str | Path, options: ReadOptions | None = None) -> tuple[list[Reference], list[str]]:
+    """Give the references, each once, and a note on rows that had to be left out."""
+    with open_columns(Path(path), options or ReadOptions()) as columns:
+        names = [name.casefold() for name in columns.layout.names]
+        for needed in ("time", "value"):
+            if names.count(needed) != 1:
+                raise InputError(f"it needs one column named {needed}; write its first line as time,value,reported")
+        time, value = names.index("time"), names.index("value")
+        sampled, values = _stamps(columns, time), columns.numbers(value)
+        reported = sampled
+        if "reported" in names:
+            column = names.index("reported")
+            reported = np.where(columns.written(column).to_numpy(), _stamps(columns, column), sampled)
+            if len(early := np.flatnonzero(reported < sampled)):
+                raise InputError(f"{columns.place(int(early[0]), column)} is before its sample was taken")
+        usable = np.isfinite(sampled + values + reported)
+        lost = np.flatnonzero(~usable & (columns.written(time) | columns.written(value)).to_numpy())
+        if not usable.any():
+            raise InputError("no row has both a readable time and a number")
+        notes = [
+            f"{path}: no readable time or value in {len(lost):,} of its rows, "
+            f"first on {columns.place(int(row), value)}; left out."
+            for row in lost[:1]
+        ]
+    rows = zip(sampled[usable].tolist(), values[usable].tolist(), reported[usable].tolist(), strict=True)
+    return [Reference(int(taken), result, int(known)) for taken, result, known in dict.fromkeys(rows)], notes
+
+
+def _stamps(columns: Columns, column: int) -> Floats:
+    stamps = columns.stamps(column)
+    return np.full(columns.rows, np.nan) if stamps is None else stamps

@@ -1,0 +1,70 @@
+"""The tidy table that every command works from."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from softsense.arrays import Floats, Ints
+from softsense.errors import InputError, choose_from
+from softsense.files import replacing
+from softsense.times import SECOND
+
+
+@dataclass(frozen=True)
+class Table:
+    """Samples, oldest first."""
+
+    times: Ints  # (samples,) ms since 1970 UTC
+    tags: tuple[str, ...]
+    values: Floats  # (samples, tags); NaN for a bad or empty cell
+    units: Mapping[str, str] = field(default_factory=dict)
+    name: str = "the data"
+    notes: tuple[str, ...] = ()  # what was left out or assumed in reading
+
+    def find(self, tag: str) -> str | None:
+        """The table's own spelling of a tag. Letter case may differ, where that leaves no doubt."""
+        if tag in self.tags:
+            return tag
+        alike = [own for own in self.tags if _fold(own) == _fold(tag)]
+        return alike[0] if len(alike) == 1 else None
+
+    def require(self, tag: str) -> str:
+        if (found := self.find(tag)) is None:
+            raise InputError(f"{self.name} has no tag {tag!r}; {choose_from(map(repr, self.tags), repr(tag))}.")
+        return found
+
+    def columns(self, tags: Sequence[str]) -> Floats:
+        return self.values[:, [self.tags.index(self.require(tag)) for tag in tags]]
+
+    def save(self, path: str | Path) -> None:
+        columns = {as_cell_text(tag): self.values[:, i] for i, tag in enumerate(self.tags)}
+        write_csv(Path(path), self.times, columns)
+
+
+def write_csv(path: Path, times: Ints, columns: Mapping[str, object]) -> None:
+    """Write `time` and the columns, with empty cells for NaN."""
+    stamps = pl.Series("time", times).cast(pl.Datetime("ms"))
+    frame = pl.DataFrame([stamps, *(pl.Series(name, column, nan_to_null=True) for name, column in columns.items())])
+    fraction = "%.3f" if np.any(times % SECOND) else ""
+    with replacing(path) as file:
+        frame.write_csv(file, datetime_format=f"%Y-%m-%dT%H:%M:%S{fraction}Z")
+
+
+def as_cell_text(text: str) -> str:
+    """Keep a spreadsheet from running a name as a formula. Reading takes the apostrophe off again."""
+    return f"'{text}" if text.startswith(FORMULA_STARTS) else text
+
+
+def from_cell_text(text: str) -> str:
+    return text[1:] if text.startswith("'") and text[1:].startswith(FORMULA_STARTS) else text
+
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def _fold(tag: str) -> str:
+    return unicodedata.normalize("NFKC", tag).casefold().strip()

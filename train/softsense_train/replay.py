@@ -1,0 +1,45 @@
+"""History through the very sensor that the gateway runs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from softsense.arrays import Floats, Ints
+from softsense.bundle import Bundle
+from softsense.sensor.correction import Reference
+from softsense.sensor.estimates import QUALITY_WORDS, Estimates
+from softsense.sensor.rows import reduce_samples, row_end
+from softsense.sensor.spec import Grid
+from softsense_train.historian.grid import phase_of
+from softsense_train.historian.table import Table, write_csv
+
+
+def predict(
+    bundle: Bundle, table: Table, references: Sequence[Reference] = (), update_every: int | None = None
+) -> Estimates:
+    """An estimate for each period that has data. The target's column, if there is one, plays no part."""
+    sensor = bundle.sensor(update_every, phase_of(table.times, bundle.spec.grid.period), corrected=bool(references))
+    for reference in references:
+        sensor.add_reference(reference)
+    return sensor.replay(table.times, table.columns(sensor.tags))
+
+
+def measured_at(table: Table, tag: str, grid: Grid, times: Ints) -> Floats:
+    """A tag's rows that end at `times`, NaN where it has none."""
+    rows = reduce_samples(row_end(table.times, grid.period, int(times[0])), table.columns([tag]), grid)
+    places = np.minimum(rows.time.searchsorted(times), len(rows) - 1)
+    return np.where(rows.time[places] == times, rows.values[places, 0], np.nan)
+
+
+def save_estimates(estimates: Estimates, path: Path) -> None:
+    columns = {
+        "value": estimates.value,
+        "low": estimates.low,
+        "high": estimates.high,
+        "quality": pl.Series(QUALITY_WORDS).gather(estimates.quality),
+        "reasons": pl.Series([";".join(words) or None for words in estimates.reasons], dtype=pl.String),
+        "raw": estimates.raw,
+    }
+    write_csv(path, estimates.time, columns)

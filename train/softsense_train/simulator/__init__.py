@@ -1,0 +1,41 @@
+"""Simulated plants, for the demo, for tests and for factory acceptance."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from softsense.arrays import Floats
+from softsense.errors import InputError, choose_from
+from softsense.times import SECOND
+from softsense_train.historian.table import Table
+from softsense_train.simulator.boiler import boiler
+from softsense_train.simulator.scrubber import scrubber
+from softsense_train.simulator.signals import Plant, Signals
+
+PLANTS: dict[str, Callable[[Signals], Plant]] = {"scrubber": scrubber, "boiler": boiler}
+PERIOD = 10 * SECOND
+START = 1_767_225_600_000  # 2026-01-01 UTC
+MOST_ROWS = 5_000_000
+
+
+@dataclass(frozen=True)
+class Simulation:
+    table: Table  # as a historian would hold it: with noise, and with the analyser's reading as the target
+    target: str
+    truth: Floats  # the target without the analyser's noise
+    dead_times: dict[str, int]  # of the tags that act on the target, in ms
+
+
+def simulate(plant: str, rows: int, period: int = PERIOD, seed: int = 0) -> Simulation:
+    if plant not in PLANTS:
+        raise InputError(f"there is no plant {plant!r}; {choose_from(PLANTS)}.")
+    if not 2 <= rows <= MOST_ROWS:
+        raise InputError(f"that makes {rows:,} rows; choose a duration and period that make 2 to {MOST_ROWS:,}.")
+    signals = Signals(rows, period / SECOND, np.random.default_rng(seed))
+    made = PLANTS[plant](signals)
+    values = np.column_stack([signals.measure(tag.true, tag.noise) for tag in made.tags.values()])
+    units = {name: tag.unit for name, tag in made.tags.items()}
+    table = Table(START + np.arange(rows) * period, tuple(made.tags), values, units, f"the simulated {plant}")
+    dead_times = {name: round(seconds * SECOND) for name, seconds in made.dead_times.items()}
+    return Simulation(table, made.target, made.tags[made.target].true, dead_times)
