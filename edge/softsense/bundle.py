@@ -44,21 +44,20 @@ class Bundle:
     def member_arrays(self) -> list[Arrays]:
         return [_decode_arrays(self.entries, f"members/{i}") for i in range(len(self.spec.members))]
 
+    def with_training(self, training: Training) -> "Bundle":
+        return _seal(msgspec.structs.replace(self.manifest, training=training), self.entries)
+
     def save(self, path: str | Path) -> None:
         with replacing(Path(path)) as file:
             file.write(archive.pack(self.entries))
 
 
-def build(
-    spec: Spec, arrays: Sequence[Arrays], training: Training | None = None, typical: Floats | None = None
-) -> Bundle:
-    """Bundle each member's arrays, and read the result back as a gateway would."""
+def build(spec: Spec, arrays: Sequence[Arrays], typical: Floats | None = None) -> Bundle:
+    """Bundle each member's arrays. The self-test's samples lie around the `typical` values of the tags."""
     entries = _encode_arrays(self_test.make_vectors(spec, Blend(spec, arrays), typical), "self_test")
     for i, own in enumerate(arrays):
         entries |= _encode_arrays(own, f"members/{i}")
-    hashes = {name: _hash(content) for name, content in entries.items()}
-    manifest = msgspec.json.format(msgspec.json.encode(Manifest(FORMAT_VERSION, spec, training, hashes)), indent=1)
-    return _verify({MANIFEST: manifest, MANIFEST_HASH: _hash(manifest).encode(), **entries})
+    return _seal(Manifest(FORMAT_VERSION, spec, None, {name: _hash(own) for name, own in entries.items()}), entries)
 
 
 def load(path: str | Path) -> Bundle:
@@ -69,6 +68,12 @@ def load(path: str | Path) -> Bundle:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     except InputError as error:
         raise InputError(f"{path} is refused: {error}.") from None
+
+
+def _seal(manifest: Manifest, entries: Mapping[str, bytes]) -> Bundle:
+    """Put the manifest in, and read the result back as a gateway would."""
+    content = msgspec.json.format(msgspec.json.encode(manifest), indent=1)
+    return _verify({**entries, MANIFEST: content, MANIFEST_HASH: _hash(content).encode()})
 
 
 def _verify(entries: Mapping[str, bytes]) -> Bundle:

@@ -96,9 +96,8 @@ async def _watch(payloads: Payloads, playback: Playback, truth: Floats, duration
                     say(_line(payload, true))
                 received += 1
     if errors:
-        say(
-            f"\n{received} estimates, {len(errors)} of them good, with an RMSE of {rmse(np.array(errors)):.2f} {payload['unit']}."
-        )
+        error = f"{rmse(np.array(errors)):.2f} {payload['unit']}"
+        say(f"\n{received} estimates, {len(errors)} of them good, with an RMSE of {error}.")
     return received > 0
 
 

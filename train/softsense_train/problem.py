@@ -17,6 +17,7 @@ class Problem:
     rows: Ints  # each row's place in the study
     x_scaling: Floats  # (2, features): scaled = (engineering units - offset) / scale
     y_scaling: Floats  # (2,)
+    drift: int = 0  # rows in the trailing mean that a fit should take off, if its family can
 
     @property
     def folds(self) -> list[slice]:

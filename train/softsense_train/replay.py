@@ -34,7 +34,7 @@ def measured_at(table: Table, tag: str, grid: Grid, times: Ints) -> Floats:
 
 
 def save_estimates(estimates: Estimates, path: Path) -> None:
-    columns = {
+    columns: dict[str, Floats | pl.Series] = {
         "value": estimates.value,
         "low": estimates.low,
         "high": estimates.high,

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from softsense.arrays import Floats
+from softsense.arrays import Flags, Floats
 from softsense.errors import InputError, choose_from
 from softsense.sensor.checks import FAR, InputChecks
 from softsense.sensor.expression import Expression
@@ -79,7 +79,7 @@ class Study:
             for tag in dict.fromkeys([*delays, *sources])
         )
 
-    def checked(self, inputs: Sequence[Input]) -> tuple[Rows, np.ndarray]:
+    def checked(self, inputs: Sequence[Input]) -> tuple[Rows, Flags]:
         measured = [self.tags.index(entry.tag) for entry in inputs if entry.expression is None]
         return InputChecks(inputs)(Rows(self.rows.time, self.rows.values[:, measured], self.rows.cover[:, measured]))
 

@@ -1,6 +1,6 @@
 """What a sensor gives: values with an interval, a quality and its reasons."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import IntEnum
 
 from softsense.arrays import Flags, Floats, Ints
@@ -29,3 +29,6 @@ class Estimates:
 
     def __len__(self) -> int:
         return len(self.time)
+
+    def __getitem__(self, rows: slice) -> "Estimates":
+        return Estimates(*(getattr(self, field.name)[rows] for field in fields(self)))

@@ -60,7 +60,7 @@ class Expression:
         if depth > MOST_NESTING:
             raise self._error(f"is nested more than {MOST_NESTING} deep")
         match node:
-            case ast.Name():  # as written: the parser folds characters such as the 2 of SO₂
+            case ast.Name():  # as written: the parser swaps look-alikes, such as micro for mu
                 return self._tag(self._source(node))
             case ast.Constant(value=str(tag)):
                 return self._tag(tag)

@@ -12,12 +12,12 @@ import numpy as np
 
 from softsense.arrays import Floats, Ints
 from softsense_train.analysis.information import binned, information, lagged_counts
+from softsense_train.analysis.whitening import filtered, whitener
 
 REGIMES = 3
 LEAST_REGIME_ROWS = 400
 MOST_ROWS = 20_000
 BINS = 5
-WHITENING_ORDER = 3
 SLOW_STRIDE = 4
 CHANCE_SHIFTS = 48
 # Standard deviations above chance. The best of a hundred-odd lags reaches 3 to 4 by luck.
@@ -90,19 +90,6 @@ def operating_regimes(columns: Floats) -> Ints:
 
 
 def _views(tag: Floats, target: Floats) -> Iterator[tuple[Floats, Floats]]:
-    whitener = _whitener(tag)
-    yield _filtered(tag, whitener), _filtered(target, whitener)
-    slow = np.repeat([1.0, -1.0], SLOW_STRIDE)
-    yield _filtered(tag, slow), _filtered(target, slow)
+    for taps in (whitener(tag), np.repeat([1.0, -1.0], SLOW_STRIDE)):
+        yield filtered(tag, taps), filtered(target, taps)
     yield tag, target
-
-
-def _whitener(tag: Floats) -> Floats:
-    """The filter that leaves only what a tag's own past cannot predict (Box and Jenkins's prewhitening)."""
-    past = np.lib.stride_tricks.sliding_window_view(tag - np.nanmean(tag), WHITENING_ORDER + 1)[:, ::-1]
-    past = past[np.isfinite(past).all(axis=1)]
-    return np.concatenate(([1.0], -np.linalg.lstsq(past[:, 1:], past[:, 0], rcond=None)[0]))
-
-
-def _filtered(series: Floats, taps: Floats) -> Floats:
-    return np.concatenate((np.full(len(taps) - 1, np.nan), np.convolve(series, taps, "valid")))

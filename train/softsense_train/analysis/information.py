@@ -49,5 +49,5 @@ def lagged_counts(tag: Codes, target: Codes, bins: int, lags: Ints, rows: Ints, 
 
 
 def _n_log_n(counts: Ints) -> Floats:
-    product: Floats = counts * np.log(np.maximum(counts, 1))
+    product: Floats = np.log(np.maximum(counts, 1), dtype=np.float64) * counts
     return product

@@ -11,7 +11,7 @@ from softsense.sensor.spec import Feature
 from softsense.times import MINUTE, format_duration
 from softsense_train.analysis.dead_times import DeadTime, DeadTimeScan
 from softsense_train.analysis.ranking import rank_by_mrmr
-from softsense_train.analysis.selection import LEAST_GAIN, Judge, select
+from softsense_train.analysis.selection import Judge, best_prefix, select
 from softsense_train.analysis.windows import REACHES, windows
 from softsense_train.problem import Problem
 from softsense_train.progress import track
@@ -21,6 +21,8 @@ from softsense_train.study import Study
 # Dead times are sought over this many rows or this long, whichever is more, within a tenth of the data.
 USUAL_LAG, USUAL_DELAY, MOST_LAG = 60, 10 * MINUTE, 2_000
 MOST_RANKED = 30
+FIRST_REACH = 16
+AS_GOOD = 0.005
 MOST_JUDGED_ROWS = 30_000
 
 
@@ -74,14 +76,12 @@ class Chooser:
     def choose(self, dead_times: Mapping[str, DeadTime], favoured: Sequence[str] = ()) -> tuple[list[str], int]:
         """Give the tags to keep, and how far their windows reach."""
         ranked = list(dict.fromkeys([*favoured, *self._ranked(dead_times)]))
-        best: tuple[float, list[str], int] | None = None
-        for reach in track([r for r in REACHES if r <= max(len(self._places) // 10, 1)], "Selecting inputs"):
+        reach = min(FIRST_REACH, max(len(self._places) // 10, 1))
+        for _ in track(range(2), "Selecting inputs"):
             judge = Judge(self._problem(ranked, dead_times, reach))
-            chosen = select(ranked, judge)
-            if best is None or (error := float(judge.errors(chosen).mean())) < (1 - LEAST_GAIN) * best[0]:
-                best = float(judge.errors(chosen).mean()), chosen, reach
-        assert best is not None
-        return best[1:]
+            favoured = select(ranked, favoured or best_prefix(ranked, judge), judge)
+            reach = self._best_reach(favoured, dead_times)
+        return list(favoured), reach
 
     def unexplained(self, chosen: Sequence[str], dead_times: Mapping[str, DeadTime], reach: int) -> dict[str, Floats]:
         """For each candidate, the target less the effects of the other chosen tags."""
@@ -99,6 +99,12 @@ class Chooser:
 
     def features(self, tags: Sequence[str], dead_times: Mapping[str, DeadTime], reach: int) -> tuple[Feature, ...]:
         return tuple(f for tag in tags for f in windows(tag, dead_times[tag].lag, reach, self._study.grid.period))
+
+    def _best_reach(self, tags: Sequence[str], dead_times: Mapping[str, DeadTime]) -> int:
+        """The shortest that does as well as any: a longer one also means a longer warm-up."""
+        reaches = [reach for reach in REACHES if reach <= max(len(self._places) // 10, 1)]
+        errors = {reach: Judge(self._problem(tags, dead_times, reach)).error(tags) for reach in reaches}
+        return min(reach for reach in reaches if errors[reach] <= (1 + AS_GOOD) * min(errors.values()))
 
     def _ranked(self, dead_times: Mapping[str, DeadTime]) -> list[str]:
         known = np.flatnonzero(np.isfinite(self._study.target))

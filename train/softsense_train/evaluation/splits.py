@@ -1,5 +1,7 @@
 """Splits that follow time: a model is always judged on rows later than those it learned from."""
 
+from itertools import pairwise
+
 import numpy as np
 
 FOLDS = 4
@@ -11,4 +13,4 @@ SCORED_SHARE = 0.2
 def forward_folds(rows: int) -> list[slice]:
     """Blocks of rows to validate on. Each fold learns from every row before its block."""
     edges = np.linspace(FIRST_FOLD_SHARE * rows, rows, FOLDS + 1).round().astype(int).tolist()
-    return [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]

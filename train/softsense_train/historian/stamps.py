@@ -10,7 +10,10 @@ from softsense.errors import InputError
 from softsense.times import DAY, SECOND
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_CLOCK = r"(?P<clock>\d{1,2}:\d\d(?P<seconds>:\d\d(?P<fraction>[.,:]\d+)?)?)(?P<half> ?[ap]m)?(?P<zone> ?(?:z|utc|[-+]\d\d:?(?:\d\d)?))?"
+_CLOCK = (
+    r"(?P<clock>\d{1,2}:\d\d(?P<seconds>:\d\d(?P<fraction>[.,:]\d+)?)?)"
+    r"(?P<half> ?[ap]m)?(?P<zone> ?(?:z|utc|[-+]\d\d:?(?:\d\d)?))?"
+)
 CLOCK = re.compile(f"{_CLOCK}$", re.IGNORECASE)
 STAMP = re.compile(
     rf"(?P<a>\d{{4}}|\d\d?|{_MONTH})(?P<ab>[-/. 年]|\. )(?P<b>\d\d?|{_MONTH})(?P<bc>[-/. 月]|[,.] )(?P<c>\d{{4}}|\d\d?)"

@@ -45,7 +45,7 @@ class Table:
         write_csv(Path(path), self.times, columns)
 
 
-def write_csv(path: Path, times: Ints, columns: Mapping[str, object]) -> None:
+def write_csv(path: Path, times: Ints, columns: Mapping[str, Floats | pl.Series]) -> None:
     """Write `time` and the columns, with empty cells for NaN."""
     stamps = pl.Series("time", times).cast(pl.Datetime("ms"))
     frame = pl.DataFrame([stamps, *(pl.Series(name, column, nan_to_null=True) for name, column in columns.items())])

@@ -7,6 +7,7 @@ from softsense.arrays import Arrays
 from softsense.errors import InputError, choose_from
 from softsense.sensor.spec import Settings
 from softsense_train.problem import Problem
+from softsense_train.recipe import Recipe
 
 FAMILIES = {
     "relm": "softsense_train.models.relm",
@@ -14,10 +15,12 @@ FAMILIES = {
 
 
 class Family(Protocol):
-    def tune(self, problem: Problem, seed: int) -> Settings:
+    FILTERS_DRIFT: bool  # whether it heeds `Problem.drift`
+
+    def tune(self, problem: Problem, recipe: Recipe) -> Settings:
         """Choose settings on the problem's forward folds."""
 
-    def fit(self, problem: Problem, settings: Settings, seed: int) -> Arrays:
+    def fit(self, problem: Problem, settings: Settings, recipe: Recipe) -> Arrays:
         """Fit on all of the problem's rows, and give the arrays that the forward pass loads."""
 
 

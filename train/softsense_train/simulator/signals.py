@@ -37,7 +37,8 @@ class Signals:
 
     def delay(self, signal: Floats, dead_time: float) -> Floats:
         rows = np.arange(self.rows)
-        return np.interp(rows - dead_time / self.period, rows, signal)
+        delayed: Floats = np.interp(rows - dead_time / self.period, rows, signal)
+        return delayed
 
     def wander(self, spread: float, time_constant: float) -> Floats:
         """A disturbance around zero that forgets its past over `time_constant`."""
@@ -50,7 +51,7 @@ class Signals:
     def steps(self, low: float, high: float, every: float) -> Floats:
         """A setpoint that someone moves now and then."""
         moves = (self.rng.random(self.rows) < self.period / every).cumsum()
-        return self.rng.uniform(low, high, moves[-1] + 1)[moves]
+        return self.rng.uniform(low, high, int(moves[-1]) + 1).take(moves)
 
     def load(self, low: float, high: float) -> Floats:
         """Dispatch orders, followed at a unit's own pace, with the ripple of frequency control."""

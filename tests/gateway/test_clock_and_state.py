@@ -1,0 +1,45 @@
+import sqlite3
+from itertools import count
+
+import numpy as np
+import pytest
+
+from made_up import START, linear
+from softsense import InputError
+from softsense.gateway.channel import Channel
+from softsense.gateway.clock import ScanClock
+from softsense.gateway.state import Sequences
+
+
+@pytest.mark.parametrize("step", [3_600_250, -7_777, -START])
+def test_when_the_clock_is_set_stamps_follow_it_and_history_is_kept(step):
+    now = {"steady": 5_000.0, "offset": START + 123.0}
+    clock = ScanClock(1000, lambda: now["steady"], lambda: now["steady"] + now["offset"])
+    channel, numbers, payloads = Channel("y", linear({("a", 3, 1): 1}), None, 1000, {"a": 0}), count(), []
+    for scan_number in range(12):
+        now["offset"] += step * (scan_number == 6)
+        now["steady"] += clock.seconds_to_next() * 1000 + 1
+        scan = clock.begin()
+        assert scan.stamp % 1000 == 0
+        assert 0 <= now["steady"] + now["offset"] - scan.stamp < 2
+        payloads += [m.payload for m in channel.process(scan, np.array([scan_number]), lambda _: next(numbers))]
+    assert [(payload.value, payload.quality) for payload in payloads[4:]] == [(n, "good") for n in range(1, 9)]
+    assert (clock.steps, clock.overruns) == (1, 0)
+
+
+def test_damaged_state_is_set_aside_and_seq_still_never_repeats(tmp_path):
+    sequences = Sequences(tmp_path, ["y"])
+    used = [sequences.take("y") for _ in range(5)]
+    sequences.close()
+    (tmp_path / "state.db").write_bytes(b"not a database" * 100)
+    sequences = Sequences(tmp_path, ["y"])
+    assert sequences.take("y") > max(used)
+    sequences.close()
+    assert (tmp_path / "state.damaged").exists()
+
+
+def test_state_from_a_newer_release_is_left_alone(tmp_path):
+    with sqlite3.connect(tmp_path / "state.db") as database:
+        database.execute("PRAGMA user_version = 99")
+    with pytest.raises(InputError, match="newer softsense"):
+        Sequences(tmp_path, ["y"])

@@ -1,0 +1,1 @@
+"""Real programs for the product to talk to, and the wire between."""

@@ -1,0 +1,49 @@
+"""The libmodbus server of modbus_server.c."""
+
+import struct
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+from peers.programs import free_port, program, unavailable
+
+
+def compile_server(folder):
+    flags = subprocess.run([program("pkg-config"), "--cflags", "--libs", "libmodbus"], capture_output=True, text=True)
+    if flags.returncode:
+        unavailable("libmodbus-dev")
+    source, binary = Path(__file__).with_name("modbus_server.c"), folder / "modbus_server"
+    subprocess.run([program("cc"), source, "-o", binary, *flags.stdout.split()], check=True)
+    return binary
+
+
+class Libmodbus:
+    def __init__(self, binary, folder):
+        self.port, self._binary, self._folder, self._process = free_port(), binary, folder, None
+
+    def start(self, rows=None):
+        """With rows, each read of holding register 0 serves the next one, as float64."""
+        words = [self._binary, str(self.port)]
+        if rows is not None:
+            np.ascontiguousarray(rows, np.float64).tofile(self._folder / "rows")
+            words += [self._folder / "rows", str(rows.shape[1])]
+        self._process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
+        assert self._process.stdout.readline() == "listening\n"
+        return self
+
+    def set(self, table, address, values):
+        for i, value in enumerate(values):
+            self._process.stdin.write(f"{table[0]} {address + i} {value}\n")
+            assert self._process.stdout.readline() == "set\n"
+
+    def set_float(self, address, value):
+        self.set("holding", address, struct.unpack(">2H", struct.pack(">f", value)))
+
+    def stop(self):
+        """Cut the power. Give the time at which each row was served."""
+        process, self._process = self._process, None
+        if process is None:
+            return []
+        process.kill()
+        return [int(line.split()[0]) for line in process.communicate()[0].splitlines()]

@@ -1,0 +1,56 @@
+"""A Mosquitto broker, and a subscriber that keeps what it hears."""
+
+import json
+import subprocess
+import threading
+
+from paho.mqtt.client import CallbackAPIVersion, Client
+
+from peers.programs import free_port, is_listening, program, wait_for
+
+
+class Mosquitto:
+    def __init__(self, folder):
+        self.port, self._config, self._process = free_port(), folder / "mosquitto.conf", None
+        self._command = [program("mosquitto"), "-c", self._config]
+
+    def start(self, settings="allow_anonymous true"):
+        self._config.write_text(f"listener {self.port} 127.0.0.1\nset_tcp_nodelay true\n{settings}\n")
+        self._process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
+        wait_for(lambda: is_listening(self.port))
+        return self
+
+    def stop(self):
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+
+
+class Subscriber:
+    def __init__(self, port):
+        self.heard, subscribed = [], threading.Event()
+        self._client = Client(CallbackAPIVersion.VERSION2)
+        self._client.reconnect_delay_set(0.05, 0.05)
+        self._client.on_connect = lambda *_: self._client.subscribe("softsense/#", qos=1)
+        self._client.on_subscribe = lambda *_: subscribed.set()
+        self._client.on_message = lambda _, __, message: self.heard.append(message)
+        self._client.connect("127.0.0.1", port)
+        self._client.loop_start()
+        assert subscribed.wait(10)
+
+    def on(self, topic):
+        """The payloads so far. NaN is not JSON, and fails the test."""
+        heard = [message for message in list(self.heard) if message.topic == f"softsense/unit1/{topic}"]
+        return [json.loads(message.payload, parse_constant=_not_json) for message in heard]
+
+    def next_on(self, topic, condition=lambda _: True):
+        seen = len(self.on(topic))
+        return wait_for(lambda: next(filter(condition, self.on(topic)[seen:]), None))
+
+    def stop(self):
+        self._client.disconnect()
+        self._client.loop_stop()
+
+
+def _not_json(word):
+    raise AssertionError(f"{word} is not JSON")

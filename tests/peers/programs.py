@@ -1,0 +1,47 @@
+"""Finding, starting and waiting for other programs."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+
+
+def unavailable(what):
+    """Skip; but `.ci/run` installs everything, so there it is a failure."""
+    (pytest.fail if os.environ.get("SOFTSENSE_NO_SKIP") else pytest.skip)(f"{what} is not installed")
+
+
+def program(name):
+    path = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/usr/local/sbin"])
+    return shutil.which(name, path=path) or unavailable(name)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, timeout=20):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+    return result
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def softsense(*words, cwd=None, status=0):
+    """Run the command as a user would."""
+    command = [sys.executable, "-m", "softsense", *map(str, words)]
+    done = subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8", env=os.environ | {"PYTHONUTF8": "1"})
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == status, done.stderr
+    return done

@@ -1,0 +1,132 @@
+"""Rule 1: the cutting into blocks makes no difference. Rule 2: nothing comes from the future."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from unittest.mock import patch
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from made_up import START, linear_arrays, linear_member
+from softsense import Reference
+from softsense.bundle import Bundle, build
+from softsense.sensor.spec import Grid, Input, Output, Spec
+
+PERIOD = 600
+NUMBERS = ("value", "low", "high", "raw")
+terms = st.lists(st.tuples(st.sampled_from("abr"), st.integers(0, 6), st.integers(1, 12)), min_size=1, max_size=4)
+
+
+@dataclass
+class Case:
+    bundle: Bundle
+    step: int
+    rng: np.random.Generator
+
+
+@st.composite
+def cases(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    members = tuple(linear_member(own, PERIOD, 0.5) for own in draw(st.lists(terms, min_size=1, max_size=2)))
+    grid = Grid(PERIOD, draw(st.sampled_from([0, 70])), draw(st.sampled_from(["mean", "snapshot"])))
+    inputs = (Input("a", 10, 30), Input("r", 0.3, 3, expression="a / b"), Input("b", 10, 30))
+    hold, horizon = (draw(st.integers(0, 3)) * PERIOD for _ in range(2))
+    arrays = []
+    for member in members:
+        count = len(member.features)
+        hidden = {
+            "weights": rng.normal(0, 0.05, (count, 5)),
+            "biases": rng.normal(size=5),
+            "output": rng.normal(size=5),
+        }
+        arrays.append(linear_arrays(rng.normal(size=count)) | hidden)
+    bundle = build(Spec(grid, inputs, members, Output("y", 1.0), hold, horizon), arrays)
+    return Case(bundle, draw(st.sampled_from([PERIOD, PERIOD // 2, PERIOD // 6])), rng)
+
+
+def rough_samples(rng, start=START, count=300):
+    """Repeated and uneven stamps, gaps of every length, outages of one tag, spikes and infinities."""
+    steps = rng.choice(
+        [0, 100, 250, 600, 2_000, 9_000, 14_000, 10**9], count, p=[0.02, 0.2, 0.3, 0.45, 0.01, 0.01, 0.005, 0.005]
+    )
+    values = rng.uniform(10, 30, (count, 2))
+    for _ in range(rng.integers(6)):
+        first = rng.integers(count)
+        values[first : first + rng.choice([1, 2, 8, 40]), rng.integers(2)] = rng.choice(
+            [np.nan, np.nan, 0, 45, 3e38, np.inf]
+        )
+    return start + steps.cumsum(), values
+
+
+def rough_references(rng, times):
+    return [Reference(int(t), rng.normal(0, 5), int(t + rng.choice([0, 900, 20_000]))) for t in rng.choice(times, 8)]
+
+
+def run(case, times, values, references, cuts=()):
+    """Give each reference only once it is known, and advance to just before each block's first sample."""
+    sensor, waiting, parts = case.bundle.sensor(case.step, corrected=True), list(references), []
+    edges = [0, *sorted(cuts), len(times)]
+    for first, last in pairwise(edges):
+        now = times[last] - 1 if last < len(times) else times[-1] + PERIOD
+        for reference in [own for own in waiting if own.reported <= now]:
+            sensor.add_reference(reference)
+            waiting.remove(reference)
+        sensor.add_samples(times[first:last], values[first:last])
+        parts.append(sensor.advance(now))
+    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ("time", "quality", *NUMBERS)}
+    return joined | {"reasons": np.array([";".join(words) for part in parts for words in part.reasons])}
+
+
+def assert_agree(first, second, until=np.inf):
+    ours, theirs = first["time"] <= until, second["time"] <= until
+    for name in ("time", "quality", "reasons"):
+        np.testing.assert_array_equal(first[name][ours], second[name][theirs])
+    for name in NUMBERS:
+        np.testing.assert_allclose(first[name][ours], second[name][theirs], rtol=0, atol=1e-10)
+
+
+@settings(max_examples=150)
+@given(cases(), st.sampled_from([1, 5, 60, None]))
+def test_any_cutting_into_blocks_agrees(case, cuts):
+    times, values = rough_samples(case.rng)
+    references = rough_references(case.rng, times)
+    places = range(len(times)) if cuts is None else case.rng.integers(0, len(times), cuts)
+    assert_agree(run(case, times, values, references), run(case, times, values, references, places))
+
+
+@given(cases(), st.integers(1, 400))
+def test_the_size_of_inner_pieces_makes_no_difference(case, cells):
+    times, values = rough_samples(case.rng)
+    whole = run(case, times, values, [])
+    with patch("softsense.sensor.history.PIECE_CELLS", cells):
+        assert_agree(whole, run(case, times, values, []))
+
+
+@settings(max_examples=150)
+@given(cases(), st.integers(1, 299))
+def test_changing_later_samples_never_changes_an_earlier_estimate(case, kept):
+    times, values = rough_samples(case.rng)
+    references = rough_references(case.rng, times)
+    now = max(times[kept] - 1, times[kept - 1])
+    kept = times.searchsorted(now, side="right")
+    other_times, other_values = rough_samples(case.rng, start=now + 1)
+    other_references = [own for own in references if own.reported <= now]
+    other_references += [Reference(int(t), 99.0, int(now) + 1) for t in times[:kept:20]]
+    other = np.concatenate((times[:kept], other_times)), np.concatenate((values[:kept], other_values))
+    assert_agree(run(case, times, values, references), run(case, *other, other_references), until=now)
+
+
+@given(cases())
+def test_updating_more_often_leaves_the_estimates_on_the_period_as_they_were(case):
+    times, values = rough_samples(case.rng)
+    often, plain = run(case, times, values, []), run(Case(case.bundle, PERIOD, case.rng), times, values, [])
+    on_period = (often["time"] - case.bundle.spec.grid.phase) % PERIOD == 0
+    assert_agree({name: column[on_period] for name, column in often.items()}, plain)
+
+
+@given(cases())
+def test_a_value_is_missing_exactly_when_bad_and_a_reason_given_exactly_when_not_good(case):
+    found = run(case, *rough_samples(case.rng), [])
+    np.testing.assert_array_equal(np.isnan(found["value"]), found["quality"] == 2)
+    np.testing.assert_array_equal(found["reasons"] == "", found["quality"] == 0)

@@ -1,0 +1,101 @@
+"""The command line, as a user meets it."""
+
+import json
+import subprocess
+import sys
+import tomllib
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from made_up import planted, table, wander
+from peers.programs import free_port, is_listening, program, softsense, wait_for
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("desk")
+    planted(rows=1000).save(folder / "history.csv")
+    softsense("train", "history.csv", "--target", "y", "--out", "y.model", "--exclude", "idle[01]", cwd=folder)
+    return folder
+
+
+def test_show_gives_the_inputs_with_their_dead_times(folder):
+    shown = json.loads(softsense("show", "y.model", "--json", cwd=folder).stdout)
+    assert {entry["tag"]: entry["delay_s"] for entry in shown["inputs"]} == {"a": 30, "b": 110, "c": 240}
+    assert list(shown["training"]["scores"]) == ["model", "pls", "mean"]
+    assert "110s" in softsense("show", "y.model", cwd=folder).stdout
+
+
+def test_the_saved_recipe_reproduces_the_model_byte_for_byte(folder):
+    softsense("train", "history.csv", "--recipe", "y.recipe.toml", "--out", "again.model", cwd=folder)
+    assert (folder / "again.model").read_bytes() == (folder / "y.model").read_bytes()
+
+
+def test_predict_keeps_the_stamps_needs_no_target_and_follows_the_lab(folder):
+    history = planted(seed=1, rows=400)
+    history = replace(history, times=history.times + 3_500)
+    replace(history, tags=history.tags[:-1], values=history.values[:, :-1]).save(folder / "inputs.csv")
+    stamps, truth = pd.to_datetime(history.times, unit="ms", utc=True), history.values[:, -1] + 1
+    pd.DataFrame({"time": stamps, "value": truth})[::10].to_csv(folder / "lab.csv", index=False)
+    softsense("predict", "y.model", "inputs.csv", "--out", "out.csv", "--reference", "lab.csv", cwd=folder)
+    found = pd.read_csv(folder / "out.csv", parse_dates=["time"])
+    assert list(found) == ["time", "value", "low", "high", "quality", "reasons", "raw"]
+    assert found.time.tolist() == stamps.tolist()
+    assert (truth - found.raw)[200:].mean() == pytest.approx(1, abs=0.1)
+    assert (truth - found.value)[200:].mean() == pytest.approx(0, abs=0.1)
+
+
+def test_a_model_without_skill_is_written_but_exits_1(tmp_path):
+    rng = np.random.default_rng(0)
+    table({"a": wander(rng, 800), "y": rng.normal(size=800)}).save(tmp_path / "noise.csv")
+    assert (
+        "no skill"
+        in softsense("train", "noise.csv", "--target", "y", "--out", "y.model", cwd=tmp_path, status=1).stdout
+    )
+    assert (tmp_path / "y.model").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train history.csv --target y --out history.csv", "would be lost"),
+        ("train history.csv --target y --out no/y.model", "no folder"),
+        ("train absent.csv --target y --out z.model", "absent.csv cannot be read"),
+        ("train y.model --target y --out z.model", "y.model"),
+        ("predict history.csv history.csv --out z.csv", "not a softsense model"),
+        ("run history.csv", "not valid TOML"),
+        ("simulate kiln --out z.csv", "choose scrubber or boiler"),
+    ],
+)
+def test_bad_input_exits_2_with_its_cause(folder, line, message):
+    assert message in softsense(*line.split(), cwd=folder, status=2).stderr
+
+
+def test_simulate_writes_history_and_serves_it_to_another_modbus_client(tmp_path):
+    mbpoll, port = program("mbpoll"), free_port()
+    softsense("simulate", "boiler", "--duration", "1h", "--out", "boiler.csv", cwd=tmp_path)
+    history = pd.read_csv(tmp_path / "boiler.csv")
+    assert len(history) == 360
+    command = [sys.executable, "-m", "softsense", "simulate", "boiler.csv", "--serve", "--port", str(port)]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            wait_for(lambda: is_listening(port))
+            words = [mbpoll, "-0", "-1", "-B", "-r", "0", "-c", "10", "-t", "4:float", "-p", str(port), "127.0.0.1"]
+            lines = subprocess.run(words, capture_output=True, text=True, check=True).stdout.splitlines()
+        finally:
+            server.terminate()
+        assert list(tomllib.loads(server.stdout.read())["tags"]) == list(history)[1:]
+    assert server.returncode == 0
+    served = [float(line.split()[1]) for line in lines if line.startswith("[")]
+    assert np.isclose(history.iloc[:3, 1:], served, rtol=1e-5).all(axis=1).any()
+
+
+def test_the_demo_shows_good_estimates_near_the_truth_and_ends():
+    output = softsense("demo", "--duration", "8s").stdout
+    good = [line.split() for line in output.splitlines() if line.endswith("  good")]
+    assert len(good) >= 2
+    assert all(abs(float(words[1]) - float(words[-2])) < 4 for words in good)
+    assert "softsense train" in output
