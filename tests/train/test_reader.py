@@ -46,7 +46,7 @@ SAVED = {
     "repeated rows": CLEAN + BODY,
     "time last": FRAME.iloc[:, ::-1].to_csv(index=False),
     "index column": FRAME.to_csv(),
-    "date and time apart": dates("%Y-%m-%d,%H:%M").replace("time", "Date,Time"),
+    "date and time apart": CLEAN.replace(HEADER, f"Date,{HEADER}").replace(" 2", ",2").replace(" 0", ",0"),
     "day first": dates("%d/%m/%Y %H:%M"),
     "month first": dates("%m/%d/%Y %I:%M:%S %p"),
     "month names": dates("%d-%b-%y %H:%M:%S"),
