@@ -91,6 +91,12 @@ def test_a_file_without_stamps_takes_a_period(tmp_path):
     assert np.diff(table.times).tolist() == [5000] * 7
 
 
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M", "%d.%m.%y %H:%M"])
+def test_a_log_that_runs_through_midnight_shows_its_date_order(tmp_path, spelling):
+    earlier = FRAME.assign(time=TIMES - pd.Timedelta(days=7)).to_csv(index=False, date_format=spelling)
+    assert pd.Timestamp(read_text(tmp_path, earlier).times[0], unit="ms") == pd.Timestamp("2026-03-05 22:00")
+
+
 def test_dates_that_the_file_leaves_open_follow_the_option(tmp_path):
     text = "time,a\n01/02/2026 10:00,1\n01/02/2026 11:00,2\n"
     months = [

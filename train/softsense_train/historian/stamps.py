@@ -36,8 +36,8 @@ def parse_stamps(cells: pl.Series, date_order: str | None) -> Floats:
     for order, stamps in readings.items():
         if len(only_there := np.flatnonzero(np.isfinite(stamps) & np.isnan(readings[best]))):
             raise InputError(f"its dates are {best}, but {cells[int(only_there[0])]!r} is {order}; export it again")
-    fitting = [stamps for order, stamps in readings.items() if counts[order] == counts[best]]
-    if all(np.array_equal(stamps, fitting[0], equal_nan=True) for stamps in fitting):
+    fitting = list({own.tobytes(): own for order, own in readings.items() if counts[order] == counts[best]}.values())
+    if len(fitting) == 1:
         return fitting[0]
     # Only the right order lets a log run on through midnight without a jump.
     unbroken = [stamps for stamps in fitting if _runs_through_midnight(stamps)]

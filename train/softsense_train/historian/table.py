@@ -26,7 +26,7 @@ class Table:
     notes: tuple[str, ...] = ()  # what was left out or assumed in reading
 
     def find(self, tag: str) -> str | None:
-        """The table's own spelling of a tag. Letter case may differ, where that leaves no doubt."""
+        """The table's own spelling of a tag. Letter case and `_` for a space may differ, where that leaves no doubt."""
         if tag in self.tags:
             return tag
         alike = [own for own in self.tags if _fold(own) == _fold(tag)]
@@ -67,4 +67,4 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def _fold(tag: str) -> str:
-    return unicodedata.normalize("NFKC", tag).casefold().strip()
+    return unicodedata.normalize("NFKC", tag).casefold().replace("_", " ").strip()
