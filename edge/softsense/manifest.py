@@ -13,7 +13,9 @@ class Score(Record, frozen=True):
     rmse: float | None
     mae: float | None
     bias: float | None
-    r2: float | None
+    r2: float | None  # the true one, which bias lowers
+    r: float | None  # correlation, which is blind to bias and gain
+    mape: float | None  # per cent, over the rows where the target is not zero
 
 
 class Training(Record, frozen=True):

@@ -33,6 +33,8 @@ def as_json(bundle: Bundle) -> dict[str, Any]:
             {
                 "tag": entry.tag,
                 "delay_s": entry.delay / SECOND,
+                "sure": entry.sure,
+                "follows_s": entry.follows / SECOND,
                 "low": entry.low,
                 "high": entry.high,
                 "unit": entry.unit,
@@ -58,8 +60,11 @@ def as_text(bundle: Bundle) -> str:
         f"within {format_cell(f'{format_cell(output.interval)} {output.unit}'.strip())} (95%).\n"
         f"Verdict: {VERDICTS[spec.verdict]}.",
         format_table(
-            ["Input", "Dead time", "Trained from", "to"],
-            [[_name(entry), format_duration(entry.delay), entry.low, entry.high] for entry in _selected(spec)],
+            ["Input", "Dead time", "Sure", "Trained from", "to"],
+            [
+                [_name(entry), format_duration(entry.delay), f"{entry.sure:.0%}", entry.low, entry.high]
+                for entry in _selected(spec)
+            ],
         ),
         format_table(
             ["Member", "Weight", "Features", "Settings"],

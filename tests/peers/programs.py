@@ -43,5 +43,5 @@ def softsense(*words, cwd=None, status=0):
     command = [sys.executable, "-m", "softsense", *map(str, words)]
     done = subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8", env=os.environ | {"PYTHONUTF8": "1"})
     assert "Traceback" not in done.stderr, done.stderr
-    assert done.returncode == status, done.stderr
+    assert done.returncode in (status if isinstance(status, tuple) else [status]), done.stderr
     return done

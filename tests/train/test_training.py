@@ -12,8 +12,8 @@ from made_up import late, planted, table, wander
 from softsense import InputError
 from softsense_train import Recipe, predict, simulate, train
 from softsense_train.analysis.information import binned, mutual_information
-from softsense_train.analysis.ranking import rank_by_mrmr
-from softsense_train.analysis.windows import windows
+from softsense_train.analysis.ranking import rank
+from softsense_train.analysis.windows import widening
 from softsense_train.evaluation.baselines import pls_estimates
 from softsense_train.evaluation.splits import forward_folds
 from softsense_train.problem import scaled_problem
@@ -121,12 +121,12 @@ def test_mutual_information_is_scikit_learns():
 
 def test_mrmr_passes_over_a_copy_of_its_first_choice():
     a, b = np.random.default_rng(0).normal(size=(2, 3000))
-    assert rank_by_mrmr(np.column_stack((a, a, b)), 2 * a + b, 3) == [0, 2, 1]
+    assert rank(np.column_stack((a, a, b)), 2 * a + b, "mrmr", 3) == [0, 2, 1]
 
 
 @given(st.integers(0, 80), st.integers(1, 64))
 def test_windows_tile_the_lags_around_the_dead_time(lag, reach):
-    lags = sorted(row for f in windows("a", lag, reach, 1) for row in range(f.delay, f.delay + f.width))
+    lags = sorted(row for delay, width in widening(lag, reach) for row in range(delay, delay + width))
     assert lags == list(range(max(lag - reach + 1, 0), lag + reach))
 
 
@@ -135,7 +135,7 @@ def test_folded_ridge_is_scikit_learns():
     x, y, folds = rng.normal(1, 1, (200, 6)), rng.normal(size=200), forward_folds(200)
     fits = [Ridge(0.1 * fold.start).fit(x[: fold.start, :4], y[: fold.start]) for fold in folds]
     expected = [np.sqrt(np.mean((fit.predict(x[f, :4]) - y[f]) ** 2)) for fit, f in zip(fits, folds, strict=True)]
-    np.testing.assert_allclose(FoldedRidge(x, y, folds).errors(np.arange(4), np.array([0.1]))[:, 0], expected)
+    np.testing.assert_allclose(FoldedRidge(x, y, folds).path(np.arange(4)).errors(np.array([0.1]))[:, 0], expected)
 
 
 def test_the_pls_baseline_is_scikit_learns():

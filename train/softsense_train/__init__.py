@@ -1,12 +1,25 @@
 """The desktop half of softsense: read plant history, train a sensor, replay history through it."""
 
+from softsense_train.comparison import compare
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
 from softsense_train.historian.references import read_references
 from softsense_train.historian.table import Table
-from softsense_train.recipe import Recipe
+from softsense_train.recipe import Recipe, load_recipe
 from softsense_train.replay import predict
 from softsense_train.simulator import simulate
 from softsense_train.training import Trained, train
 
-__all__ = ["ReadOptions", "Recipe", "Table", "Trained", "predict", "read", "read_references", "simulate", "train"]
+__all__ = [
+    "ReadOptions",
+    "Recipe",
+    "Table",
+    "Trained",
+    "compare",
+    "load_recipe",
+    "predict",
+    "read",
+    "read_references",
+    "simulate",
+    "train",
+]

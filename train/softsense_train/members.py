@@ -6,15 +6,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from softsense.arrays import Arrays
-from softsense.models import load_forward
+from softsense.errors import InputError, choose_from
 from softsense.sensor.spec import Member, Verdict
 from softsense_train.analysis.drift import TRAILING_ROWS
+from softsense_train.analysis.inputs import Choice
 from softsense_train.evaluation.metrics import rmse
-from softsense_train.models import family
+from softsense_train.models import AUTO, family
+from softsense_train.models.trials import estimate, option
 from softsense_train.problem import Problem
 from softsense_train.progress import track
 from softsense_train.recipe import Recipe
+from softsense_train.search.space import Tuning
+from softsense_train.study import Study
 
+MOST_ROWS = 150_000  # spread evenly; more rows of the same history change nothing but the time taken
 COVERAGE = 0.95
 # Skill is the share of the mean's RMSE that the model removes. Choosing among many tags yields a little by luck.
 LEAST_SKILL, USABLE_SKILL = 0.05, 0.25
@@ -30,15 +35,36 @@ class Validation:
         return "usable" if self.skill >= USABLE_SKILL else "weak" if self.skill >= LEAST_SKILL else "no_skill"
 
 
-def tune_members(problem: Problem, recipe: Recipe) -> tuple[Member, ...]:
-    """One member for each drift filter that the family can use, weighted equally."""
-    name = "relm" if recipe.model == "auto" else recipe.model
-    filters = TRAILING_ROWS if family(name).FILTERS_DRIFT else (0,)
-    tuned = [family(name).tune(replace(problem, drift=rows), recipe) for rows in track(filters, f"Tuning {name}")]
+def member_problem(study: Study, choice: Choice) -> Problem:
+    """The chosen inputs, laid out as the recipe's family takes them."""
+    recipe = study.recipe
+    chosen_family, others = family(family_name(recipe)), dict(study.other_targets)
+    if option(recipe, "forecast_inputs", False, True):
+        others |= {tag: study.ahead(tag) for tag in choice.tags if tag != recipe.target}
+    features = choice.features(study, chosen_family.sequential)
+    return study.problem(choice.tags, features, others if chosen_family.several_outputs else {}).thinned(MOST_ROWS)
+
+
+def tune_members(problem: Problem, recipe: Recipe) -> tuple[tuple[Member, ...], Tuning]:
+    """One member for each drift filter that the family can use, weighted equally; and how the first was tuned."""
+    name = family_name(recipe)
+    filters = TRAILING_ROWS if family(name).filters_drift else (0,)
+    tunings = [family(name).tune(replace(problem, drift=rows), recipe) for rows in track(filters, f"Tuning {name}")]
     return tuple(
-        Member(name, 1 / len(filters), problem.features, settings | ({"drift_rows": rows} if rows else {}))
-        for rows, settings in zip(filters, tuned, strict=True)
-    )
+        Member(name, 1 / len(filters), problem.features, tuning.settings | ({"drift_rows": rows} if rows else {}))
+        for rows, tuning in zip(filters, tunings, strict=True)
+    ), tunings[0]
+
+
+def check_settings(recipe: Recipe) -> None:
+    name = family_name(recipe)
+    for key in (*recipe.settings, *(key for stage in recipe.grid for key in stage if key not in ("inputs", "steps"))):
+        if key not in family(name).settings:
+            raise InputError(f"{name} has no setting {key!r}; {choose_from(family(name).settings)}.")
+
+
+def family_name(recipe: Recipe) -> str:
+    return AUTO if recipe.model == "auto" else recipe.model
 
 
 def fit_member(problem: Problem, member: Member, recipe: Recipe) -> Arrays:
@@ -49,12 +75,15 @@ def fit_member(problem: Problem, member: Member, recipe: Recipe) -> Arrays:
 
 def validate(problem: Problem, members: Sequence[Member], recipe: Recipe) -> Validation:
     by_fold, of_mean = [], []
-    for fold in track(problem.folds, "Validating"):
-        known, errors = problem.before(fold.start), -problem.y[fold]
+    folds = problem.folds
+    if any(family(member.family).slow for member in members):  # the same rows, in half as many fits
+        folds = [slice(first.start, second.stop) for first, second in zip(folds[::2], folds[1::2], strict=True)]
+    for fold in track(folds, "Validating"):
+        known, errors = problem[: fold.start], -problem.y[fold]
         of_mean.append(errors + known.y.mean())
         for member in members:
-            forward = load_forward(member.family, member.settings, fit_member(known, member, recipe))
-            errors = errors + member.weight * forward(problem.x[fold])
+            arrays = fit_member(known, member, recipe)
+            errors = errors + member.weight * estimate(member.family, member.settings, arrays, problem.x[fold])
         by_fold.append(errors)
     residuals = np.concatenate(by_fold)
     interval = np.quantile(np.abs(residuals), COVERAGE, method="higher") * problem.y_scaling[1]

@@ -1,12 +1,14 @@
 """A regression problem: scaled features and target, in time order."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from softsense.arrays import Floats, Ints
 from softsense.sensor.spec import Feature
 from softsense_train.evaluation.splits import forward_folds
+from softsense_train.recipe import Scaling
 
 
 @dataclass(frozen=True)
@@ -17,27 +19,44 @@ class Problem:
     rows: Ints  # each row's place in the study
     x_scaling: Floats  # (2, features): scaled = (engineering units - offset) / scale
     y_scaling: Floats  # (2,)
+    other_outputs: Mapping[str, Floats] = field(default_factory=dict)  # scaled; for a family that learns several
     drift: int = 0  # rows in the trailing mean that a fit should take off, if its family can
 
     @property
     def folds(self) -> list[slice]:
         return forward_folds(len(self.y))
 
+    @property
+    def tags(self) -> list[str]:
+        return list(dict.fromkeys(feature.tag for feature in self.features))
+
+    def __getitem__(self, part: slice) -> "Problem":
+        others = {tag: values[part] for tag, values in self.other_outputs.items()}
+        return replace(self, x=self.x[part], y=self.y[part], rows=self.rows[part], other_outputs=others)
+
     def thinned(self, most_rows: int) -> "Problem":
-        every = -(-len(self.y) // most_rows)
-        return replace(self, x=self.x[::every], y=self.y[::every], rows=self.rows[::every])
-
-    def before(self, row: int) -> "Problem":
-        return replace(self, x=self.x[:row], y=self.y[:row], rows=self.rows[:row])
+        return self[:: -(-len(self.y) // most_rows)]
 
 
-def scaled_problem(features: tuple[Feature, ...], x: Floats, y: Floats, rows: Ints) -> Problem:
-    """Standardise. A missing feature takes its column's mean."""
-    x_scaling, y_scaling = _scaling(x), _scaling(y)
-    scaled = np.nan_to_num((x - x_scaling[0]) / x_scaling[1], copy=False)
-    return Problem(features, scaled, (y - y_scaling[0]) / y_scaling[1], rows, x_scaling, y_scaling)
+def scaled_problem(
+    features: tuple[Feature, ...],
+    x: Floats,
+    y: Floats,
+    rows: Ints,
+    scaling: Scaling = "standard",
+    other_outputs: Mapping[str, Floats] | None = None,
+) -> Problem:
+    """A missing feature takes its column's offset: under standard scaling, its mean."""
+    (x, x_scaling), (y, y_scaling) = _scaled(x, scaling), _scaled(y, scaling)
+    others = {tag: _scaled(values, scaling)[0] for tag, values in (other_outputs or {}).items()}
+    return Problem(features, np.nan_to_num(x, copy=False), y, rows, x_scaling, y_scaling, others)
 
 
-def _scaling(values: Floats) -> Floats:
-    offset, scale = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
-    return np.array([offset, np.where(scale > 1e-12 * np.abs(offset), scale, 1.0)])
+def _scaled(values: Floats, scaling: Scaling) -> tuple[Floats, Floats]:
+    if scaling == "min-max":  # to [-1, 1]
+        low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
+        offset, scale = (low + high) / 2, (high - low) / 2
+    else:
+        offset, scale = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
+    scale = np.where(scale > 1e-12 * np.abs(offset), scale, 1.0)
+    return (values - offset) / scale, np.array([offset, scale])

@@ -1,41 +1,81 @@
 """A recipe: every choice that, with the data, decides a model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
 
-from softsense.errors import InputError
-from softsense.sensor.spec import Record, RowKind
+from softsense.errors import InputError, choose_from
+from softsense.sensor.spec import Record, RowKind, Settings
 from softsense.times import Duration, Interval, format_duration
 from softsense.toml_records import convert, read_toml
+from softsense_train.search import Method
+
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
+
+Count = Annotated[int, Meta(ge=1)]
+Steps = Annotated[int, Meta(ge=1, le=256)]
+Cleaning = Literal["spikes", "3-sigma", "robust"]
+Scaling = Literal["standard", "min-max"]
+Ranking = Literal["mrmr", "mifs", "mi", "grey"]
+Selection = Literal["auto", "prefix", "grade", "all"]
+Comparison = Literal["model", "optimiser", "prefix", "weight-tuning", "alignment", "training-size"]
 
 
 class Recipe(Record, frozen=True, kw_only=True):
-    """Durations are milliseconds, and None means "work it out from the data"."""
+    """docs/training.md explains each key. Durations are milliseconds, and None means "work it out"."""
 
+    # What to estimate, and from what
     target: str
+    other_targets: tuple[str, ...] = ()
     unit: str = ""
-    model: str = "auto"
-    inputs: tuple[str, ...] = ("*",)  # globs
+    inputs: tuple[str, ...] = ("*",)
     exclude: tuple[str, ...] = ()
-    derived: dict[str, str] = msgspec.field(default_factory=dict)  # name to expression
+    derived: dict[str, str] = msgspec.field(default_factory=dict)
     period: Interval | None = None
     rows: RowKind = "mean"
+    horizon: Duration | None = None
+    horizon_rows: Annotated[int, Meta(ge=0, le=10_000)] = 0
+    own_past: bool = False
+    history_share: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    # Cleaning
+    clean: Cleaning = "spikes"
+    smooth_rows: Steps = 1
+    scaling: Scaling = "standard"
+    # Inputs
+    align: bool = True
     max_delay: Duration | None = None
-    horizon: Duration = Duration(0)
+    ranking: Ranking = "mrmr"
+    selection: Selection = "auto"
+    most_inputs: Count | None = None
+    steps: Steps | None = None
+    # The model
+    model: str = "auto"
+    settings: Settings = msgspec.field(default_factory=dict)
+    search: Method = "grid"
+    evaluations: Count | None = None
+    patience: Count | None = None
+    weight_evaluations: Annotated[int, Meta(ge=0)] = 0
+    grid: tuple[dict[str, Annotated[tuple[int | float, ...], Meta(min_length=1)]], ...] = ()
     refit: bool = True
-    seed: Annotated[int, Meta(ge=0)] = 0
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    # What `compare` shows
+    compare: tuple[Comparison, ...] = ()
+    rivals: tuple[str, ...] = ()
 
     def as_toml(self) -> bytes:
         given = {name: value for name, value in msgspec.structs.asdict(self).items() if value is not None}
         return msgspec.toml.encode(given, enc_hook=format_duration)
 
 
-def load_recipe(path: Path) -> Recipe:
+def load_recipe(name: str | Path, **changes: object) -> Recipe:
+    """Load a built-in recipe by its name, or a TOML file, with any keys changed."""
+    path = BUILT_IN.get(str(name), Path(name))
+    if not path.exists():
+        raise InputError(f"{str(name)!r} is neither a file nor a built-in recipe; {choose_from(BUILT_IN)}.")
     document = read_toml(path)
     try:
-        return convert({"target": "", **document}, Recipe)
+        return msgspec.structs.replace(convert({"target": "", **document}, Recipe), **changes)
     except InputError as error:
         raise InputError(f"{path}: {error}.") from None

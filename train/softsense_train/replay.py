@@ -29,8 +29,12 @@ def predict(
 def measured_at(table: Table, tag: str, grid: Grid, times: Ints) -> Floats:
     """A tag's rows that end at `times`, NaN where it has none."""
     rows = reduce_samples(row_end(table.times, grid.period, int(times[0])), table.columns([tag]), grid)
-    places = np.minimum(rows.time.searchsorted(times), len(rows) - 1)
-    return np.where(rows.time[places] == times, rows.values[places, 0], np.nan)
+    return at_times(rows.time, rows.values[:, 0], times)
+
+
+def at_times(times: Ints, values: Floats, wanted: Ints) -> Floats:
+    places = np.minimum(times.searchsorted(wanted), len(times) - 1)
+    return np.where(times[places] == wanted, values[places], np.nan)
 
 
 def save_estimates(estimates: Estimates, path: Path) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import eigh
 
 from softsense.arrays import Floats, Ints
 
@@ -15,27 +14,65 @@ def moments(columns: Floats, y: Floats) -> Floats:
     return gram
 
 
-def solve(gram: Floats, penalties: Floats) -> Floats:
-    """(columns + 1, penalties): weights and then the intercept, which is not penalised."""
-    means = gram[-1, :-1] / gram[-1, -1]
-    centred = gram[:-1, :-1] - np.outer(means, gram[-1, :-1])
-    spectrum, directions = eigh(centred[:-1, :-1], driver="evd", check_finite=False)
-    weights = directions @ ((directions.T @ centred[:-1, -1])[:, None] / (np.maximum(spectrum, 0)[:, None] + penalties))
-    return np.vstack((weights, means[-1] - means[:-1] @ weights))
+def about(gram: Floats, means: Floats) -> Floats:
+    """Turn (..., moments) into the Gram matrices of [columns, y] less `means`."""
+    sums, rows = gram[..., -1, :-1], gram[..., -1, -1, None]
+    cross = means[..., :, None] * (sums - rows * means / 2)[..., None, :]
+    centred: Floats = gram[..., :-1, :-1] - cross - cross.swapaxes(-1, -2)
+    return centred
+
+
+def means_of(gram: Floats) -> Floats:
+    means: Floats = gram[..., -1, :-1] / gram[..., -1, -1, None]
+    return means
+
+
+def solve(gram: Floats, penalty: float) -> Floats:
+    """The weights that minimise squared error plus `penalty` times their squares, and then the intercept."""
+    means = means_of(gram)
+    weights = _Spectrum(about(gram, means)).weights(np.array([penalty]))[:, 0]
+    return np.append(weights, means[-1] - means[:-1] @ weights)
+
+
+class _Spectrum:
+    """Centred Gram matrices, decomposed so that each further penalty costs a product rather than a solve."""
+
+    def __init__(self, centred: Floats) -> None:
+        values, self._directions = np.linalg.eigh(centred[..., :-1, :-1])
+        self._values = np.maximum(values, 0)[..., None]
+        self._projected = self._directions.swapaxes(-1, -2) @ centred[..., :-1, -1:]
+
+    def weights(self, penalties: Floats) -> Floats:
+        weights: Floats = self._directions @ (self._projected / (self._values + penalties))
+        return weights
+
+
+class RidgePath:
+    """One set of columns, on every fold. Both matrices are centred on the rows learned from, and per row."""
+
+    def __init__(self, learning: Floats, validating: Floats) -> None:
+        self._spectrum = _Spectrum(learning)
+        self._xx, self._xy, self._yy = validating[:, :-1, :-1], 2 * validating[:, :-1, -1:], validating[:, -1, -1:]
+
+    def errors(self, penalties: Floats) -> Floats:
+        """(folds, penalties): validation RMSE. A penalty is per row, so it means the same in each fold."""
+        weights = self._spectrum.weights(penalties)
+        errors: Floats = np.sqrt(np.maximum(self._yy + (weights * (self._xx @ weights - self._xy)).sum(axis=1), 0))
+        return errors
 
 
 class FoldedRidge:
     def __init__(self, columns: Floats, y: Floats, folds: Sequence[slice]) -> None:
-        first = folds[0].start
-        self._validating = [moments(columns[fold], y[fold]) for fold in folds]
-        self._learning = np.cumsum([moments(columns[:first], y[:first]), *self._validating[:-1]], axis=0)
+        blocks = np.array([moments(columns[rows], y[rows]) for rows in (slice(folds[0].start), *folds)])
+        self._learning, self._validating = fold_moments(blocks)
 
-    def errors(self, columns: Ints, penalties: Floats) -> Floats:
-        """(folds, penalties): validation RMSE. A penalty is per row learned from, so it means the same in each fold."""
-        kept = np.ix_(*[np.concatenate((columns, [-2, -1]))] * 2)
-        errors = []
-        for learning, validating in zip(self._learning, self._validating, strict=True):
-            residual = np.insert(solve(learning[kept], penalties * learning[-1, -1]), -1, -1.0, axis=0)
-            errors.append(((validating[kept] @ residual) * residual).sum(axis=0) / validating[-1, -1])
-        rmse: Floats = np.sqrt(np.maximum(errors, 0))
-        return rmse
+    def path(self, columns: Ints) -> RidgePath:
+        kept = np.append(columns, -1)
+        return RidgePath(*(own.take(kept, axis=1).take(kept, axis=2) for own in (self._learning, self._validating)))
+
+
+def fold_moments(blocks: Floats) -> tuple[Floats, Floats]:
+    """From the (blocks, ..., moments) of consecutive rows: what each later block learns from, and the block itself."""
+    learning, validating = blocks[:-1].cumsum(axis=0), blocks[1:]
+    means = means_of(learning)
+    return about(learning, means) / learning[..., -1:, -1:], about(validating, means) / validating[..., -1:, -1:]

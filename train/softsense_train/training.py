@@ -2,86 +2,124 @@
 
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
+from threadpoolctl import threadpool_limits
 
 from softsense import __version__
 from softsense.bundle import Bundle, build
 from softsense.errors import InputError
 from softsense.manifest import Training
 from softsense.sensor.spec import Member, Output, Spec
-from softsense.times import Interval
 from softsense_train.analysis.inputs import Choice, choose_inputs
 from softsense_train.evaluation.holdout import Holdout, replay_holdout
 from softsense_train.evaluation.splits import SCORED_SHARE
 from softsense_train.historian.table import Table
-from softsense_train.members import Validation, fit_member, tune_members, validate
+from softsense_train.members import (
+    Validation,
+    check_settings,
+    fit_member,
+    member_problem,
+    tune_members,
+    validate,
+)
 from softsense_train.recipe import Recipe
+from softsense_train.search.space import Tuning
+from softsense_train.settling import Settled, settle
 from softsense_train.study import LEAST_ROWS, Study, prepare
-
-MOST_FITTED_ROWS = 150_000  # spread evenly; more rows of the same history change nothing but the time taken
 
 
 @dataclass(frozen=True)
 class Trained:
     bundle: Bundle
     recipe: Recipe  # complete: with the same data it gives the same model
-    choice: Choice
+    settled: Settled
+    tuning: Tuning
     holdout: Holdout
+    validation: Validation
+
+    @property
+    def choice(self) -> Choice:
+        return self.settled.choice
 
 
-def train(table: Table, recipe: Recipe) -> Trained:
-    """Choose and fit on the first four fifths, score on the last fifth, then refit the same choices on all rows."""
-    study = prepare(table, recipe)
-    recipe = _completed(recipe, table, study)
-    early, first_scored = _split(study, recipe)
-    choice = choose_inputs(early, recipe)
-    problem = early.problem(early.inputs(choice.delays), choice.features).thinned(MOST_FITTED_ROWS)
-    members = tune_members(problem, recipe)
-    validation = validate(problem, members, recipe)
-    scored = _fit(early, choice, members, validation, recipe)
-    holdout = replay_holdout(scored, table, study, early, first_scored, list(choice.dead_times))
-    final = _fit(study.without_wild_targets(), choice, members, validation, recipe) if recipe.refit else scored
-    return Trained(final.with_training(_record(study, holdout, validation, recipe)), recipe, choice, holdout)
+def train(table: Table, recipe: Recipe, journal: Path | None = None) -> Trained:
+    """Choose and fit on the first four fifths, score on the last fifth, then refit the same choices on all rows.
+
+    With a `journal` file, an interrupted grid search resumes.
+    """
+    return _train(table, recipe, None, journal, validated=True)
 
 
-def _completed(recipe: Recipe, table: Table, study: Study) -> Recipe:
-    target = table.require(recipe.target)
-    return replace(
-        recipe, target=target, unit=recipe.unit or table.units.get(target, ""), period=Interval(study.grid.period)
-    )
+def trial(table: Table, recipe: Recipe, choice: Choice | None = None, journal: Path | None = None) -> Trained:
+    """Only as much as a score needs: the model has no interval or verdict, and is not for use.
+
+    Give the `choice` of an earlier trial on the same table to try another model on the same inputs.
+    """
+    return _train(table, replace(recipe, refit=False), choice, journal, validated=False)
 
 
-def _split(study: Study, recipe: Recipe) -> tuple[Study, int]:
+def _train(table: Table, recipe: Recipe, choice: Choice | None, journal: Path | None, validated: bool) -> Trained:
+    check_settings(recipe)  # which also loads the family's libraries, so that the limit reaches them
+    # The matrices are so small that threads mostly wait on each other, and their number would change last digits.
+    with threadpool_limits(1):
+        study = prepare(table, recipe)
+        learned, first_scored = split(study)
+        early = study[learned].cleaned()
+        settled = Settled(early, choice) if choice else settle(early, choose_inputs(early), journal)
+        early, choice = settled.study, settled.choice
+        problem = member_problem(early, choice)
+        members, tuning = tune_members(problem, early.recipe)
+        validation = validate(problem, members, early.recipe) if validated else Validation(0.0, 0.0)
+        bundle = _fit(early, choice, members, validation)
+        holdout = replay_holdout(bundle, table, study, early, first_scored, list(choice.dead_times))
+        if recipe.refit:
+            bundle = _fit(study[learned.start :].cleaned().with_recipe(early.recipe), choice, members, validation)
+    bundle = bundle.with_training(_record(study, holdout, validation))
+    return Trained(bundle, study.recipe, settled, tuning, holdout, validation)
+
+
+def each_target(recipe: Recipe) -> list[Recipe]:
+    """A recipe for each of a recipe's targets, as each is deployed as a sensor of its own."""
+    targets = list(dict.fromkeys([recipe.target, *recipe.other_targets]))
+    return [recipe] + [
+        replace(recipe, target=target, other_targets=tuple(tag for tag in targets if tag != target), unit="")
+        for target in targets[1:]
+    ]
+
+
+def split(study: Study) -> tuple[slice, int]:
     """The rows to learn from, and the place of the first row to score."""
-    known, needed = np.flatnonzero(np.isfinite(study.target)), round(LEAST_ROWS / (1 - SCORED_SHARE))
-    if len(known) < needed:
+    recipe, times, known = study.recipe, study.rows.time, np.flatnonzero(np.isfinite(study.target))
+    if len(known) < (needed := int(np.ceil((LEAST_ROWS + 1) / (1 - SCORED_SHARE) / recipe.history_share))):
         raise InputError(f"{recipe.target!r} has a value in {len(known)} rows; training needs at least {needed}.")
-    first_scored = int(known[round(len(known) * (1 - SCORED_SHARE))])
+    count = round(len(known) * (1 - SCORED_SHARE))
+    first = int(known[int(count * (1 - recipe.history_share))]) if recipe.history_share < 1 else 0
     # A forecast's target lies ahead of its row, and must not lie among the scored rows either.
-    early = study.until(int(study.rows.time[first_scored]) - recipe.horizon - 1).without_wild_targets()
-    if len(np.unique(early.target[np.isfinite(early.target)])) < 2:
+    learned = slice(first, int(times.searchsorted(times[known[count]] - study.horizon)))
+    targets = study[learned].cleaned().target
+    if len(np.unique(targets[np.isfinite(targets)])) < 2:
         raise InputError(f"{recipe.target!r} does not move in the first four fifths of the data; give more history.")
-    return early, first_scored
+    return learned, int(known[count])
 
 
-def _fit(study: Study, choice: Choice, members: tuple[Member, ...], validation: Validation, recipe: Recipe) -> Bundle:
-    inputs = study.inputs(choice.delays)
+def _fit(study: Study, choice: Choice, members: tuple[Member, ...], validation: Validation) -> Bundle:
+    recipe, problem = study.recipe, member_problem(study, choice)
     output = Output(recipe.target, validation.interval, recipe.unit, 0.0 if np.nanmin(study.target) >= 0 else None)
-    spec = Spec(study.grid, inputs, members, output, study.hold, int(recipe.horizon), validation.verdict)
-    problem = study.problem(inputs, choice.features).thinned(MOST_FITTED_ROWS)
+    spec = Spec(study.grid, choice.inputs(study), members, output, study.hold, study.horizon, validation.verdict)
     typical = np.array([np.nanmedian(study.column(tag)) for tag in spec.tags])
     return build(spec, [fit_member(problem, member, recipe) for member in members], typical)
 
 
-def _record(study: Study, holdout: Holdout, validation: Validation, recipe: Recipe) -> Training:
+def _record(study: Study, holdout: Holdout, validation: Validation) -> Training:
     return Training(
         first=int(study.rows.time[0]),
         last=int(study.rows.time[-1]),
         rows=len(study.rows),
         scored_rows=int(holdout.scored.sum()),
-        refitted=recipe.refit,
+        refitted=study.recipe.refit,
         skill=validation.skill,
         scores=holdout.scores(),
         covered=holdout.covered(),

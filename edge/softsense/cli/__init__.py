@@ -20,6 +20,7 @@ class Entry(NamedTuple):
 COMMANDS = {
     "demo": Entry("softsense_train.cli.demo", "demo", "Watch a simulated plant go from history to live MQTT."),
     "train": Entry("softsense_train.cli.train", "train", "Train a sensor on plant history."),
+    "compare": Entry("softsense_train.cli.compare", "train", "Score models and methods side by side."),
     "predict": Entry("softsense_train.cli.predict", "train", "Replay history through a sensor."),
     "show": Entry("softsense.cli.show", "", "Describe a model file."),
     "run": Entry("softsense.cli.run", "", "Run the gateway: read tags, estimate, publish."),

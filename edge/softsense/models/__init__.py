@@ -1,4 +1,4 @@
-"""Forward passes, one module a family. Each module has `load(settings, arrays) -> Forward`."""
+"""Forward passes, one module for each form of model. Each module has `load(settings, arrays) -> Forward`."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -11,6 +11,15 @@ Forward = Callable[[Floats], Floats]  # scaled (rows, features) to scaled (rows,
 
 FAMILIES = {
     "relm": "softsense.models.network",
+    "textbook-relm": "softsense.models.network",
+    "elm": "softsense.models.network",
+    "bp": "softsense.models.network",
+    "atnn": "softsense.models.network",  # its delays unfold into weights on the window
+    "svr": "softsense.models.kernel",
+    "lssvm": "softsense.models.kernel",
+    "linear": "softsense.models.linear",
+    "pls": "softsense.models.linear",
+    "trees": "softsense.models.trees",
 }
 
 

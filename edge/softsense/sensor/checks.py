@@ -22,8 +22,10 @@ class InputChecks:
         low, high = np.array([(entry.low, entry.high) for entry in inputs]).T
         # A tag that never moved in training has no width; its size stands in.
         width = np.where(high > low, high - low, np.abs(high) / 100)
-        self._low, self._high = low - MARGIN * width, high + MARGIN * width
-        self._lowest, self._highest = low - FAR * width, high + FAR * width
+        far = zip(low - FAR * width, high + FAR * width, strict=True)
+        self._lowest, self._highest = np.array([entry.limits or own for entry, own in zip(inputs, far, strict=True)]).T
+        self._low = np.maximum(low - MARGIN * width, self._lowest)
+        self._high = np.minimum(high + MARGIN * width, self._highest)
         self._measured = {entry.tag: i for i, entry in enumerate(inputs) if entry.expression is None}
         self._derived = {i: Expression(entry.expression) for i, entry in enumerate(inputs) if entry.expression}
         for expression in self._derived.values():

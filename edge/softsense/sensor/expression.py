@@ -49,6 +49,9 @@ class Expression:
         if not self.tags:
             raise self._error("names no tag")
 
+    def __reduce__(self) -> tuple[type["Expression"], tuple[str]]:
+        return Expression, (self.text,)
+
     def __call__(self, columns: Mapping[str, Floats]) -> Floats:
         """Evaluate row by row. NaN where a tag is missing or the arithmetic has no finite answer."""
         with np.errstate(all="ignore"):

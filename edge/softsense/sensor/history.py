@@ -11,6 +11,7 @@ from softsense.sensor.rows import Rows
 
 # Long runs of rows go through in pieces of about this many cells, which stay in the processor's cache.
 PIECE_CELLS = 200_000
+MOST_PIECE_ROWS = 2_048  # a model may widen each row to thousands of numbers
 
 
 class History:
@@ -26,7 +27,7 @@ class History:
         self._hold = hold // period
         self._kept = max(windows.rows_back, 1)
         self._restart = self._kept + self._hold + 1  # this many missing rows end a segment
-        self._piece = max(PIECE_CELLS // max(windows.cells, inputs), 1)
+        self._piece = min(max(PIECE_CELLS // max(windows.cells, inputs), 1), MOST_PIECE_ROWS)
         self._values: Floats = np.zeros((self._kept, inputs))
         self._cover: Floats = np.zeros((self._kept, inputs))
         self._flags: Flags = np.zeros((self._kept, inputs), np.uint8)

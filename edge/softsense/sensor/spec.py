@@ -32,7 +32,11 @@ class Grid(Record, frozen=True):
 
 
 class Input(Record, frozen=True):
-    """A tag with its trained range and dead time. With an `expression`, it is derived from measured inputs."""
+    """A tag with its trained range and dead time. With an `expression`, it is derived from measured inputs.
+
+    `sure` (0 to 1) is how clearly the data showed the dead time, and `follows` how long the tag trails the target,
+    if it does. Outside `limits` a value is no measurement; without them, that is far outside the range.
+    """
 
     tag: str
     low: float
@@ -40,6 +44,9 @@ class Input(Record, frozen=True):
     delay: Span = 0
     unit: str = ""
     expression: str | None = None
+    limits: tuple[float, float] | None = None
+    sure: float = 0.0
+    follows: Span = 0
 
 
 class Feature(Record, frozen=True, array_like=True):

@@ -22,15 +22,16 @@ SLOW_STRIDE = 4
 CHANCE_SHIFTS = 48
 # Standard deviations above chance. The best of a hundred-odd lags reaches 3 to 4 by luck.
 LEAST_CLEARANCE = 6.0
+ONSET_SHARE, QUIET_SHARE = 0.55, 0.2  # of the peak: what counts as answering, and as not yet
 
 
 @dataclass(frozen=True)
 class DeadTime:
     lag: int  # in rows; 0 where nothing stands clear of chance
-    sure: float  # 0 to 1: how sharp the peak is, times the share of regimes that put it within a row
-    follows: int  # the rows by which the tag trails the target, where that is the stronger link; else 0
-    by_regime: tuple[int, ...]
-    curve: Floats  # information at the lags from -most to +most
+    sure: float = 0.0  # 0 to 1: how strong and sharp the peak is, and how well the regimes agree
+    follows: int = 0  # the rows by which the tag trails the target, where that is the stronger link
+    by_regime: tuple[int, ...] = ()
+    curve: Floats | None = None  # information at the lags from -most to +most
 
 
 class DeadTimeScan:
@@ -53,7 +54,7 @@ class DeadTimeScan:
         most, rows = self._most, np.flatnonzero(np.isfinite(target))
         rows = rows[:: len(rows) // MOST_ROWS + 1]
         if not len(rows):
-            return DeadTime(0, 0.0, 0, (), np.zeros(2 * most + 1))
+            return DeadTime(0)
         tag_codes, target_codes, regime = binned(tag, BINS), binned(target, BINS), self._regime[rows]
         by_regime = information(lagged_counts(tag_codes, target_codes, BINS, np.arange(-most, most + 1), rows, regime))
         shares = np.bincount(regime) / len(rows)
@@ -70,10 +71,22 @@ class DeadTimeScan:
         regime_lags = tuple(by_regime[most:].argmax(axis=0).tolist())
         if not clear[most + lag]:
             return DeadTime(0, 0.0, follows, regime_lags, curve)
-        rivals = causal[np.abs(np.arange(most + 1) - lag) > 1]
-        sharpness = min((causal[lag] - rivals.max(initial=0)) / (3 * spread), 1.0)
-        agreement = max(np.mean(np.abs(np.array(regime_lags) - lag) <= 1), 1 / REGIMES)
-        return DeadTime(lag, float(sharpness * agreement), follows, regime_lags, curve)
+        gain = causal - chance.mean()
+        onset = _onset(gain, lag)
+        rivals = gain[np.abs(np.arange(most + 1) - lag) > 1] if onset == lag else gain[: max(onset - 1, 0)]
+        sharpness = min((gain[onset] - rivals.max(initial=0)) / (3 * spread), 1.0)
+        strength = min(gain[lag] / spread / LEAST_CLEARANCE - 1, 1.0)
+        agreement = max(np.mean([onset - 1 <= own <= lag + 1 for own in regime_lags]), 1 / REGIMES)
+        return DeadTime(onset, float(max(sharpness, 0.01) * strength * agreement), follows, regime_lags, curve)
+
+
+def _onset(gain: Floats, peak: int) -> int:
+    """A slow plant answers with a jump and a long tail, and noise moves the peak along the tail. Give the jump."""
+    start = peak
+    while start and gain[start - 1] > ONSET_SHARE * gain[peak]:
+        start -= 1
+    before, as_far_after = gain[max(start - 2, 0)], gain[min(2 * peak - start + 2, len(gain) - 1)]
+    return start if before < QUIET_SHARE * gain[peak] < as_far_after - before else peak
 
 
 def operating_regimes(columns: Floats) -> Ints:

@@ -43,8 +43,10 @@ def lagged_counts(tag: Codes, target: Codes, bins: int, lags: Ints, rows: Ints, 
     """(lags, regimes, bins, bins): joint histograms of `target[t]` and `tag[t - lag]`, over the `t` in `rows`."""
     reach, side, regimes = int(np.abs(lags).max()), bins + 1, int(regime.max()) + 1
     shifted = sliding_window_view(np.pad(tag, reach, constant_values=bins), len(tag))
-    cell = (regime * side + target[rows]) * side
-    counts = [np.bincount(cell + shifted[reach - lag].take(rows), minlength=regimes * side * side) for lag in lags]
+    cells = regimes * side * side
+    cell = ((regime * side + target[rows]) * side).astype(np.min_scalar_type(cells))
+    taken = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows
+    counts = [np.bincount(cell + shifted[reach - lag][taken], minlength=cells) for lag in lags]
     return np.reshape(counts, (len(lags), regimes, side, side))[..., :bins, :bins]
 
 

@@ -1,126 +1,187 @@
 """From every eligible tag to a few inputs with their dead times and windows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import structs
 
 from softsense.arrays import Floats
 from softsense.errors import InputError
-from softsense.sensor.spec import Feature
-from softsense.times import MINUTE, format_duration
+from softsense.sensor.spec import Feature, Input
+from softsense.times import MINUTE
 from softsense_train.analysis.dead_times import DeadTime, DeadTimeScan
-from softsense_train.analysis.ranking import rank_by_mrmr
+from softsense_train.analysis.ranking import grey_grades, rank
 from softsense_train.analysis.selection import Judge, best_prefix, select
-from softsense_train.analysis.windows import REACHES, windows
+from softsense_train.analysis.windows import REACHES, consecutive, widening
 from softsense_train.problem import Problem
 from softsense_train.progress import track
-from softsense_train.recipe import Recipe
 from softsense_train.study import Study
 
 # Dead times are sought over this many rows or this long, whichever is more, within a tenth of the data.
 USUAL_LAG, USUAL_DELAY, MOST_LAG = 60, 10 * MINUTE, 2_000
 MOST_RANKED = 30
+MOST_JUDGED_ROWS = 30_000
 FIRST_REACH = 16
 AS_GOOD = 0.005
-MOST_JUDGED_ROWS = 30_000
+LEAST_STEPS, MOST_STEPS = 8, 32
+# The paper keeps grades over 0.9, which was three quarters of its tags. On most data few or none reach that.
+LEAST_GRADE, LEAST_GRADED, GRADED_SHARE = 0.9, 3, 0.75
 
 
 @dataclass(frozen=True)
 class Choice:
-    delays: Mapping[str, int]  # the chosen tags, best first, with their dead times in ms
-    features: tuple[Feature, ...]
+    tags: tuple[str, ...]  # the chosen ones
+    ranked: tuple[str, ...]  # the best candidates, best first
+    reach: int  # rows that the windows span after a dead time
     dead_times: Mapping[str, DeadTime]  # of every candidate
     left_out: Mapping[str, str]  # why each eligible tag that was no candidate was not
 
+    def top(self, count: int, study: Study) -> "Choice":
+        """The same with the first `count` of the ranking as the inputs."""
+        return replace(self, tags=_in_order(study, self.ranked[: max(count, len(study.own_past))]))
 
-def choose_inputs(study: Study, recipe: Recipe) -> Choice:
+    def inputs(self, study: Study) -> tuple[Input, ...]:
+        period, found = study.grid.period, {tag: self.dead_times[tag] for tag in self.tags}
+        return tuple(
+            structs.replace(entry, delay=own.lag * period, sure=round(own.sure, 2), follows=own.follows * period)
+            if (own := found.get(entry.tag))
+            else entry
+            for entry in study.inputs(self.tags)
+        )
+
+    def features(self, study: Study, sequential: bool = False) -> tuple[Feature, ...]:
+        steps = study.recipe.steps or (
+            int(np.clip(self.reach * 4 // 3, LEAST_STEPS, MOST_STEPS)) if sequential else None
+        )
+        return _features(study, self.tags, self.dead_times, self.reach, steps)
+
+
+def choose_inputs(study: Study) -> Choice:
+    recipe = study.recipe
     left_out = {tag: cause for tag in study.eligible if (cause := study.unfit(tag))}
     if not (candidates := [tag for tag in study.eligible if tag not in left_out]):
         causes = "; ".join(f"{tag!r} {cause}" for tag, cause in list(left_out.items())[:5])
         raise InputError(f"no tag can be an input to estimate {recipe.target!r} from{': ' if causes else ''}{causes}.")
-    chooser = Chooser(study, candidates, _most_lag(study, recipe))
+    chooser = Chooser(study, candidates)
     dead_times = chooser.dead_times(dict.fromkeys(candidates, study.target))
     chosen, reach = chooser.choose(dead_times)
     # A weak tag's dead time is hidden by the strong ones, and one that moves with another borrows that one's.
     # So look again at what each tag is left to explain once the others' effects are taken out.
-    dead_times = chooser.dead_times(chooser.unexplained(chosen, dead_times, reach))
+    dead_times = chooser.dead_times(chooser.unexplained(chosen, dead_times, reach), dead_times)
     chosen, reach = chooser.choose(dead_times, chosen)
-    delays = {tag: dead_times[tag].lag * study.grid.period for tag in chosen}
-    return Choice(delays, chooser.features(chosen, dead_times, reach), dead_times, left_out)
+    ranked = chooser.ranked(dead_times)
+    if recipe.selection == "auto":
+        ranked = list(dict.fromkeys([*chosen, *ranked]))
+    else:  # the best prefix is for the model itself to find
+        chosen = chooser.graded(dead_times) if recipe.selection == "grade" else ranked
+    chosen = chosen[: max(recipe.most_inputs or len(chosen), len(study.own_past))]
+    return Choice(_in_order(study, chosen), tuple(ranked), reach, dead_times, left_out)
 
 
-def _most_lag(study: Study, recipe: Recipe) -> int:
-    period, rows = study.grid.period, len(study.rows)
-    if recipe.max_delay is None:
+def _in_order(study: Study, tags: Sequence[str]) -> tuple[str, ...]:
+    return tuple(tag for tag in study.eligible if tag in tags)
+
+
+def _features(
+    study: Study, tags: Sequence[str], dead_times: Mapping[str, DeadTime], reach: int, steps: int | None = None
+) -> tuple[Feature, ...]:
+    period, features = study.grid.period, []
+    for tag in tags:
+        lag, earliest = dead_times[tag].lag, study.earliest_lag(tag)
+        spans = consecutive(lag, steps, earliest) if steps else widening(lag, reach, earliest)
+        # A trailing moving average is a wider window, so the gateway smooths just as training did.
+        features += [
+            Feature(tag, delay * period, (width + study.recipe.smooth_rows - 1) * period) for delay, width in spans
+        ]
+    return tuple(features)
+
+
+def _most_lag(study: Study) -> int:
+    period, rows, given = study.grid.period, len(study.rows), study.recipe.max_delay
+    if given is None:
         return min(max(USUAL_LAG, USUAL_DELAY // period), rows // 10, MOST_LAG)
-    if (lag := recipe.max_delay // period) > (most := min(rows // 5, MOST_LAG)):
-        raise InputError(f"this data can show dead times up to {format_duration(most * period)}; lower the max delay.")
-    return lag
+    return min(given // period, rows // 5, MOST_LAG)
 
 
 class Chooser:
-    def __init__(self, study: Study, candidates: Sequence[str], most_lag: int) -> None:
-        self._study, self._candidates = study, candidates
+    def __init__(self, study: Study, candidates: Sequence[str]) -> None:
+        self._study, self._candidates, self._most_lag = study, candidates, _most_lag(study)
+        self._required = [tag for tag in candidates if tag in study.own_past]
         # Lags count rows of an unbroken grid. A gap need only be too long for any lag to span.
         steps = np.diff(study.rows.time, prepend=study.rows.time[0]) // study.grid.period
-        self._places = np.minimum(steps, most_lag + 2).cumsum()
-        checked, _ = study.checked(study.inputs(dict.fromkeys(candidates, 0)))
+        self._places = np.minimum(steps, self._most_lag + 2).cumsum()
+        self._longest_reach = max(len(steps) // 10, 1)
+        checked, _ = study.checked(study.inputs(candidates))
         self._columns = self._on_grid(checked.values[:, : len(candidates)])
-        self._scan = DeadTimeScan(self._columns, most_lag)
+        self._scan = DeadTimeScan(self._columns, self._most_lag)
 
-    def dead_times(self, targets: Mapping[str, Floats]) -> dict[str, DeadTime]:
-        steps = track(list(enumerate(self._candidates)), "Finding dead times")
-        return {tag: self._scan(column, self._on_grid(targets[tag])) for column, tag in steps}
+    def dead_times(
+        self, targets: Mapping[str, Floats], before: Mapping[str, DeadTime] | None = None
+    ) -> dict[str, DeadTime]:
+        found = {}
+        for column, tag in track(list(enumerate(self._candidates)), "Finding dead times"):
+            if tag in self._required or not self._study.recipe.align:
+                found[tag] = DeadTime(self._study.earliest_lag(tag))
+            else:
+                found[tag] = self._scan(column, self._on_grid(targets[tag]))
+                if before:  # whether a tag follows the target is a question about the target itself
+                    found[tag] = replace(found[tag], follows=before[tag].follows)
+        return found
 
-    def choose(self, dead_times: Mapping[str, DeadTime], favoured: Sequence[str] = ()) -> tuple[list[str], int]:
+    def choose(self, dead_times: Mapping[str, DeadTime], chosen: Sequence[str] = ()) -> tuple[list[str], int]:
         """Give the tags to keep, and how far their windows reach."""
-        ranked = list(dict.fromkeys([*favoured, *self._ranked(dead_times)]))
-        reach = min(FIRST_REACH, max(len(self._places) // 10, 1))
+        clear = sorted((tag for tag in dead_times if dead_times[tag].sure), key=lambda tag: -dead_times[tag].sure)
+        ranked = [*self._required, *chosen, *self.ranked(dead_times)[:MOST_RANKED], *clear[: MOST_RANKED // 3]]
+        ranked, reach = list(dict.fromkeys(ranked)), min(FIRST_REACH, self._longest_reach)
         for _ in track(range(2), "Selecting inputs"):
-            judge = Judge(self._problem(ranked, dead_times, reach))
-            favoured = select(ranked, favoured or best_prefix(ranked, judge), judge)
-            reach = self._best_reach(favoured, dead_times)
-        return list(favoured), reach
+            judge = Judge(self._problem(ranked, dead_times, reach).thinned(MOST_JUDGED_ROWS))
+            chosen = select(ranked, chosen or best_prefix(ranked, judge), judge, self._required)
+            reach = self._best_reach(chosen, dead_times)
+        return list(chosen), reach
+
+    def ranked(self, dead_times: Mapping[str, DeadTime]) -> list[str]:
+        recipe = self._study.recipe
+        most = len(self._candidates) if recipe.selection == "all" else max(MOST_RANKED, recipe.most_inputs or 0)
+        order = rank(*self._aligned(dead_times), recipe.ranking, most)
+        return list(dict.fromkeys([*self._required, *(self._candidates[i] for i in order)]))
+
+    def graded(self, dead_times: Mapping[str, DeadTime]) -> list[str]:
+        grades = grey_grades(*self._aligned(dead_times))
+        count = int((grades > LEAST_GRADE).sum())
+        count = count if count >= LEAST_GRADED else int(np.ceil(GRADED_SHARE * len(grades)))
+        return list(dict.fromkeys([*self._required, *(self._candidates[i] for i in np.argsort(-grades)[:count])]))
 
     def unexplained(self, chosen: Sequence[str], dead_times: Mapping[str, DeadTime], reach: int) -> dict[str, Floats]:
         """For each candidate, the target less the effects of the other chosen tags."""
-        problem = self._problem(chosen, dead_times, reach, thin=False)
-        effects = Judge(problem).effects(chosen)
+        problem = self._problem(chosen, dead_times, reach)
+        effects, residual = Judge(problem).effects(chosen)
 
         def spread_out(values: Floats) -> Floats:
             whole = np.full(len(self._places), np.nan)
             whole[problem.rows] = values
             return whole
 
-        residual = problem.y - np.sum(list(effects.values()), axis=0)
         own = {tag: spread_out(residual + effect) for tag, effect in effects.items()}
         return dict.fromkeys(self._candidates, spread_out(residual)) | own
 
-    def features(self, tags: Sequence[str], dead_times: Mapping[str, DeadTime], reach: int) -> tuple[Feature, ...]:
-        return tuple(f for tag in tags for f in windows(tag, dead_times[tag].lag, reach, self._study.grid.period))
-
     def _best_reach(self, tags: Sequence[str], dead_times: Mapping[str, DeadTime]) -> int:
         """The shortest that does as well as any: a longer one also means a longer warm-up."""
-        reaches = [reach for reach in REACHES if reach <= max(len(self._places) // 10, 1)]
-        errors = {reach: Judge(self._problem(tags, dead_times, reach)).error(tags) for reach in reaches}
-        return min(reach for reach in reaches if errors[reach] <= (1 + AS_GOOD) * min(errors.values()))
+        errors = {
+            reach: Judge(self._problem(tags, dead_times, reach).thinned(MOST_JUDGED_ROWS)).error(tags)
+            for reach in REACHES
+            if reach <= self._longest_reach
+        }
+        return min(reach for reach in errors if errors[reach] <= (1 + AS_GOOD) * min(errors.values()))
 
-    def _ranked(self, dead_times: Mapping[str, DeadTime]) -> list[str]:
+    def _aligned(self, dead_times: Mapping[str, DeadTime]) -> tuple[Floats, Floats]:
         known = np.flatnonzero(np.isfinite(self._study.target))
         known = known[:: len(known) // MOST_JUDGED_ROWS + 1]
-        lags = np.array([dead_times[tag].lag for tag in self._candidates])
-        aligned = np.take_along_axis(self._columns, np.maximum(self._places[known, None] - lags, 0), axis=0)
-        order = [self._candidates[i] for i in rank_by_mrmr(aligned, self._study.target[known], MOST_RANKED)]
-        clear = sorted((tag for tag in dead_times if dead_times[tag].sure), key=lambda tag: -dead_times[tag].sure)
-        return list(dict.fromkeys(order + clear[: MOST_RANKED // 3]))
+        rows = np.maximum(self._places[known, None] - [dead_times[tag].lag for tag in self._candidates], 0)
+        return np.take_along_axis(self._columns, rows, axis=0), self._study.target[known]
 
-    def _problem(
-        self, tags: Sequence[str], dead_times: Mapping[str, DeadTime], reach: int, thin: bool = True
-    ) -> Problem:
-        inputs = self._study.inputs(dict.fromkeys(tags, 0))
-        problem = self._study.problem(inputs, self.features(tags, dead_times, reach), complete=False)
-        return problem.thinned(MOST_JUDGED_ROWS) if thin else problem
+    def _problem(self, tags: Sequence[str], dead_times: Mapping[str, DeadTime], reach: int) -> Problem:
+        return self._study.rough_problem(tags, _features(self._study, tags, dead_times, reach))
 
     def _on_grid(self, values: Floats) -> Floats:
         spread = np.full((self._places[-1] + 1, *values.shape[1:]), np.nan, order="F")

@@ -1,16 +1,18 @@
-"""The windows of a tag: narrow at its dead time, widening away from it."""
-
-from softsense.sensor.spec import Feature
+"""The windows of a tag: narrow at its dead time and widening away from it, or one row after another."""
 
 REACHES = (1, 2, 4, 8, 16, 32, 64)  # rows after the dead time that a tag's windows may span
 GROWTH = 2  # a window is about this many times narrower than its distance from the dead time
 
 
-def windows(tag: str, lag: int, reach: int, period: int) -> list[Feature]:
-    """Cover `reach` rows from the dead time on, and as many before it as there are. The dead time's own is first."""
+def widening(lag: int, reach: int, earliest: int = 0) -> list[tuple[int, int]]:
+    """(delay, width) in rows: `reach` rows from the dead time on, and as many before it as there are."""
     after = [(lag + start, width) for start, width in _widening(0, reach)]
-    before = [(lag - start - width + 1, width) for start, width in _widening(1, min(reach, lag + 1))]
-    return [Feature(tag, delay * period, width * period) for delay, width in after + before]
+    return after + [(lag - start - width + 1, width) for start, width in _widening(1, min(reach, lag - earliest + 1))]
+
+
+def consecutive(lag: int, steps: int, earliest: int = 0) -> list[tuple[int, int]]:
+    """Single rows, newest first, starting a little short of the dead time in case it was found too long."""
+    return [(max(lag - steps // 4, earliest) + step, 1) for step in range(steps)]
 
 
 def _widening(start: int, stop: int) -> list[tuple[int, int]]:

@@ -13,7 +13,7 @@ from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
 from softsense_train.progress import progress_bars
 from softsense_train.recipe import Recipe
-from softsense_train.training import train
+from softsense_train.training import each_target, train
 
 
 @click.command()
@@ -25,18 +25,26 @@ def command(data: tuple[Path, ...], out: Path, reading: ReadOptions, recipe: Rec
     """Train a sensor on DATA, and score it on the last fifth.
 
     It finds dead times and selects inputs by itself. Beside the model it writes the recipe that reproduces it.
-    The exit status is 1 if the model has no skill.
+    A second --target goes to a second file, such as so2-2.model. The exit status is 1 if a model has no skill.
     """
-    recipe_path = out.with_suffix(".recipe.toml")
-    check_outputs([out, recipe_path], data)
+    recipes = each_target(recipe)
+    paths = [out, *(out.with_stem(f"{out.stem}-{number}") for number in range(2, len(recipes) + 1))]
+    check_outputs([*paths, *map(_recipe_path, paths)], data)
     table = read(data, reading)
     tell(table.notes)
-    with progress_bars():
-        trained = train(table, recipe)
-    tell([f"{tag!r} {cause}, so it is no input." for tag, cause in trained.choice.left_out.items()])
-    trained.bundle.save(out)
-    with replacing(recipe_path) as file:
-        file.write(trained.recipe.as_toml())
-    click.echo(f"{as_text(trained.bundle)}\n\nWrote {out} and {recipe_path}.")
-    if trained.bundle.spec.verdict == "no_skill":
+    verdicts = []
+    for own, path in zip(recipes, paths, strict=True):
+        with progress_bars():
+            trained = train(table, own)
+        tell([f"{tag!r} {cause}, so it is no input." for tag, cause in trained.choice.left_out.items()])
+        trained.bundle.save(path)
+        with replacing(_recipe_path(path)) as file:
+            file.write(trained.recipe.as_toml())
+        click.echo(f"{as_text(trained.bundle)}\n\nWrote {path} and {_recipe_path(path)}.")
+        verdicts.append(trained.bundle.spec.verdict)
+    if "no_skill" in verdicts:
         raise SystemExit(1)
+
+
+def _recipe_path(model: Path) -> Path:
+    return model.with_suffix(".recipe.toml")

@@ -44,8 +44,14 @@ class Holdout:
 def replay_holdout(
     bundle: Bundle, table: Table, study: Study, early: Study, first: int, tags: Sequence[str]
 ) -> Holdout:
-    """Score from row `first` of the study on. PLS gets the present row of every one of `tags`."""
-    inputs, present = early.inputs(dict.fromkeys(tags, 0)), [Feature(tag, 0, study.grid.period) for tag in tags]
-    pls = pls_estimates(early.problem(inputs, present, complete=False), study.feature_values(inputs, present)[first:])
+    """Score from row `first` of the study on. PLS gets the newest row that it may of every one of `tags`."""
+    period, target = study.grid.period, study.recipe.target
+    newest = [Feature(tag, study.earliest_lag(tag) * period, period) for tag in tags]
+    features = study.feature_values(early.inputs(tags), newest)[first:]
+    pls = pls_estimates(early.rough_problem(tags, newest), features)
     baselines = {"pls": pls, "mean": np.full(len(pls), np.nanmean(early.target))}
+    if target in study.own_past:
+        past = study.column(target)
+        last_known = np.maximum.accumulate(np.where(np.isfinite(past), np.arange(len(past)), 0))
+        baselines["last value"] = past[last_known[np.arange(first, len(past)) - study.earliest_lag(target)]]
     return Holdout(predict(bundle, table)[first:], study.target[first:], baselines)

@@ -11,10 +11,17 @@ def rmse(errors: Floats) -> float:
 
 
 def score(estimate: Floats, measured: Floats) -> Score:
-    """Over the rows that have both. R2 is the true one, which bias lowers, not the squared correlation."""
+    """Over the rows that have both."""
     both = np.isfinite(estimate) & np.isfinite(measured)
     if not both.any():
-        return Score(None, None, None, None)
-    errors, variance = (estimate - measured)[both], float(measured[both].var())
-    r2 = 1 - rmse(errors) ** 2 / variance if variance else None
-    return Score(rmse(errors), float(np.abs(errors).mean()), float(errors.mean()), r2)
+        return Score(None, None, None, None, None, None)
+    estimate, measured = estimate[both], measured[both]
+    errors, moves, nonzero = estimate - measured, np.ptp(measured) > 0, measured != 0
+    return Score(
+        rmse=rmse(errors),
+        mae=float(np.abs(errors).mean()),
+        bias=float(errors.mean()),
+        r2=1 - rmse(errors) ** 2 / float(measured.var()) if moves else None,
+        r=float(np.corrcoef(estimate, measured)[0, 1]) if moves and np.ptp(estimate) > 0 else None,
+        mape=float(100 * np.abs(errors[nonzero] / measured[nonzero]).mean()) if nonzero.any() else None,
+    )

@@ -1,30 +1,47 @@
 """Fitting, one module a family. Its forward pass has the same name in `softsense.models.FAMILIES`."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from importlib import import_module
-from typing import Protocol, cast
 
 from softsense.arrays import Arrays
 from softsense.errors import InputError, choose_from
 from softsense.sensor.spec import Settings
 from softsense_train.problem import Problem
 from softsense_train.recipe import Recipe
+from softsense_train.search.space import Tuning
 
+# Each module has a `FAMILY`.
 FAMILIES = {
     "relm": "softsense_train.models.relm",
+    "textbook-relm": "softsense_train.models.textbook_relm",
+    "elm": "softsense_train.models.elm",
+    "bp": "softsense_train.models.bp",
+    "svr": "softsense_train.models.svr",
+    "lssvm": "softsense_train.models.lssvm",
+    "atnn": "softsense_train.models.atnn",
+    "linear": "softsense_train.models.linear",
+    "pls": "softsense_train.models.pls",
+    "trees": "softsense_train.models.trees",
 }
+AUTO = "relm"
+
+Fit = Callable[[Problem, Settings, Recipe], Arrays]
 
 
-class Family(Protocol):
-    FILTERS_DRIFT: bool  # whether it heeds `Problem.drift`
-
-    def tune(self, problem: Problem, recipe: Recipe) -> Settings:
-        """Choose settings on the problem's forward folds."""
-
-    def fit(self, problem: Problem, settings: Settings, recipe: Recipe) -> Arrays:
-        """Fit on all of the problem's rows, and give the arrays that the forward pass loads."""
+@dataclass(frozen=True)
+class Family:
+    tune: Callable[[Problem, Recipe], Tuning]  # chooses settings on the problem's forward folds
+    fit: Fit  # on all of the problem's rows; gives the arrays that the forward pass loads
+    settings: tuple[str, ...]  # those that a recipe may fix
+    filters_drift: bool = False  # it heeds `Problem.drift`
+    sequential: bool = False  # it takes each input at the same number of consecutive rows, not in widening windows
+    slow: bool = False  # a fit takes long enough to be worth a process of its own
+    several_outputs: bool = False  # it also learns `Problem.other_outputs`
 
 
 def family(name: str) -> Family:
     if name not in FAMILIES:
-        raise InputError(f"there is no model {name!r}; {choose_from(['auto', *FAMILIES])}.")
-    return cast(Family, import_module(FAMILIES[name]))
+        raise InputError(f"there is no model {name!r}; {choose_from(['auto', *FAMILIES], name)}.")
+    found: Family = import_module(FAMILIES[name]).FAMILY
+    return found

@@ -10,31 +10,32 @@ import numpy as np
 from softsense.arrays import Arrays, Floats
 from softsense.sensor.spec import Settings
 from softsense_train.analysis.drift import recent_level, without_drift
+from softsense_train.models import Family
+from softsense_train.models.sizes import SizeAndC
 from softsense_train.problem import Problem
 from softsense_train.recipe import Recipe
-from softsense_train.ridge import FoldedRidge, moments, solve
+from softsense_train.ridge import moments, solve
+from softsense_train.search.space import Range, Tuning, largest, search_settings
 
-FILTERS_DRIFT = True
-SIZES = (0, 16, 32, 64, 128)
+HIDDEN = Range(1, 128)
+PENALTY = Range(1e-7, 10.0)  # 1 / (C x rows)
 GAINS = (0.5, 1.2)  # the spread of a hidden unit's input: small is nearly linear
-PENALTIES = np.logspace(-7, 1, 17)  # 1 / (C x rows)
+EVALUATIONS = 150
 MOST_TUNING_ROWS = 20_000
 DIRECTIONS_A_UNIT = 3
 GUIDE_PENALTY = 1e-2
 HIDDEN_SHARE = 0.3  # scales H down, so that a straight line is preferred where both would do
 
 
-def tune(problem: Problem, recipe: Recipe) -> Settings:
-    small, trials = problem.thinned(MOST_TUNING_ROWS), []
+def tune(problem: Problem, recipe: Recipe) -> Tuning:
+    small, rows, tunings = problem.thinned(MOST_TUNING_ROWS), len(problem.y), []
+    space = {"hidden": HIDDEN, "C": Range(1 / (PENALTY.high * rows), 1 / (PENALTY.low * rows))}
     for gain in GAINS:
-        layer = _hidden_layer(small.before(small.folds[0].start), max(SIZES), gain, recipe.seed)
-        columns = without_drift(_columns(small.x, *layer), small.drift)
-        ridge = FoldedRidge(columns, without_drift(small.y, small.drift), small.folds)
-        for size in SIZES:
-            errors = ridge.errors(np.arange(len(problem.features) + size), PENALTIES).mean(axis=0)
-            trials.append((errors.min(), size, gain, PENALTIES[errors.argmin()]))
-    _, size, gain, penalty = min(trials)
-    return {"activation": "sigmoid", "hidden": size, "gain": gain, "C": float(1 / (penalty * len(problem.y)))}
+        layer = _hidden_layer(small[: small.folds[0].start], largest(space, "hidden", recipe), gain, recipe.seed)
+        columns, y = (without_drift(own, small.drift) for own in (_columns(small.x, *layer), small.y))
+        found = search_settings(space, SizeAndC(columns, y, small.folds, rows, small.x.shape[1]), recipe, EVALUATIONS)
+        tunings.append(found.with_settings(activation="sigmoid", gain=gain))
+    return min(tunings, key=lambda tuning: tuning.error)
 
 
 def fit(problem: Problem, settings: Settings, recipe: Recipe) -> Arrays:
@@ -58,24 +59,27 @@ def _columns(x: Floats, weights: Floats, biases: Floats) -> Floats:
 
 def _ridge(columns: Floats, problem: Problem, penalty: float) -> Floats:
     gram = moments(without_drift(columns, problem.drift), without_drift(problem.y, problem.drift))
-    return solve(gram, np.array([penalty]))[:-1, 0]
+    return solve(gram, penalty)[:-1]
 
 
 def _hidden_layer(problem: Problem, size: int, gain: float, seed: int) -> tuple[Floats, Floats]:
-    """A smaller layer is the first units of a larger one, so one Gram matrix serves every size."""
-    rng, directions = np.random.default_rng(seed), _directions(problem)
-    mix = rng.normal(size=(max(SIZES), len(directions)))
-    mix *= rng.random(mix.shape).argsort(axis=1) < DIRECTIONS_A_UNIT
+    directions = _directions(problem)
+    # One stream of numbers each, drawn unit by unit, so that a smaller layer is the start of a larger one.
+    for_mix, for_choice, for_biases = np.random.default_rng(seed).spawn(3)
+    mix = for_mix.normal(size=(size, len(directions)))
+    mix *= for_choice.random(mix.shape).argsort(axis=1) < DIRECTIONS_A_UNIT
     mix *= gain / np.linalg.norm(mix, axis=1, keepdims=True)
-    return (mix[:size] @ directions).T.copy(), gain * rng.normal(size=max(SIZES))[:size]
+    return (mix @ directions).T.copy(), gain * for_biases.normal(size=size)
 
 
 def _directions(problem: Problem) -> Floats:
     """(directions, features), of unit spread: each tag's level where it acts, each tag's effect, and their sum."""
     linear = _ridge(problem.x, problem, GUIDE_PENALTY * len(problem.y))
-    tags = [feature.tag for feature in problem.features]
-    owned = np.array([[own == tag for own in tags] for tag in dict.fromkeys(tags)])
+    owned = np.array([[feature.tag == tag for feature in problem.features] for tag in problem.tags])
     directions = np.vstack((owned * linear**2, owned * linear, linear))
     spread = (problem.x @ directions.T).std(axis=0)
     scaled: Floats = directions / np.where(spread > 0, spread, 1)[:, None]
     return scaled
+
+
+FAMILY = Family(tune, fit, ("hidden", "C"), filters_drift=True)

@@ -1,0 +1,11 @@
+"""A weighted sum."""
+
+from softsense.arrays import Arrays
+from softsense.models import Forward
+from softsense.sensor.spec import Settings
+
+
+def load(settings: Settings, arrays: Arrays) -> Forward:
+    """Arrays: `weights` (features,) and a scalar `intercept`."""
+    weights, intercept = arrays["weights"], float(arrays["intercept"])
+    return lambda x: x @ weights + intercept

@@ -1,0 +1,168 @@
+"""The contract that every family keeps, and each one's agreement with an independent computation."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import Lasso, LinearRegression, Ridge
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.neural_network import MLPRegressor
+from sklearn.svm import SVR
+
+from made_up import planted
+from softsense import InputError, load
+from softsense.models import FAMILIES as FORWARD_PASSES
+from softsense_train import Recipe, predict, train
+from softsense_train.members import fit_member, member_problem
+from softsense_train.models import FAMILIES, bp, svr, trees
+from softsense_train.models.trials import estimate
+from softsense_train.study import prepare
+
+HISTORY = planted(rows=600, lags=(1, 4, 9), useless=1)
+every_family = pytest.mark.parametrize("name", FAMILIES)
+
+
+def recipe(name, **changes):
+    return Recipe(
+        **{"target": "y", "model": name, "evaluations": 4 if name in ("bp", "trees", "atnn") else None} | changes
+    )
+
+
+@cache
+def trained(name):
+    return train(HISTORY, recipe(name))
+
+
+def test_both_sides_list_the_same_families():
+    assert FAMILIES.keys() == FORWARD_PASSES.keys()
+
+
+@every_family
+def test_it_learns_and_survives_saving(name, tmp_path):
+    bundle = trained(name).bundle
+    assert bundle.manifest.training.scores["model"].r2 > 0.8
+    bundle.save(tmp_path / "y.model")
+    np.testing.assert_array_equal(predict(load(tmp_path / "y.model"), HISTORY).value, predict(bundle, HISTORY).value)
+
+
+@every_family
+def test_the_same_seed_gives_the_same_file(name):
+    assert train(HISTORY, trained(name).recipe).bundle.entries == trained(name).bundle.entries
+
+
+@every_family
+def test_row_by_row_is_the_same_as_all_at_once(name):
+    bundle = trained(name).bundle
+    sensor, found = bundle.sensor(), []
+    for time, values in zip(HISTORY.times[:80], HISTORY.columns(sensor.tags), strict=False):
+        sensor.add_samples([time], [values])
+        found += sensor.advance(time).value.tolist()
+    np.testing.assert_allclose(found, predict(bundle, HISTORY).value[:80], rtol=0, atol=1e-9)
+
+
+@every_family
+def test_a_setting_that_it_lacks_is_refused(name):
+    with pytest.raises(InputError, match="has no setting 'colour'"):
+        train(HISTORY, recipe(name, settings={"colour": 1}))
+
+
+def ridge_on_hidden_layer(x, y, settings, arrays):
+    hidden = 2 / (1 + np.exp(-2 * (x @ arrays["weights"] + arrays["biases"]))) - 1
+    return Ridge(1 / settings["C"], solver="svd").fit(hidden, y).predict(hidden)
+
+
+def relm(x, y, settings, arrays):
+    columns = np.hstack((x, 0.3 * np.tanh(x @ arrays["weights"] + arrays["biases"])))
+    fitted = Ridge(1 / settings["C"], solver="svd").fit(columns, y).predict(columns)
+    return fitted + np.average(y - fitted, weights=np.exp(np.linspace(-2, 0, len(y))))
+
+
+def lssvm(x, y, settings, arrays):
+    kernel, ones = rbf_kernel(x, gamma=float(arrays["gamma"])), np.ones((len(y), 1))
+    solved = np.linalg.solve(np.block([[0, ones.T], [ones, kernel + np.eye(len(y)) / settings["C"]]]), np.append(0, y))
+    return kernel @ solved[1:] + solved[0]
+
+
+def atnn(x, y, settings, arrays):
+    """The paper's two sums, with each delayed signal read off the window by interpolation."""
+    hidden, inputs = arrays["delays"].shape
+    windows, total = x.reshape(len(x), inputs, -1), arrays["intercept"]
+    lags = np.arange(windows.shape[2])
+    weights = arrays["weights"].reshape(inputs, -1, hidden, 2)[..., 0].sum(axis=1).T
+
+    def unit(j, ago):
+        seen = [[np.interp(ago + arrays["delays"][j, i], lags, row[i]) for i in range(inputs)] for row in windows]
+        return np.tanh(seen @ weights[j] + arrays["biases"][2 * j])
+
+    for j, delay in enumerate(arrays["output_delays"]):
+        delayed = (1 - delay % 1) * unit(j, int(delay)) + delay % 1 * unit(j, int(delay) + 1)
+        total = total + arrays["output"][2 * j : 2 * j + 2].sum() * delayed
+    return total
+
+
+def library(make):
+    return lambda x, y, settings, arrays: make(settings, arrays, y).fit(x, y).predict(x)
+
+
+INDEPENDENT = {
+    "relm": relm,
+    "textbook-relm": ridge_on_hidden_layer,
+    "elm": ridge_on_hidden_layer,
+    "lssvm": lssvm,
+    "atnn": atnn,
+    "pls": library(lambda s, a, y: PLSRegression(s["components"], scale=False)),
+    "svr": library(lambda s, a, y: SVR(C=s["C"], gamma=float(a["gamma"]), epsilon=svr.TUBE * y.std())),
+    "linear": library(
+        lambda s, a, y: Lasso(s["penalty"], precompute=True) if s["kind"] == "lasso" else Ridge(s["penalty"] * len(y))
+    ),
+    "bp": library(
+        lambda s, a, y: MLPRegressor(
+            hidden_layer_sizes=[s["hidden"]],
+            activation="tanh",
+            solver="lbfgs",
+            alpha=s["alpha"],
+            max_iter=bp.ITERATIONS,
+            random_state=0,
+        )
+    ),
+    "trees": library(
+        lambda s, a, y: HistGradientBoostingRegressor(
+            learning_rate=trees.LEARNING_RATE,
+            max_iter=s["trees"],
+            max_depth=s["depth"],
+            max_features=trees.FEATURE_SHARE,
+            random_state=0,
+        )
+    ),
+}
+
+
+@every_family
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_forward_pass_gives_what_its_library_or_closed_form_does(name):
+    member, problem = (
+        trained(name).bundle.spec.members[0],
+        member_problem(prepare(HISTORY, recipe(name)), trained(name).choice),
+    )
+    arrays = fit_member(problem, member, recipe(name))
+    expected = INDEPENDENT[name](problem.x, problem.y, member.settings, arrays)
+    np.testing.assert_allclose(estimate(name, member.settings, arrays, problem.x), expected, rtol=0, atol=1e-6)
+
+
+def test_pls_is_not_upset_by_two_copies_of_a_tag():
+    values = HISTORY.columns(["a", "a", "y"])
+    settings = {"settings": {"components": 5}, "selection": "all", "steps": 1, "align": False}
+    bundle = train(replace(HISTORY, tags=("a", "copy", "y"), values=values), recipe("pls", **settings)).bundle
+    expected = LinearRegression().fit(values[:, :1], values[:, 2]).predict(values[:, :1])
+    np.testing.assert_allclose(
+        predict(bundle, replace(HISTORY, tags=("a", "copy", "y"), values=values)).value, expected
+    )
+
+
+@pytest.mark.parametrize("name", ["svr", "lssvm"])
+def test_a_kernel_model_caps_its_rows(name):
+    bundle = train(planted(rows=7000, useless=0), recipe(name, settings={"C": 10, "narrowness": 0.1}, steps=1)).bundle
+    assert len(bundle.member_arrays()[0]["centres"]) <= 3000

@@ -1,0 +1,141 @@
+"""The papers' tables: variations of one recipe, all scored on the same last fifth."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+from msgspec.structs import replace
+
+from softsense import archive
+from softsense.bundle import Bundle
+from softsense.manifest import Score
+from softsense_train.analysis.inputs import Choice
+from softsense_train.historian.table import Table
+from softsense_train.models import FAMILIES, family
+from softsense_train.progress import track
+from softsense_train.recipe import Comparison, Recipe
+from softsense_train.search import METHODS
+from softsense_train.study import LEAST_ROWS, prepare
+from softsense_train.training import Trained, trial
+
+EQUAL_EVALUATIONS = 900  # for each optimiser: ten rounds of the mayfly, thirty of the others, a 30 by 30 grid
+WEIGHT_EVALUATIONS = 30_000
+MOST_PREFIXES = 10
+HISTORY_SHARES = (0.125, 0.25, 0.5, 1.0)
+TIMED_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Variant:
+    label: str
+    recipe: Recipe
+    choice: Choice | None  # None: it chooses its own inputs
+
+
+@dataclass(frozen=True)
+class Result:
+    table: str
+    label: str
+    score: Score
+    fold_rmse: float | None = None  # what its tuning reached, in the target's units
+    training_s: float | None = None
+    gateway_us: float | None = None  # for one estimate on this machine
+    file_kb: float | None = None
+
+
+def compare(
+    table: Table, recipe: Recipe, by: Sequence[Comparison] = (), journal: Path | None = None
+) -> tuple[Trained, list[Result]]:
+    """Try the recipe, and then each variation of it that the tables in `by` call for."""
+    base = trial(table, recipe, journal=journal)
+    settled = dataclasses.replace(base, recipe=replace(base.settled.study.recipe, grid=()))
+    results = [Result("baseline", name, score) for name, score in base.holdout.scores().items() if name != "model"]
+    tables = by or recipe.compare or get_args(Comparison)
+    variants = [(name, variant) for name in dict.fromkeys(tables) for variant in VARIANTS[name](settled, table)]
+    for name, variant in track(variants, "Comparing"):
+        began = time.perf_counter()
+        trained = trial(table, variant.recipe, variant.choice)
+        seconds, bundle = time.perf_counter() - began, trained.bundle
+        fold_rmse = trained.tuning.error * float(bundle.member_arrays()[0]["y_scaling"][1])
+        cost = gateway_cost(bundle, table), len(archive.pack(bundle.entries)) / 1000
+        results.append(Result(name, variant.label, trained.holdout.scores()["model"], fold_rmse, seconds, *cost))
+    return base, results
+
+
+def gateway_cost(bundle: Bundle, table: Table) -> float:
+    """The median microseconds for the whole sensor to take one sample and give its estimate."""
+    sensor, spent = bundle.sensor(), []
+    rows = table.columns(sensor.tags)[-TIMED_ROWS:]
+    for i, values in enumerate(rows):
+        stamp, began = sensor.grid.phase + i * sensor.step, time.perf_counter()
+        sensor.add_samples([stamp], [values])
+        sensor.advance(stamp)
+        spent.append(time.perf_counter() - began)
+    return float(np.median(spent[len(spent) // 2 :]) * 1e6)
+
+
+def _with_model(recipe: Recipe, model: str, **changes: Any) -> Recipe:
+    settings = recipe.settings if model == recipe.model else {}
+    steps = None if family(model).sequential and recipe.steps == 1 else recipe.steps
+    return replace(recipe, model=model, settings=settings, steps=steps, **changes)
+
+
+def _by_model(base: Trained, table: Table) -> Iterator[Variant]:
+    for name in base.recipe.rivals or FAMILIES:
+        yield Variant(name, _with_model(base.recipe, name), base.choice)
+
+
+def _by_optimiser(base: Trained, table: Table) -> Iterator[Variant]:
+    """With patience as long as the budget, so that each spends the same."""
+    weights = min(base.recipe.weight_evaluations, EQUAL_EVALUATIONS * 5)
+    equal = {
+        "evaluations": EQUAL_EVALUATIONS,
+        "weight_evaluations": weights,
+        "patience": max(weights, EQUAL_EVALUATIONS),
+    }
+    for method in METHODS:
+        if method != "grid" or not weights:  # no grid can span the hidden weights
+            yield Variant(method, _with_model(base.recipe, "textbook-relm", search=method, **equal), base.choice)
+
+
+def _by_prefix(base: Trained, table: Table) -> Iterator[Variant]:
+    study, recipe = prepare(table, base.recipe), base.recipe
+    for size in range(1, min(len(base.choice.ranked), max(MOST_PREFIXES, len(base.choice.tags))) + 1):
+        label = f"{size}: +{base.choice.ranked[size - 1]}"
+        yield Variant(label, recipe, base.choice.top(size, study))
+
+
+def _by_weight_tuning(base: Trained, table: Table) -> Iterator[Variant]:
+    for label, budget in (
+        ("random weights", 0),
+        ("tuned weights", base.recipe.weight_evaluations or WEIGHT_EVALUATIONS),
+    ):
+        yield Variant(label, _with_model(base.recipe, "textbook-relm", weight_evaluations=budget), base.choice)
+
+
+def _by_alignment(base: Trained, table: Table) -> Iterator[Variant]:
+    for label, align in (("no dead times", False), ("dead times", True)):
+        yield Variant(label, replace(base.recipe, align=align), None)
+
+
+def _by_training_size(base: Trained, table: Table) -> Iterator[Variant]:
+    rows, recipe = 4 * len(base.holdout.measured), base.recipe
+    for share in HISTORY_SHARES:
+        if share * rows > 2 * LEAST_ROWS:
+            for name in recipe.rivals or [recipe.model]:
+                own = recipe if name == recipe.model else _with_model(recipe, name)
+                yield Variant(f"{name}, newest {share:.0%}", replace(own, history_share=share), base.choice)
+
+
+VARIANTS: dict[Comparison, Callable[[Trained, Table], Iterator[Variant]]] = {
+    "model": _by_model,
+    "optimiser": _by_optimiser,
+    "prefix": _by_prefix,
+    "weight-tuning": _by_weight_tuning,
+    "alignment": _by_alignment,
+    "training-size": _by_training_size,
+}

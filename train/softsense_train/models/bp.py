@@ -1,0 +1,50 @@
+"""A back-propagation network with one hidden layer, fitted by scikit-learn."""
+
+import warnings
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPRegressor
+
+from softsense.arrays import Arrays
+from softsense.sensor.spec import Settings
+from softsense_train.models import Family
+from softsense_train.models.trials import tune_by_fitting
+from softsense_train.problem import Problem
+from softsense_train.recipe import Recipe
+from softsense_train.search.space import Range, Tuning
+
+SPACE = {"hidden": Range(4, 32), "alpha": Range(0.1, 100.0)}
+EVALUATIONS = 9
+ITERATIONS = 200
+MOST_TUNING_ROWS, MOST_ROWS = 3_000, 20_000
+
+
+def tune(problem: Problem, recipe: Recipe) -> Tuning:
+    return tune_by_fitting(
+        "bp", fit, SPACE, problem.thinned(MOST_TUNING_ROWS), recipe, EVALUATIONS, {"activation": "sigmoid"}
+    )
+
+
+def fit(problem: Problem, settings: Settings, recipe: Recipe) -> Arrays:
+    network = MLPRegressor(
+        hidden_layer_sizes=[settings["hidden"]],
+        activation="tanh",
+        solver="lbfgs",
+        alpha=settings["alpha"],
+        max_iter=ITERATIONS,
+        random_state=recipe.seed,
+    )
+    small = problem.thinned(MOST_ROWS)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # stopping early is intended
+        network.fit(small.x, small.y)
+    return {
+        "weights": network.coefs_[0],
+        "biases": network.intercepts_[0],
+        "direct": np.zeros(len(problem.features)),
+        "output": network.coefs_[1][:, 0],
+        "intercept": network.intercepts_[1][0],
+    }
+
+
+FAMILY = Family(tune, fit, tuple(SPACE))
