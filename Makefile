@@ -21,7 +21,7 @@ schema: $(VENV)/.dev
 clean:
 	rm -rf $(VENV)
 
-# .demo and .dev each mark an installed extra.
+# .demo, .dev and .tensorflow each mark an installed extra.
 $(VENV)/.%: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"

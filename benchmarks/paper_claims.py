@@ -28,8 +28,26 @@ CLAIMS = {
             "mayfly / grey wolf": (("optimiser", "mayfly"), ("optimiser", "gwo")),
             "tuned / random weights": (("weight-tuning", "tuned weights"), ("weight-tuning", "random weights")),
             "dead times / none": (("alignment", "dead times"), ("alignment", "no dead times")),
-            "MA-RELM / our relm": (MA_RELM, ("model", "relm")),
             "MA-RELM / PLS": (MA_RELM, ("baseline", "pls")),
+        },
+    ),
+    "mi-lstm": (
+        ["model"],
+        {
+            "LSTM / on all inputs": (("model", "lstm"), ("model", "lstm, unselected")),
+            "LSTM / RNN": (("model", "lstm"), ("model", "rnn")),
+            "LSTM / BP": (("model", "lstm"), ("model", "bp")),
+            "LSTM / PLS": (("model", "lstm"), ("baseline", "pls")),
+        },
+    ),
+    "gra-lstm": (
+        ["training-size"],
+        {
+            f"LSTM / {rival}, {share} of the rows": tuple(
+                ("training-size", f"{own}, newest {share}") for own in ("lstm", rival)
+            )
+            for share in ("12%", "100%")
+            for rival in ("bp", "svr")
         },
     ),
     "atnn": (
@@ -58,7 +76,8 @@ def main(recipe: str, folder: str, seeds: str = "3") -> None:
         for seed in range(int(seeds)):
             _, results = compare(table, load_recipe(recipe, target=target, seed=seed), tables)
             rmse = {(result.table, result.label): result.score.rmse for result in results}
-            by_seed.append([rmse[better] / rmse[other] for better, other in claims.values()])
+            rmse.setdefault(("model", "lstm, unselected"), rmse.get(("model", "lstm")))  # it chose every input
+            by_seed.append([rmse.get(better, np.nan) / rmse.get(other, np.nan) for better, other in claims.values()])
         ratios[name] = np.log(by_seed)
         print(name, np.exp(ratios[name].mean(axis=0)).round(2), file=sys.stderr, flush=True)
     real = np.array([own for name, own in ratios.items() if name not in PLANTS])
@@ -66,9 +85,9 @@ def main(recipe: str, folder: str, seeds: str = "3") -> None:
     lines = [
         [
             claim,
-            f"{np.exp(real[..., i].mean()):.2f}",
-            " to ".join(f"{np.exp(end(real[..., i].mean(axis=0))):.2f}" for end in (min, max)),
-            f"{(real[..., i].mean(axis=1) < 0).sum()} of {len(real)}",
+            f"{np.exp(np.nanmean(real[..., i])):.2f}",
+            " to ".join(f"{np.exp(end(np.nanmean(real[..., i], axis=0))):.2f}" for end in (min, max)),
+            f"{(real[..., i].mean(axis=1) < 0).sum()} of {np.isfinite(real[:, 0, i]).sum()}",
             f"{np.exp(simulated[..., i].mean()):.2f}",
         ]
         for i, claim in enumerate(claims)

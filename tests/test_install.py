@@ -1,5 +1,7 @@
 """Installed outside the checkout, in new environments. These fetch packages, so only `.ci/run` runs them."""
 
+import json
+import os
 import shutil
 import subprocess
 import sys
@@ -9,10 +11,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from made_up import planted
-from site_under_test import holding
-from softsense_train import Recipe, predict, train
-from softsense_train.models import FAMILIES
+from made_up import START, planted
+from peers.programs import library, program, wait_for
+from site_under_test import holding, stamp
+from softsense_train import Recipe, predict, simulate, train
+from softsense_train.models import FAMILIES, RECURRENT
 
 pytestmark = pytest.mark.install
 ROOT = Path(__file__).parents[1]
@@ -55,7 +58,11 @@ def test_the_base_install_runs_every_family_live_and_holds_nothing_heavy(
     assert installed == {"click", "msgspec", "numpy", "paho_mqtt", "pymodbus", "pyserial", "softsense"}
     history = planted(rows=400, lags=(1, 2, 3), useless=0)
     history = replace(history, times=history.times // 50)
-    bundles = {name: train(history, Recipe(target="y", model=name, evaluations=4)).bundle for name in FAMILIES}
+    bundles = {
+        name: train(history, Recipe(target="y", model=name, evaluations=4)).bundle
+        for name in FAMILIES
+        if name not in RECURRENT
+    }
     steady = replace(history, values=np.full_like(history.values, 21))
     device.start()
     for address in (0, 2, 4):
@@ -67,3 +74,90 @@ def test_the_base_install_runs_every_family_live_and_holds_nothing_heavy(
         assert live["value"] == pytest.approx(predict(bundle, steady).value[-1], abs=1e-9)
     refusal = subprocess.run([programs / "softsense", "train"], capture_output=True, text=True)
     assert (refusal.returncode, "[train]" in refusal.stderr) == (2, True)
+
+
+@pytest.fixture(scope="module")
+def boiler():
+    """Rows 100 ms apart, and models of them."""
+    library("tensorflow")
+    history = simulate("boiler", 1500).table
+    history = replace(history, times=START + 100 * np.arange(1500))
+    quick = {"iterations": 400, "budget": 0.05}
+    recipes = {
+        "relm": ("relm", {}),
+        "int8": ("lstm", quick),
+        "dynamic": ("lstm", quick | {"quantisation": "dynamic", "peephole": True, "layers": 2}),
+        "float": ("rnn", quick | {"quantisation": "float"}),
+    }
+    return history, {
+        name: train(history, Recipe(target="nox", model=model, settings=settings, max_delay=2000)).bundle
+        for name, (model, settings) in recipes.items()
+    }
+
+
+def assert_same(found, expected, bundle):
+    tolerance = bundle.spec.members[0].settings.get("tolerance", 1e-9) * bundle.member_arrays()[0]["y_scaling"][1]
+    np.testing.assert_allclose(np.array(found, float), expected, rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("extra", ["lstm", "tflite"])
+def test_a_live_lstm_equals_predict_under_each_runtime(tmp_path, wheel, boiler, site, device, broker, scada, extra):
+    (history, bundles), programs = boiler, install(tmp_path, f"softsense[{extra}] @ {wheel.as_uri()}")
+    assert not list(tmp_path.glob("env/lib/*/site-packages/tensorflow*"))
+    rows = history.values[:600].copy()
+    rows[5:7], rows[40:45] = np.nan, np.nan
+    device.start(rows)
+    tags = {tag: holding(4 * i, "float64") for i, tag in enumerate(history.tags)}
+    site.configure(bundles, tags, device.port, broker.port, scan="100ms").start(programs / "python")
+    wait_for(lambda: [payload["quality"] for payload in scada.on("sensors/int8")[45:]].count("good") > 10, timeout=50)
+    site.stop()
+    served_at = np.array(device.stop()) // 100 * 100
+    for name, bundle in bundles.items():
+        live = scada.on(f"sensors/{name}")
+        expected = predict(bundle, replace(history, times=served_at, values=rows[: len(served_at)]))
+        places = expected.time.searchsorted([stamp(payload["time"]) for payload in live])
+        assert_same([payload["value"] for payload in live], expected.value[places], bundle)
+        assert [tuple(payload["reasons"]) for payload in live] == [expected.reasons[i] for i in places]
+
+
+@pytest.mark.parametrize(
+    ("more", "remedy"), [([], 'pip install ".[lstm]"'), (["tflite-runtime", "numpy>=2"], 'pip install "numpy<2"')]
+)
+def test_a_missing_or_broken_runtime_names_its_remedy(tmp_path, wheel, boiler, more, remedy):
+    boiler[1]["int8"].save(tmp_path / "y.model")
+    command = [install(tmp_path, wheel, *more) / "softsense", "show", tmp_path / "y.model"]
+    refusal = subprocess.run(command, capture_output=True, text=True)
+    assert (refusal.returncode, remedy in refusal.stderr) == (2, True)
+
+
+def test_the_edge_tests_pass_under_numpy_1_with_tflite_runtime(tmp_path, wheel):
+    programs = install(tmp_path, f"softsense[tflite,dev] @ {wheel.as_uri()}")
+    assert run(programs / "python", "-c", "import numpy; print(numpy.__version__)", cwd=tmp_path).startswith("1.")
+    edge = ["tests/sensor", *(f"tests/gateway/test_{name}.py" for name in ("modbus", "config", "clock_and_state"))]
+    assert " passed" in run(programs / "pytest", "-q", "-p", "no:cacheprovider", *edge, cwd=ROOT)
+
+
+REPLAY = """
+import json, platform, sys, numpy, softsense
+rows = numpy.load("rows.npz")
+sensors = {name: softsense.load(name + ".model").sensor() for name in sys.argv[1:]}
+found = {name: s.replay(rows["time"], numpy.transpose([rows[tag] for tag in s.tags])) for name, s in sensors.items()}
+print(json.dumps({"machine": platform.machine(), **{name: own.value.tolist() for name, own in found.items()}}))
+"""
+
+
+@pytest.mark.parametrize("architecture", os.environ.get("SOFTSENSE_ARM", "arm64").split())
+def test_models_pass_their_self_test_and_agree_on_arm(tmp_path, boiler, architecture, monkeypatch):
+    program("qemu-aarch64-static")
+    history, bundles = replace(boiler[0], times=boiler[0].times[:100], values=boiler[0].values[:100]), boiler[1]
+    monkeypatch.setenv("PYTHON", sys.executable)
+    run(ROOT / ".ci/arm-python", architecture, "arm", cwd=tmp_path)
+    np.savez(tmp_path / "rows.npz", time=history.times, **dict(zip(history.tags, history.values.T, strict=True)))
+    for name, bundle in bundles.items():
+        bundle.save(tmp_path / f"{name}.model")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "edge"))
+    found = json.loads(run(tmp_path / "arm/python", "-c", REPLAY, *bundles, cwd=tmp_path))
+    assert found["machine"] == {"arm64": "aarch64", "armhf": "armv7l"}[architecture]
+    for name, bundle in bundles.items():
+        assert_same(found[name], predict(bundle, history).value, bundle)
+    shutil.rmtree(tmp_path / "arm")

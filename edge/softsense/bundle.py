@@ -120,16 +120,24 @@ def _hash(content: bytes) -> str:
 
 
 def _encode_arrays(arrays: Arrays, folder: str) -> dict[str, bytes]:
+    """A name with a suffix of its own, such as a TFLite graph's, is a file held as an array of bytes."""
     entries = {}
     for name, array in arrays.items():
-        np.save(buffer := io.BytesIO(), array, allow_pickle=False)
-        entries[f"{folder}/{name}.npy"] = buffer.getvalue()
+        if "." in name:
+            entries[f"{folder}/{name}"] = array.tobytes()
+        else:
+            np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+            entries[f"{folder}/{name}.npy"] = buffer.getvalue()
     return entries
 
 
 def _decode_arrays(entries: Mapping[str, bytes], folder: str) -> Arrays:
+    own = {
+        name.removeprefix(f"{folder}/"): content for name, content in entries.items() if name.startswith(f"{folder}/")
+    }
     return {
-        name.removeprefix(f"{folder}/").removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(content))
-        for name, content in entries.items()
-        if name.startswith(f"{folder}/")
+        name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(content))
+        if name.endswith(".npy")
+        else np.frombuffer(content, np.uint8)
+        for name, content in own.items()
     }

@@ -31,6 +31,7 @@ class Training(Record, frozen=True):
     covered: float | None  # the share of scored rows inside the interval
     good: float  # the share of the last fifth that read good
     libraries: dict[str, str]
+    warnings: tuple[str, ...] = ()  # what the engineer should know before trusting it
 
 
 class Version(Struct):

@@ -9,6 +9,7 @@ from softsense.sensor.spec import Spec
 
 SETTLED_ROWS = 8
 # Of the target's spread. Processors differ in the last digits; a broken library differs in the first.
+# A member that computes in less than double precision states its own, as the setting `tolerance`.
 TOLERANCE = 1e-6
 
 
@@ -23,7 +24,8 @@ def make_vectors(spec: Spec, model: Model, typical: Floats | None) -> Arrays:
 
 def check_vectors(spec: Spec, model: Model, vectors: Arrays, spread: float) -> None:
     expected, found = vectors["estimates"], _replay(spec, model, vectors["samples"])
-    agree = found.shape == expected.shape and np.allclose(found, expected, 0, TOLERANCE * spread, equal_nan=True)
+    tolerance = max(float(member.settings.get("tolerance", TOLERANCE)) for member in spec.members)
+    agree = found.shape == expected.shape and np.allclose(found, expected, 0, tolerance * spread, equal_nan=True)
     if not agree or np.isnan(found).all():
         raise InputError(
             "it failed its self-test: known inputs do not give their known estimates on this machine. "

@@ -4,7 +4,7 @@ from typing import Any
 
 from softsense.bundle import Bundle
 from softsense.manifest import Training
-from softsense.sensor.spec import Input, Spec
+from softsense.sensor.spec import Input
 from softsense.text_table import format_cell, format_table
 from softsense.times import SECOND, format_duration, format_stamp
 
@@ -45,7 +45,7 @@ def as_json(bundle: Bundle) -> dict[str, Any]:
                     if f.tag == entry.tag
                 ],
             }
-            for entry in _selected(spec)
+            for entry in spec.selected
         ],
         "members": [{"family": m.family, "weight": m.weight, "settings": m.settings} for m in spec.members],
         "training": bundle.manifest.training,
@@ -63,7 +63,7 @@ def as_text(bundle: Bundle) -> str:
             ["Input", "Dead time", "Sure", "Trained from", "to"],
             [
                 [_name(entry), format_duration(entry.delay), f"{entry.sure:.0%}", entry.low, entry.high]
-                for entry in _selected(spec)
+                for entry in spec.selected
             ],
         ),
         format_table(
@@ -75,11 +75,6 @@ def as_text(bundle: Bundle) -> str:
         ),
     ]
     return "\n\n".join(parts + ([_scores(bundle.manifest.training)] if bundle.manifest.training else []))
-
-
-def _selected(spec: Spec) -> list[Input]:
-    used = {feature.tag for feature in spec.features}
-    return [entry for entry in spec.inputs if entry.tag in used]
 
 
 def _name(entry: Input) -> str:

@@ -6,18 +6,26 @@ import socket
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 
 import pytest
 
 
 def unavailable(what):
     """Skip; but `.ci/run` installs everything, so there it is a failure."""
-    (pytest.fail if os.environ.get("SOFTSENSE_NO_SKIP") else pytest.skip)(f"{what} is not installed")
+    if os.environ.get("SOFTSENSE_NO_SKIP"):
+        pytest.fail(f"{what} is not installed")
+    pytest.skip(f"{what} is not installed", allow_module_level=True)
 
 
 def program(name):
     path = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/usr/local/sbin"])
     return shutil.which(name, path=path) or unavailable(name)
+
+
+def library(name):
+    if not find_spec(name):
+        unavailable(name)
 
 
 def free_port():

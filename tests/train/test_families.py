@@ -13,11 +13,12 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.svm import SVR
 
 from made_up import planted
+from peers.programs import library
 from softsense import InputError, load
 from softsense.models import FAMILIES as FORWARD_PASSES
 from softsense_train import Recipe, predict, train
 from softsense_train.members import fit_member, member_problem
-from softsense_train.models import FAMILIES, bp, svr, trees
+from softsense_train.models import FAMILIES, RECURRENT, bp, svr, trees
 from softsense_train.models.trials import estimate
 from softsense_train.study import prepare
 
@@ -26,9 +27,16 @@ every_family = pytest.mark.parametrize("name", FAMILIES)
 
 
 def recipe(name, **changes):
-    return Recipe(
-        **{"target": "y", "model": name, "evaluations": 4 if name in ("bp", "trees", "atnn") else None} | changes
+    if name in RECURRENT:
+        library("tensorflow")
+    quick = (
+        {"evaluations": 2}
+        if name in ("bp", "trees", "atnn")
+        else {"settings": {"iterations": 500}}
+        if name in RECURRENT
+        else {}
     )
+    return Recipe(target="y", model=name, **quick | changes)
 
 
 @cache
@@ -103,7 +111,7 @@ def atnn(x, y, settings, arrays):
     return total
 
 
-def library(make):
+def refitted(make):
     return lambda x, y, settings, arrays: make(settings, arrays, y).fit(x, y).predict(x)
 
 
@@ -113,12 +121,12 @@ INDEPENDENT = {
     "elm": ridge_on_hidden_layer,
     "lssvm": lssvm,
     "atnn": atnn,
-    "pls": library(lambda s, a, y: PLSRegression(s["components"], scale=False)),
-    "svr": library(lambda s, a, y: SVR(C=s["C"], gamma=float(a["gamma"]), epsilon=svr.TUBE * y.std())),
-    "linear": library(
+    "pls": refitted(lambda s, a, y: PLSRegression(s["components"], scale=False)),
+    "svr": refitted(lambda s, a, y: SVR(C=s["C"], gamma=float(a["gamma"]), epsilon=svr.TUBE * y.std())),
+    "linear": refitted(
         lambda s, a, y: Lasso(s["penalty"], precompute=True) if s["kind"] == "lasso" else Ridge(s["penalty"] * len(y))
     ),
-    "bp": library(
+    "bp": refitted(
         lambda s, a, y: MLPRegressor(
             hidden_layer_sizes=[s["hidden"]],
             activation="tanh",
@@ -128,7 +136,7 @@ INDEPENDENT = {
             random_state=0,
         )
     ),
-    "trees": library(
+    "trees": refitted(
         lambda s, a, y: HistGradientBoostingRegressor(
             learning_rate=trees.LEARNING_RATE,
             max_iter=s["trees"],
@@ -140,7 +148,7 @@ INDEPENDENT = {
 }
 
 
-@every_family
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name not in RECURRENT])  # those: test_recurrent.py
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_forward_pass_gives_what_its_library_or_closed_form_does(name):
     member, problem = (

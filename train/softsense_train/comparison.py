@@ -13,20 +13,34 @@ from msgspec.structs import replace
 from softsense import archive
 from softsense.bundle import Bundle
 from softsense.manifest import Score
+from softsense.text_table import Cell
 from softsense_train.analysis.inputs import Choice
 from softsense_train.historian.table import Table
-from softsense_train.models import FAMILIES, family
+from softsense_train.models import FAMILIES, RECURRENT, family
 from softsense_train.progress import track
 from softsense_train.recipe import Comparison, Recipe
 from softsense_train.search import METHODS
-from softsense_train.study import LEAST_ROWS, prepare
-from softsense_train.training import Trained, trial
+from softsense_train.study import LEAST_ROWS
+from softsense_train.training import Trained, train, trial
 
 EQUAL_EVALUATIONS = 900  # for each optimiser: ten rounds of the mayfly, thirty of the others, a 30 by 30 grid
 WEIGHT_EVALUATIONS = 30_000
 MOST_PREFIXES = 10
-HISTORY_SHARES = (0.125, 0.25, 0.5, 1.0)
+HISTORY_SHARES = (0.125, 0.5, 1.0)
 TIMED_ROWS = 200
+HEADS = (
+    "RMSE",
+    "MAE",
+    "MAPE %",
+    "MSE",
+    "R",
+    "R squared",
+    "true R2",
+    "fold RMSE",
+    "training s",
+    "gateway us",
+    "file kB",
+)
 
 
 @dataclass(frozen=True)
@@ -46,16 +60,23 @@ class Result:
     gateway_us: float | None = None  # for one estimate on this machine
     file_kb: float | None = None
 
+    def cells(self) -> list[Cell]:
+        """The label, and then a figure for each of `HEADS`."""
+        score = self.score
+        mse, r_squared = (None if figure is None else figure**2 for figure in (score.rmse, score.r))
+        accuracy = [score.rmse, score.mae, score.mape, mse, score.r, r_squared, score.r2, self.fold_rmse]
+        return [self.label, *accuracy, self.training_s, self.gateway_us, self.file_kb]
+
 
 def compare(
     table: Table, recipe: Recipe, by: Sequence[Comparison] = (), journal: Path | None = None
 ) -> tuple[Trained, list[Result]]:
     """Try the recipe, and then each variation of it that the tables in `by` call for."""
-    base = trial(table, recipe, journal=journal)
+    base = train(table, replace(recipe, refit=False), journal)
     settled = dataclasses.replace(base, recipe=replace(base.settled.study.recipe, grid=()))
     results = [Result("baseline", name, score) for name, score in base.holdout.scores().items() if name != "model"]
     tables = by or recipe.compare or get_args(Comparison)
-    variants = [(name, variant) for name in dict.fromkeys(tables) for variant in VARIANTS[name](settled, table)]
+    variants = [(name, variant) for name in dict.fromkeys(tables) for variant in VARIANTS[name](settled)]
     for name, variant in track(variants, "Comparing"):
         began = time.perf_counter()
         trained = trial(table, variant.recipe, variant.choice)
@@ -79,17 +100,22 @@ def gateway_cost(bundle: Bundle, table: Table) -> float:
 
 
 def _with_model(recipe: Recipe, model: str, **changes: Any) -> Recipe:
-    settings = recipe.settings if model == recipe.model else {}
+    # The papers' RNN shares their LSTM's settings; other families' settings only happen to share names.
+    shared = model == recipe.model or {model, recipe.model} <= set(RECURRENT)
+    settings = {key: value for key, value in recipe.settings.items() if shared and key in family(model).settings}
     steps = None if family(model).sequential and recipe.steps == 1 else recipe.steps
     return replace(recipe, model=model, settings=settings, steps=steps, **changes)
 
 
-def _by_model(base: Trained, table: Table) -> Iterator[Variant]:
-    for name in base.recipe.rivals or FAMILIES:
+def _by_model(base: Trained) -> Iterator[Variant]:
+    for name in base.recipe.rivals or [name for name in FAMILIES if name not in RECURRENT or name == base.recipe.model]:
         yield Variant(name, _with_model(base.recipe, name), base.choice)
+    if base.recipe.model in RECURRENT and len(base.choice.tags) < len(base.choice.ranked):
+        everything = base.choice.top(len(base.choice.ranked), base.settled.study)
+        yield Variant(f"{base.recipe.model}, unselected", base.recipe, everything)
 
 
-def _by_optimiser(base: Trained, table: Table) -> Iterator[Variant]:
+def _by_optimiser(base: Trained) -> Iterator[Variant]:
     """With patience as long as the budget, so that each spends the same."""
     weights = min(base.recipe.weight_evaluations, EQUAL_EVALUATIONS * 5)
     equal = {
@@ -102,14 +128,14 @@ def _by_optimiser(base: Trained, table: Table) -> Iterator[Variant]:
             yield Variant(method, _with_model(base.recipe, "textbook-relm", search=method, **equal), base.choice)
 
 
-def _by_prefix(base: Trained, table: Table) -> Iterator[Variant]:
-    study, recipe = prepare(table, base.recipe), base.recipe
+def _by_prefix(base: Trained) -> Iterator[Variant]:
+    study, recipe = base.settled.study, base.recipe
     for size in range(1, min(len(base.choice.ranked), max(MOST_PREFIXES, len(base.choice.tags))) + 1):
         label = f"{size}: +{base.choice.ranked[size - 1]}"
         yield Variant(label, recipe, base.choice.top(size, study))
 
 
-def _by_weight_tuning(base: Trained, table: Table) -> Iterator[Variant]:
+def _by_weight_tuning(base: Trained) -> Iterator[Variant]:
     for label, budget in (
         ("random weights", 0),
         ("tuned weights", base.recipe.weight_evaluations or WEIGHT_EVALUATIONS),
@@ -117,12 +143,12 @@ def _by_weight_tuning(base: Trained, table: Table) -> Iterator[Variant]:
         yield Variant(label, _with_model(base.recipe, "textbook-relm", weight_evaluations=budget), base.choice)
 
 
-def _by_alignment(base: Trained, table: Table) -> Iterator[Variant]:
+def _by_alignment(base: Trained) -> Iterator[Variant]:
     for label, align in (("no dead times", False), ("dead times", True)):
         yield Variant(label, replace(base.recipe, align=align), None)
 
 
-def _by_training_size(base: Trained, table: Table) -> Iterator[Variant]:
+def _by_training_size(base: Trained) -> Iterator[Variant]:
     rows, recipe = 4 * len(base.holdout.measured), base.recipe
     for share in HISTORY_SHARES:
         if share * rows > 2 * LEAST_ROWS:
@@ -131,7 +157,7 @@ def _by_training_size(base: Trained, table: Table) -> Iterator[Variant]:
                 yield Variant(f"{name}, newest {share:.0%}", replace(own, history_share=share), base.choice)
 
 
-VARIANTS: dict[Comparison, Callable[[Trained, Table], Iterator[Variant]]] = {
+VARIANTS: dict[Comparison, Callable[[Trained], Iterator[Variant]]] = {
     "model": _by_model,
     "optimiser": _by_optimiser,
     "prefix": _by_prefix,

@@ -13,7 +13,7 @@ from softsense_train.analysis.inputs import Choice
 from softsense_train.evaluation.metrics import rmse
 from softsense_train.models import AUTO, family
 from softsense_train.models.trials import estimate, option
-from softsense_train.problem import Problem
+from softsense_train.problem import Problem, record_tape
 from softsense_train.progress import track
 from softsense_train.recipe import Recipe
 from softsense_train.search.space import Tuning
@@ -29,6 +29,7 @@ LEAST_SKILL, USABLE_SKILL = 0.05, 0.25
 class Validation:
     interval: float  # half the width that held 95% of the residuals on forward folds, in the target's units
     skill: float
+    by_fold: tuple[float, ...] = ()  # RMSE, in the target's units
 
     @property
     def verdict(self) -> Verdict:
@@ -42,6 +43,11 @@ def member_problem(study: Study, choice: Choice) -> Problem:
     if option(recipe, "forecast_inputs", False, True):
         others |= {tag: study.ahead(tag) for tag in choice.tags if tag != recipe.target}
     features = choice.features(study, chosen_family.sequential)
+    if chosen_family.recurrent:
+        tags, steps = len(choice.tags), len(features) // len(choice.tags)
+        by_step = tuple(feature for step in range(steps) for feature in features[step::steps])
+        tape = record_tape(study.feature_pieces(study.inputs(choice.tags), by_step), tags)
+        return study.problem(choice.tags, by_step[:tags], {}).with_tape(by_step, tape)
     return study.problem(choice.tags, features, others if chosen_family.several_outputs else {}).thinned(MOST_ROWS)
 
 
@@ -76,15 +82,16 @@ def fit_member(problem: Problem, member: Member, recipe: Recipe) -> Arrays:
 def validate(problem: Problem, members: Sequence[Member], recipe: Recipe) -> Validation:
     by_fold, of_mean = [], []
     folds = problem.folds
-    if any(family(member.family).slow for member in members):  # the same rows, in half as many fits
+    if any(family(member.family).recurrent for member in members):  # the same rows, in half as many fits
         folds = [slice(first.start, second.stop) for first, second in zip(folds[::2], folds[1::2], strict=True)]
     for fold in track(folds, "Validating"):
         known, errors = problem[: fold.start], -problem.y[fold]
         of_mean.append(errors + known.y.mean())
         for member in members:
             arrays = fit_member(known, member, recipe)
-            errors = errors + member.weight * estimate(member.family, member.settings, arrays, problem.x[fold])
+            errors = errors + member.weight * estimate(member.family, member.settings, arrays, problem[fold])
         by_fold.append(errors)
     residuals = np.concatenate(by_fold)
     interval = np.quantile(np.abs(residuals), COVERAGE, method="higher") * problem.y_scaling[1]
-    return Validation(float(interval), 1 - rmse(residuals) / max(rmse(np.concatenate(of_mean)), 1e-12))
+    skill = 1 - rmse(residuals) / max(rmse(np.concatenate(of_mean)), 1e-12)
+    return Validation(float(interval), skill, tuple(rmse(errors) * float(problem.y_scaling[1]) for errors in by_fold))

@@ -1,6 +1,6 @@
 """A regression problem: scaled features and target, in time order."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,6 +9,27 @@ from softsense.arrays import Floats, Ints
 from softsense.sensor.spec import Feature
 from softsense_train.evaluation.splits import forward_folds
 from softsense_train.recipe import Scaling
+
+
+@dataclass(frozen=True)
+class Tape:
+    """Overlapping windows, stored once."""
+
+    values: Floats  # (places, tags), oldest first
+    ends: Ints  # (rows,) the place of each window's newest step
+    steps: int
+
+
+def record_tape(pieces: Iterable[Floats], tags: int) -> Tape:
+    """From pieces of (rows, steps x tags) windows. One that carries on from the last adds only its newest step."""
+    values, lengths = [], []
+    for piece in pieces:
+        windows = np.nan_to_num(piece.reshape(len(piece), -1, tags)[:, ::-1])
+        new = np.ones(windows.shape[:2], bool)
+        new[1:, :-1] = (windows[1:, :-1] != windows[:-1, 1:]).any(axis=(1, 2))[:, None]
+        values.append(windows[new])
+        lengths.append(new.sum(axis=1))
+    return Tape(np.concatenate(values), np.concatenate(lengths).cumsum() - 1, windows.shape[1])
 
 
 @dataclass(frozen=True)
@@ -21,6 +42,8 @@ class Problem:
     y_scaling: Floats  # (2,)
     other_outputs: Mapping[str, Floats] = field(default_factory=dict)  # scaled; for a family that learns several
     drift: int = 0  # rows in the trailing mean that a fit should take off, if its family can
+    # A recurrent family's windows overlap, so they are not copied out: `x` then has only each tag's newest row.
+    tape: Tape | None = None
 
     @property
     def folds(self) -> list[slice]:
@@ -30,9 +53,27 @@ class Problem:
     def tags(self) -> list[str]:
         return list(dict.fromkeys(feature.tag for feature in self.features))
 
+    def __len__(self) -> int:
+        return len(self.y)
+
     def __getitem__(self, part: slice) -> "Problem":
         others = {tag: values[part] for tag, values in self.other_outputs.items()}
-        return replace(self, x=self.x[part], y=self.y[part], rows=self.rows[part], other_outputs=others)
+        tape = self.tape and replace(self.tape, ends=self.tape.ends[part])
+        return replace(self, x=self.x[part], y=self.y[part], rows=self.rows[part], other_outputs=others, tape=tape)
+
+    def sequences(self, rows: Ints | slice = slice(None)) -> Floats:
+        """(..., steps, tags): the windows of these rows, oldest step first."""
+        assert self.tape is not None
+        return self.tape.values.take(self.tape.ends[rows][..., None] + np.arange(1 - self.tape.steps, 1), axis=0)
+
+    def windows(self) -> Floats:
+        """(rows, features), as a forward pass takes them."""
+        return self.x if self.tape is None else self.sequences()[:, ::-1].reshape(len(self.y), -1)
+
+    def with_tape(self, features: tuple[Feature, ...], tape: Tape) -> "Problem":
+        """Widen a problem of each tag's newest row to whole windows, every step scaled as the newest is."""
+        scaled = Tape((tape.values - self.x_scaling[0]) / self.x_scaling[1], tape.ends[self.rows], tape.steps)
+        return replace(self, features=features, x_scaling=np.tile(self.x_scaling, tape.steps), tape=scaled)
 
     def thinned(self, most_rows: int) -> "Problem":
         return self[:: -(-len(self.y) // most_rows)]

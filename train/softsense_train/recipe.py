@@ -39,6 +39,7 @@ class Recipe(Record, frozen=True, kw_only=True):
     horizon_rows: Annotated[int, Meta(ge=0, le=10_000)] = 0
     own_past: bool = False
     history_share: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    limit: float | None = None
     # Cleaning
     clean: Cleaning = "spikes"
     smooth_rows: Steps = 1

@@ -76,7 +76,7 @@ def _errors(trials: Sequence[Settled], journal: Path | None) -> list[float]:
     keys = [sha256(repr((__version__, data, own.choice.tags, own.study.recipe)).encode()).hexdigest() for own in trials]
     known = _read_journal(journal)
     waiting = {key: trial for key, trial in zip(keys, trials, strict=True) if key not in known}
-    workers = min(cpu_count(), MOST_WORKERS) if family(family_name(study.recipe)).slow else 1
+    workers = min(cpu_count(), MOST_WORKERS) if family(family_name(study.recipe)).recurrent else 1
     jobs = (delayed(_error)(key, trial) for key, trial in waiting.items())
     with closing(Parallel(workers, return_as="generator_unordered", batch_size=1)(jobs)) as results:
         for _, (key, error) in zip(track(list(waiting), "Searching the grid"), results, strict=True):

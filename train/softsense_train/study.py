@@ -1,6 +1,6 @@
 """The rows that training may look at, and the features that the sensor makes of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
@@ -98,13 +98,16 @@ class Study:
         measured = [self.tags.index(entry.tag) for entry in inputs if entry.expression is None]
         return InputChecks(inputs)(Rows(self.rows.time, self.rows.values[:, measured], self.rows.cover[:, measured]))
 
-    def feature_values(self, inputs: Sequence[Input], features: Sequence[Feature]) -> Floats:
-        """(rows, features), exactly as the sensor computes them; NaN where an input has failed."""
+    def feature_pieces(self, inputs: Sequence[Input], features: Sequence[Feature]) -> Iterator[Floats]:
+        """(rows, features) a piece at a time, exactly as the sensor computes them; NaN where an input has failed."""
         names = [entry.tag for entry in inputs]
         history = History(Windows(features, names, self.grid.period), len(names), self.grid.period, self.hold)
         columns = [names.index(feature.tag) for feature in features]
-        pieces = history.push(*self.checked(inputs))
-        return np.concatenate([np.where(flags[:, columns] & FAILED, np.nan, means) for means, flags in pieces])
+        for means, flags in history.push(*self.checked(inputs)):
+            yield np.where(flags[:, columns] & FAILED, np.nan, means)
+
+    def feature_values(self, inputs: Sequence[Input], features: Sequence[Feature]) -> Floats:
+        return np.concatenate(list(self.feature_pieces(inputs, features)))
 
     def problem(self, tags: Sequence[str], features: Sequence[Feature], others: Mapping[str, Floats]) -> Problem:
         """The rows that the sensor would estimate and that have every target, scaled as the recipe says."""

@@ -20,11 +20,13 @@ from softsense_train.historian.table import Table
 from softsense_train.members import (
     Validation,
     check_settings,
+    family_name,
     fit_member,
     member_problem,
     tune_members,
     validate,
 )
+from softsense_train.models import family
 from softsense_train.recipe import Recipe
 from softsense_train.search.space import Tuning
 from softsense_train.settling import Settled, settle
@@ -39,6 +41,12 @@ class Trained:
     tuning: Tuning
     holdout: Holdout
     validation: Validation
+    study: Study  # every row
+
+    @property
+    def dropped(self) -> dict[str, str]:
+        """The tags and rows that were set aside before selection, each with its cause."""
+        return dict(self.choice.left_out)
 
     @property
     def choice(self) -> Choice:
@@ -78,7 +86,7 @@ def _train(table: Table, recipe: Recipe, choice: Choice | None, journal: Path | 
         if recipe.refit:
             bundle = _fit(study[learned.start :].cleaned().with_recipe(early.recipe), choice, members, validation)
     bundle = bundle.with_training(_record(study, holdout, validation))
-    return Trained(bundle, study.recipe, settled, tuning, holdout, validation)
+    return Trained(bundle, study.recipe, settled, tuning, holdout, validation, study)
 
 
 def each_target(recipe: Recipe) -> list[Recipe]:
@@ -108,12 +116,18 @@ def split(study: Study) -> tuple[slice, int]:
 def _fit(study: Study, choice: Choice, members: tuple[Member, ...], validation: Validation) -> Bundle:
     recipe, problem = study.recipe, member_problem(study, choice)
     output = Output(recipe.target, validation.interval, recipe.unit, 0.0 if np.nanmin(study.target) >= 0 else None)
+    arrays = [fit_member(problem, member, recipe) for member in members]
+    members = tuple(
+        replace(member, settings=member.settings | family(member.family).findings(own))
+        for member, own in zip(members, arrays, strict=True)
+    )
     spec = Spec(study.grid, choice.inputs(study), members, output, study.hold, study.horizon, validation.verdict)
     typical = np.array([np.nanmedian(study.column(tag)) for tag in spec.tags])
-    return build(spec, [fit_member(problem, member, recipe) for member in members], typical)
+    return build(spec, arrays, typical)
 
 
 def _record(study: Study, holdout: Holdout, validation: Validation) -> Training:
+    libraries = ("numpy", "scipy", "scikit-learn", *family(family_name(study.recipe)).libraries)
     return Training(
         first=int(study.rows.time[0]),
         last=int(study.rows.time[-1]),
@@ -124,5 +138,5 @@ def _record(study: Study, holdout: Holdout, validation: Validation) -> Training:
         scores=holdout.scores(),
         covered=holdout.covered(),
         good=holdout.good(),
-        libraries={"softsense": __version__} | {name: version(name) for name in ("numpy", "scipy", "scikit-learn")},
+        libraries={"softsense": __version__} | {name: version(name) for name in libraries},
     )

@@ -1,4 +1,8 @@
-"""Forward passes, one module for each form of model. Each module has `load(settings, arrays) -> Forward`."""
+"""Forward passes, one module for each form of model. Each module has `load(settings, arrays) -> Forward`.
+
+A forward pass is a pure function of each row. One that caches between calls also has `fresh()`, giving a copy for
+another series of rows.
+"""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -15,6 +19,8 @@ FAMILIES = {
     "elm": "softsense.models.network",
     "bp": "softsense.models.network",
     "atnn": "softsense.models.network",  # its delays unfold into weights on the window
+    "lstm": "softsense.models.recurrent",
+    "rnn": "softsense.models.recurrent",
     "svr": "softsense.models.kernel",
     "lssvm": "softsense.models.kernel",
     "linear": "softsense.models.linear",

@@ -1,6 +1,7 @@
 """A weighted blend of members, each with its own features and scaling."""
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 
@@ -19,6 +20,11 @@ class Blend:
             for member, own in zip(spec.members, arrays, strict=True)
         ]
 
+    def fresh(self) -> "Blend":
+        other = copy(self)
+        other._members = [(weight, columns, member.fresh()) for weight, columns, member in self._members]
+        return other
+
     def __call__(self, features: Floats) -> Floats:
         total = np.zeros(len(features))
         for weight, columns, member in self._members:
@@ -33,6 +39,12 @@ class ScaledMember:
         self._forward = load_forward(member.family, member.settings, arrays)
         self._x_offset, self._x_scale = arrays["x_scaling"]
         self._y_offset, self._y_scale = arrays["y_scaling"].tolist()
+
+    def fresh(self) -> "ScaledMember":
+        other = copy(self)
+        if hasattr(self._forward, "fresh"):
+            other._forward = self._forward.fresh()
+        return other
 
     def __call__(self, features: Floats) -> Floats:
         estimate: Floats = self._forward((features - self._x_offset) / self._x_scale) * self._y_scale + self._y_offset

@@ -1,6 +1,6 @@
 """The sensor. Training, `predict` and the gateway all get their estimates from this one class."""
 
-from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,7 +17,14 @@ from softsense.sensor.reasons import FAILED, spell_reasons
 from softsense.sensor.rows import Rows, SampleBuffer
 from softsense.sensor.spec import Spec
 
-Model = Callable[[Floats], Floats]  # (rows, spec.features) to (rows,), in the target's units
+
+class Model(Protocol):
+    def __call__(self, features: Floats) -> Floats:
+        """(rows, spec.features) to (rows,), in the target's units."""
+
+    def fresh(self) -> "Model":
+        """The same model, sharing no cache with this one."""
+
 
 _NONE = np.empty(0)
 _NO_ESTIMATES = Estimates(np.empty(0, np.int64), _NONE, _NONE, _NONE, _NONE, np.empty(0, np.uint8), [])
@@ -46,7 +53,7 @@ class Sensor:
         self._samples = SampleBuffer(self.grid, self.step)
         self._checks = InputChecks(spec.inputs)
         self._windows = Windows(spec.features, self._names, self.grid.period)
-        self._lanes: dict[int, History] = {}
+        self._lanes: dict[int, tuple[History, Model]] = {}
         self._correction = Correction(self.step, spec.horizon, spec.output.interval) if corrected else None
 
     def add_samples(self, times: ArrayLike, values: ArrayLike) -> None:
@@ -80,17 +87,19 @@ class Sensor:
 
     def _run_lane(self, phase: int, rows: Rows) -> tuple[Ints, Floats, Flags]:
         if phase not in self._lanes:
-            self._lanes[phase] = History(self._windows, len(self._names), self.grid.period, self.spec.hold)
+            history = History(self._windows, len(self._names), self.grid.period, self.spec.hold)
+            self._lanes[phase] = history, self._model.fresh()
+        history, model = self._lanes[phase]
         raw, flags = np.full(len(rows), np.nan), np.empty((len(rows), len(self._names)), np.uint8)
         done = 0
-        for features, found in self._lanes[phase].push(*self._checks(rows)):
+        for features, found in history.push(*self._checks(rows)):
             piece = slice(done, done := done + len(found))
             flags[piece] = found
             usable = found.max(axis=1) < FAILED
             if usable.all():
-                raw[piece] = self._model(features)
+                raw[piece] = model(features)
             elif usable.any():
-                raw[piece][usable] = self._model(features[usable])
+                raw[piece][usable] = model(features[usable])
         return rows.time, raw, flags
 
     def _estimates(self, times: Ints, raw: Floats, flags: Flags) -> Estimates:

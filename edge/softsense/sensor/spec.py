@@ -108,5 +108,11 @@ class Spec(Record, frozen=True):
         return tuple(entry.tag for entry in self.inputs if entry.expression is None)
 
     @property
+    def selected(self) -> list[Input]:
+        """The inputs that have features."""
+        used = {feature.tag for feature in self.features}
+        return [entry for entry in self.inputs if entry.tag in used]
+
+    @property
     def look_back(self) -> int:
         return max(feature.delay + feature.width for feature in self.features)

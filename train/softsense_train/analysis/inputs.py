@@ -24,7 +24,7 @@ MOST_RANKED = 30
 MOST_JUDGED_ROWS = 30_000
 FIRST_REACH = 16
 AS_GOOD = 0.005
-LEAST_STEPS, MOST_STEPS = 8, 32
+LEAST_STEPS, MOST_STEPS = 8, 48
 # The paper keeps grades over 0.9, which was three quarters of its tags. On most data few or none reach that.
 LEAST_GRADE, LEAST_GRADED, GRADED_SHARE = 0.9, 3, 0.75
 

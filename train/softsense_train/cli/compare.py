@@ -9,28 +9,15 @@ import polars as pl
 
 from softsense.cli.options import FILE
 from softsense.files import replacing
-from softsense.text_table import Cell, format_table
+from softsense.text_table import format_table
 from softsense_train.cli.options import check_outputs, data_argument, read_options, tell
 from softsense_train.cli.recipe_options import recipe_options
-from softsense_train.comparison import Result, compare
+from softsense_train.comparison import HEADS, compare
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
 from softsense_train.progress import progress_bars
 from softsense_train.recipe import Comparison, Recipe
-
-HEADS = (
-    "RMSE",
-    "MAE",
-    "MAPE %",
-    "MSE",
-    "R",
-    "R squared",
-    "true R2",
-    "fold RMSE",
-    "training s",
-    "gateway us",
-    "file kB",
-)
+from softsense_train.report.page import write_report
 
 
 @click.command()
@@ -46,25 +33,21 @@ def command(
 
     Choosing the best line makes its score a little flattering; "fold RMSE" owes nothing to the last fifth.
     """
-    check_outputs([out], data)
+    report, journal = out.with_suffix(".html"), out.with_suffix(".journal")
+    check_outputs([out, report, journal], data)
     table = read(data, reading)
     tell(table.notes)
     with progress_bars():
-        _, results = compare(table, recipe, by)
+        base, results = compare(table, recipe, by, journal)
     for name, own in groupby(results, lambda result: result.table):
         click.echo(
-            format_table([name.replace("-", " ").capitalize(), *HEADS], [_cells(result) for result in own]) + "\n"
+            format_table([name.replace("-", " ").capitalize(), *HEADS], [result.cells() for result in own]) + "\n"
         )
-    rows = [[result.table, *_cells(result)] for result in results]
+    rows = [[result.table, *result.cells()] for result in results]
     with replacing(out) as file:
         pl.DataFrame(rows, ["table", "variant", *HEADS], orient="row", infer_schema_length=None).write_csv(
             file, include_bom=True
         )
-    click.echo(f"Wrote {out}.")
-
-
-def _cells(result: Result) -> list[Cell]:
-    score = result.score
-    mse, r_squared = (None if figure is None else figure**2 for figure in (score.rmse, score.r))
-    accuracy = [score.rmse, score.mae, score.mape, mse, score.r, r_squared, score.r2, result.fold_rmse]
-    return [result.label, *accuracy, result.training_s, result.gateway_us, result.file_kb]
+    write_report(report, base, results)
+    journal.unlink(missing_ok=True)
+    click.echo(f"Wrote {out} and {report}.")

@@ -1,6 +1,6 @@
 """The arguments and checks that the desktop commands share."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -52,8 +52,10 @@ def read_options(command: Command) -> Command:
     return with_reading
 
 
-def check_outputs(outputs: Iterable[Path], inputs: Sequence[Path | None]) -> None:
+def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path | None]) -> None:
     """Refuse, before any long work, to write where there is no folder or over a file that is being read."""
+    if len(set(outputs)) < len(outputs):
+        raise InputError(f"{outputs[0]} is the name of a file that is written beside it; give --out another ending.")
     for output in outputs:
         if not output.parent.is_dir():
             raise InputError(f"{output} cannot be written: there is no folder {output.parent}.")

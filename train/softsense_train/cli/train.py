@@ -13,7 +13,10 @@ from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
 from softsense_train.progress import progress_bars
 from softsense_train.recipe import Recipe
+from softsense_train.report.page import write_report
 from softsense_train.training import each_target, train
+
+BESIDE = (".html", ".recipe.toml", ".journal")
 
 
 @click.command()
@@ -24,27 +27,26 @@ from softsense_train.training import each_target, train
 def command(data: tuple[Path, ...], out: Path, reading: ReadOptions, recipe: Recipe) -> None:
     """Train a sensor on DATA, and score it on the last fifth.
 
-    It finds dead times and selects inputs by itself. Beside the model it writes the recipe that reproduces it.
+    It finds dead times and inputs by itself. Beside the model it writes a report, and the recipe that reproduces it.
     A second --target goes to a second file, such as so2-2.model. The exit status is 1 if a model has no skill.
     """
     recipes = each_target(recipe)
     paths = [out, *(out.with_stem(f"{out.stem}-{number}") for number in range(2, len(recipes) + 1))]
-    check_outputs([*paths, *map(_recipe_path, paths)], data)
+    check_outputs([*paths, *(path.with_suffix(suffix) for path in paths for suffix in BESIDE)], data)
     table = read(data, reading)
     tell(table.notes)
     verdicts = []
     for own, path in zip(recipes, paths, strict=True):
+        report, recipe_path, journal = map(path.with_suffix, BESIDE)
         with progress_bars():
-            trained = train(table, own)
-        tell([f"{tag!r} {cause}, so it is no input." for tag, cause in trained.choice.left_out.items()])
+            trained = train(table, own, journal)
+        tell([f"left out {what}: {cause}." for what, cause in trained.dropped.items()])
         trained.bundle.save(path)
-        with replacing(_recipe_path(path)) as file:
+        with replacing(recipe_path) as file:
             file.write(trained.recipe.as_toml())
-        click.echo(f"{as_text(trained.bundle)}\n\nWrote {path} and {_recipe_path(path)}.")
+        write_report(report, trained)
+        journal.unlink(missing_ok=True)
+        click.echo(f"{as_text(trained.bundle)}\n\nWrote {path}, {report} and {recipe_path}.")
         verdicts.append(trained.bundle.spec.verdict)
     if "no_skill" in verdicts:
         raise SystemExit(1)
-
-
-def _recipe_path(model: Path) -> Path:
-    return model.with_suffix(".recipe.toml")

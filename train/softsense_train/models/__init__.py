@@ -11,7 +11,7 @@ from softsense_train.problem import Problem
 from softsense_train.recipe import Recipe
 from softsense_train.search.space import Tuning
 
-# Each module has a `FAMILY`.
+# Where each `Family` is: in the module, as `FAMILY` unless another name follows.
 FAMILIES = {
     "relm": "softsense_train.models.relm",
     "textbook-relm": "softsense_train.models.textbook_relm",
@@ -23,7 +23,10 @@ FAMILIES = {
     "linear": "softsense_train.models.linear",
     "pls": "softsense_train.models.pls",
     "trees": "softsense_train.models.trees",
+    "lstm": "softsense_train.models.recurrent:LSTM",
+    "rnn": "softsense_train.models.recurrent:RNN",
 }
+RECURRENT = ("lstm", "rnn")  # used only when asked for, so that no result depends on what is installed
 AUTO = "relm"
 
 Fit = Callable[[Problem, Settings, Recipe], Arrays]
@@ -36,12 +39,23 @@ class Family:
     settings: tuple[str, ...]  # those that a recipe may fix
     filters_drift: bool = False  # it heeds `Problem.drift`
     sequential: bool = False  # it takes each input at the same number of consecutive rows, not in widening windows
-    slow: bool = False  # a fit takes long enough to be worth a process of its own
+    recurrent: bool = False  # it reads windows off a tape, and a fit is slow enough to be worth its own process
     several_outputs: bool = False  # it also learns `Problem.other_outputs`
+    findings: Callable[[Arrays], Settings] = lambda arrays: {}  # what a fit found out, for the manifest
+    libraries: tuple[str, ...] = ()  # further ones whose versions the manifest records
 
 
 def family(name: str) -> Family:
     if name not in FAMILIES:
         raise InputError(f"there is no model {name!r}; {choose_from(['auto', *FAMILIES], name)}.")
-    found: Family = import_module(FAMILIES[name]).FAMILY
+    module, _, attribute = FAMILIES[name].partition(":")
+    try:
+        found: Family = getattr(import_module(module), attribute or "FAMILY")
+    except ModuleNotFoundError as error:
+        if name not in RECURRENT:
+            raise
+        raise InputError(
+            f"{name} needs the tensorflow extra ({error.name} is not installed). "
+            'In the softsense folder, run: pip install ".[tensorflow]"'
+        ) from None
     return found

@@ -16,10 +16,11 @@ from softsense_train.recipe import Recipe
 from softsense_train.search.space import Range, Tuning, search_settings
 
 
-def estimate(name: str, settings: Settings, arrays: Arrays, x: Floats) -> Floats:
-    """Run the gateway's own forward pass on scaled features."""
+def estimate(name: str, settings: Settings, arrays: Arrays, rows: Problem | Floats) -> Floats:
+    """Run the gateway's own forward pass on a problem's rows, or on scaled features."""
     forward = load_forward(name, settings, arrays)
-    return np.concatenate([forward(x[start : start + MOST_PIECE_ROWS]) for start in range(0, len(x), MOST_PIECE_ROWS)])
+    pieces = (rows[start : start + MOST_PIECE_ROWS] for start in range(0, len(rows), MOST_PIECE_ROWS))
+    return np.concatenate([forward(piece.windows() if isinstance(piece, Problem) else piece) for piece in pieces])
 
 
 def tune_by_fitting(

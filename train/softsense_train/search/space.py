@@ -1,7 +1,7 @@
 """Searching a model's settings: ranges laid over the unit box."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,10 +32,11 @@ class Range:
 class Tuning:
     settings: Settings
     error: float  # RMSE on forward folds, in the scaled target's units
-    progress: Sequence[tuple[int, float]] = field(default=())  # evaluations made, and the best error by then
+    progress: Sequence[tuple[int, float]] = ()  # evaluations or iterations so far, and the validation error then
+    losses: Sequence[tuple[int, float]] = ()  # iterations so far, and the training loss then
 
     def with_settings(self, **more: int | float | str | bool) -> "Tuning":
-        return Tuning({**more, **self.settings}, self.error, self.progress)
+        return replace(self, settings={**more, **self.settings})
 
 
 def search_settings(
@@ -70,9 +71,15 @@ def largest(space: Mapping[str, Range], name: str, recipe: Recipe) -> int:
     return int(_checked(name, recipe.settings.get(name, space[name].high), space[name]))
 
 
-def _checked(name: str, value: object, own: Range) -> int | float:
-    whole = isinstance(own.low, int)
-    low, high = (1, int(own.high) * 8) if whole else (own.low / WIDEST, own.high * WIDEST)
+def checked_number(name: str, value: object, low: float, high: float) -> int | float:
+    """A setting from a recipe. It must be whole if the bounds are."""
+    whole = isinstance(low, int)
     if isinstance(value, bool) or not isinstance(value, int if whole else int | float) or not low <= value <= high:
         raise InputError(f"settings.{name} is {value!r}; give a {'whole ' * whole}number from {low:g} to {high:g}.")
     return value
+
+
+def _checked(name: str, value: object, own: Range) -> int | float:
+    if isinstance(own.low, int):
+        return checked_number(name, value, 1, int(own.high) * 8)
+    return checked_number(name, value, own.low / WIDEST, own.high * WIDEST)
