@@ -1,6 +1,6 @@
 """`manifest.json`: what a .model file says about itself."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from softsense.sensor.spec import Record, Spec
 
@@ -18,6 +18,16 @@ class Score(Record, frozen=True):
     mape: float | None  # per cent, over the rows where the target is not zero
 
 
+class Exceedances(Record, frozen=True):
+    """Rows of the last fifth, against an emission limit."""
+
+    limit: float
+    caught: int
+    missed: int
+    false_alarms: int
+    highest_tested: float | None
+
+
 class Training(Record, frozen=True):
     """How the model came about. The scores are of a fit on the first four fifths, replayed on the last fifth."""
 
@@ -32,6 +42,9 @@ class Training(Record, frozen=True):
     good: float  # the share of the last fifth that read good
     libraries: dict[str, str]
     warnings: tuple[str, ...] = ()  # what the engineer should know before trusting it
+    closed_loop: tuple[str, ...] = ()  # inputs that follow the target, and whose sign was not declared
+    manipulated: dict[str, str] = field(default_factory=dict)  # the declared signs
+    exceedances: Exceedances | None = None
 
 
 class Version(Struct):

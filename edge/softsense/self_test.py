@@ -19,6 +19,7 @@ def make_vectors(spec: Spec, model: Model, typical: Floats | None) -> Arrays:
     rows = np.arange(spec.look_back // spec.grid.period + SETTLED_ROWS)[:, None]
     waves = np.sin(rows * 0.4 + np.arange(len(low)) * 2.4)
     samples = ((low + high) / 2 if typical is None else typical) + waves * (high - low) / 20
+    samples[:, [spec.tags.index(tag) for tag in spec.guards]] = np.nan
     return {"samples": samples, "estimates": _replay(spec, model, samples)}
 
 

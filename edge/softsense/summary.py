@@ -28,7 +28,8 @@ def as_json(bundle: Bundle) -> dict[str, Any]:
         "rows": spec.grid.rows,
         "horizon_s": spec.horizon / SECOND,
         "look_back_s": spec.look_back / SECOND,
-        "tags": spec.tags,
+        "tags": [tag for tag in spec.tags if tag not in spec.guards],
+        "guards": spec.guards,
         "inputs": [
             {
                 "tag": entry.tag,
@@ -74,7 +75,13 @@ def as_text(bundle: Bundle) -> str:
             ],
         ),
     ]
-    return "\n\n".join(parts + ([_scores(bundle.manifest.training)] if bundle.manifest.training else []))
+    if spec.guards:
+        parts.append(
+            f"It also watches, where they are wired, tags that never moved: {format_cell(', '.join(spec.guards))}."
+        )
+    if training := bundle.manifest.training:
+        parts += [_scores(training), *(f"Warning: {format_cell(warning)}" for warning in training.warnings)]
+    return "\n\n".join(parts)
 
 
 def _name(entry: Input) -> str:

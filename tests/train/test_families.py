@@ -20,7 +20,7 @@ from softsense_train import Recipe, predict, train
 from softsense_train.members import fit_member, member_problem
 from softsense_train.models import FAMILIES, RECURRENT, bp, svr, trees
 from softsense_train.models.trials import estimate
-from softsense_train.study import prepare
+from softsense_train.preparation import prepare
 
 HISTORY = planted(rows=600, lags=(1, 4, 9), useless=1)
 every_family = pytest.mark.parametrize("name", FAMILIES)

@@ -16,7 +16,7 @@ from softsense_train.analysis.inputs import choose_inputs
 from softsense_train.analysis.ranges import plausible_limits
 from softsense_train.analysis.ranking import grey_grades, rank
 from softsense_train.evaluation.metrics import score
-from softsense_train.study import prepare
+from softsense_train.preparation import prepare
 
 
 def scan(tag, target, most=40):

@@ -51,6 +51,16 @@ SAVED = {
     "month first": dates("%m/%d/%Y %I:%M:%S %p"),
     "month names": dates("%d-%b-%y %H:%M:%S"),
     "dots": dates("%Y.%m.%d %H:%M:%S.000"),
+    "long": (LONG := FRAME.melt("time", var_name="Tag Name", value_name="Value")).to_csv(index=False),
+    "long, bare": LONG.sort_values("time").to_csv(index=False, header=False),
+    "long, any names": LONG.set_axis(["when", "what", "value"], axis=1).to_csv(index=False, sep=";", decimal=","),
+    "blocks": FRAME.iloc[:, [0, 1, 0, 2]].to_csv(index=False),
+    "blocks under their tags": f"{FRAME.columns[1]},,{FRAME.columns[2]},\nTimestamp,Value,Timestamp,Value\n"
+    + FRAME.iloc[:, [0, 1, 0, 2]].to_csv(index=False, header=False),
+    "start and end of each span": FRAME.assign(start=TIMES - pd.Timedelta("30min"))
+    .iloc[:, [3, 0, 1, 2]]
+    .to_csv(index=False),
+    "codes and units": f"{HEADER}\n,10MKA01CE001,10HNA10CQ001\n,MW,%\n{BODY}",
     "midnight bare": CLEAN.replace(" 00:00:00", ""),
     "offset": FRAME.assign(time=TIMES.tz_localize("UTC").tz_convert("+08:00")).to_csv(index=False),
     "serial days": FRAME.assign(time=(TIMES.to_julian_date() - 2415018.5).to_numpy().round(6)).to_csv(index=False),
@@ -83,7 +93,7 @@ def test_several_files_join_by_time_and_by_tag(tmp_path):
 def test_error_strings_become_bad_cells_and_are_counted(tmp_path):
     table = read_text(tmp_path, CLEAN.replace("1050.25", "I/O Timeout").replace("1150.5", "").replace("1250.75", "inf"))
     assert np.isnan(table.values[:, 0]).tolist() == [False, True, True, True, False, False, False, False]
-    assert "no number in 2 of its cells, first on line 3: 'I/O Timeout'" in table.notes[0]
+    assert "no good number in 2 of its cells, first on line 3: 'I/O Timeout'" in table.notes[0]
 
 
 def test_a_file_without_stamps_takes_a_period(tmp_path):
@@ -116,7 +126,7 @@ def test_dates_that_the_file_leaves_open_follow_the_option(tmp_path):
         ("time,a\n13/02/2026,1\n14/02/2026,1\n02/15/2026,2\n", "day-first, but '02/15/2026' is month-first"),
         ("time;a\n2026-01-01;1,234\n2026-01-02;2,345\n", "'1,234'.*--decimal"),
         (CLEAN.replace("1050.25", "1050,25"), "line 3.*beyond the last named column"),
-        ("time,a\n" + "2026-01-01,1\nsoon,2\n2026-01-02,1\n" * 9, "no readable time in 9 of its rows, first on line 3"),
+        ("time,a\n" + "2026-01-01,1\nsoon,2\n2026-01-02,1\n" * 9, "no usable time in 9 of its rows, first on line 3"),
     ],
 )
 def test_what_is_ambiguous_or_broken_is_named(tmp_path, text, message):

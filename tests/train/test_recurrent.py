@@ -18,7 +18,7 @@ from softsense_train import Recipe, load_recipe, predict, train
 from softsense_train.analysis.dead_times import DeadTime
 from softsense_train.analysis.inputs import Choice
 from softsense_train.members import member_problem
-from softsense_train.study import prepare
+from softsense_train.preparation import prepare
 
 library("tensorflow")
 

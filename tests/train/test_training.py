@@ -23,7 +23,7 @@ Y = Recipe(target="y")
 
 
 def dead_times(trained):
-    return {entry.tag: entry.delay // 10_000 for entry in trained.bundle.spec.inputs}
+    return {entry.tag: entry.delay // 10_000 for entry in trained.bundle.spec.selected}
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -5,6 +5,7 @@ from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
 from softsense_train.historian.references import read_references
 from softsense_train.historian.table import Table
+from softsense_train.inspection import inspect
 from softsense_train.recipe import Recipe, load_recipe
 from softsense_train.replay import predict
 from softsense_train.simulator import simulate
@@ -16,6 +17,7 @@ __all__ = [
     "Table",
     "Trained",
     "compare",
+    "inspect",
     "load_recipe",
     "predict",
     "read",

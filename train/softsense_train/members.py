@@ -11,6 +11,7 @@ from softsense.sensor.spec import Member, Verdict
 from softsense_train.analysis.drift import TRAILING_ROWS
 from softsense_train.analysis.inputs import Choice
 from softsense_train.evaluation.metrics import rmse
+from softsense_train.guards.signs import fit_signed
 from softsense_train.models import AUTO, family
 from softsense_train.models.trials import estimate, option
 from softsense_train.problem import Problem, record_tape
@@ -37,7 +38,18 @@ class Validation:
 
 
 def member_problem(study: Study, choice: Choice) -> Problem:
-    """The chosen inputs, laid out as the recipe's family takes them."""
+    """The chosen inputs as the recipe's family takes them, less the manipulated ones and their effect."""
+    recipe, offset = study.recipe, None
+    if signed := fit_signed(study, choice):
+        study, offset = replace(study, target=study.target - signed.effect), signed.effect
+        choice = replace(choice, tags=tuple(tag for tag in choice.tags if tag not in recipe.manipulated))
+        if not choice.tags:
+            raise InputError("every input is declared as manipulated; a model needs at least one that is not.")
+    problem = _laid_out(study, choice)
+    return problem if offset is None else replace(problem, explained=offset[problem.rows] / problem.y_scaling[1])
+
+
+def _laid_out(study: Study, choice: Choice) -> Problem:
     recipe = study.recipe
     chosen_family, others = family(family_name(recipe)), dict(study.other_targets)
     if option(recipe, "forecast_inputs", False, True):
@@ -86,7 +98,7 @@ def validate(problem: Problem, members: Sequence[Member], recipe: Recipe) -> Val
         folds = [slice(first.start, second.stop) for first, second in zip(folds[::2], folds[1::2], strict=True)]
     for fold in track(folds, "Validating"):
         known, errors = problem[: fold.start], -problem.y[fold]
-        of_mean.append(errors + known.y.mean())
+        of_mean.append(known.whole_y.mean() - problem[fold].whole_y)
         for member in members:
             arrays = fit_member(known, member, recipe)
             errors = errors + member.weight * estimate(member.family, member.settings, arrays, problem[fold])

@@ -44,6 +44,7 @@ class Problem:
     drift: int = 0  # rows in the trailing mean that a fit should take off, if its family can
     # A recurrent family's windows overlap, so they are not copied out: `x` then has only each tag's newest row.
     tape: Tape | None = None
+    explained: Floats | None = None  # (rows,) the part of the target that another member gives, and `y` lacks
 
     @property
     def folds(self) -> list[slice]:
@@ -53,13 +54,26 @@ class Problem:
     def tags(self) -> list[str]:
         return list(dict.fromkeys(feature.tag for feature in self.features))
 
+    @property
+    def whole_y(self) -> Floats:
+        return self.y if self.explained is None else self.y + self.explained
+
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, part: slice) -> "Problem":
         others = {tag: values[part] for tag, values in self.other_outputs.items()}
+        explained = None if self.explained is None else self.explained[part]
         tape = self.tape and replace(self.tape, ends=self.tape.ends[part])
-        return replace(self, x=self.x[part], y=self.y[part], rows=self.rows[part], other_outputs=others, tape=tape)
+        return replace(
+            self,
+            x=self.x[part],
+            y=self.y[part],
+            rows=self.rows[part],
+            other_outputs=others,
+            tape=tape,
+            explained=explained,
+        )
 
     def sequences(self, rows: Ints | slice = slice(None)) -> Floats:
         """(..., steps, tags): the windows of these rows, oldest step first."""

@@ -7,9 +7,10 @@ import msgspec
 from msgspec import Meta
 
 from softsense.errors import InputError, choose_from
-from softsense.sensor.spec import Record, RowKind, Settings
+from softsense.sensor.spec import Record, Settings
 from softsense.times import Duration, Interval, format_duration
 from softsense.toml_records import convert, read_toml
+from softsense_train.historian.options import ReadOptions
 from softsense_train.search import Method
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
@@ -34,12 +35,20 @@ class Recipe(Record, frozen=True, kw_only=True):
     exclude: tuple[str, ...] = ()
     derived: dict[str, str] = msgspec.field(default_factory=dict)
     period: Interval | None = None
-    rows: RowKind = "mean"
+    reference: str | None = None
     horizon: Duration | None = None
     horizon_rows: Annotated[int, Meta(ge=0, le=10_000)] = 0
     own_past: bool = False
     history_share: Annotated[float, Meta(gt=0, le=1)] = 1.0
     limit: float | None = None
+    # Guards
+    valid_when: str | None = None
+    running_when: str | None = None
+    skip: tuple[str, ...] = ()
+    hold_off: Duration | None = None
+    keep: tuple[str, ...] = ()
+    keep_suspect: bool = False
+    manipulated: dict[str, Literal["+", "-"]] = msgspec.field(default_factory=dict)
     # Cleaning
     clean: Cleaning = "spikes"
     smooth_rows: Steps = 1
@@ -64,6 +73,8 @@ class Recipe(Record, frozen=True, kw_only=True):
     # What `compare` shows
     compare: tuple[Comparison, ...] = ()
     rivals: tuple[str, ...] = ()
+    # How the files are read
+    reading: ReadOptions = msgspec.field(default_factory=ReadOptions)
 
     def as_toml(self) -> bytes:
         given = {name: value for name, value in msgspec.structs.asdict(self).items() if value is not None}

@@ -23,13 +23,23 @@ def predict(
     sensor = bundle.sensor(update_every, phase_of(table.times, bundle.spec.grid.period), corrected=bool(references))
     for reference in references:
         sensor.add_reference(reference)
-    return sensor.replay(table.times, table.columns(sensor.tags))
+    return sensor.replay(table.times, samples_for(bundle, table))
+
+
+def samples_for(bundle: Bundle, table: Table) -> Floats:
+    """(samples, the sensor's tags). A guard that the table lacks is NaN."""
+    spec = bundle.spec
+    present = [tag for tag in spec.tags if tag not in spec.guards or table.find(tag)]
+    samples = np.full((len(table.times), len(spec.tags)), np.nan)
+    samples[:, [spec.tags.index(tag) for tag in present]] = table.columns(present)
+    return samples
 
 
 def measured_at(table: Table, tag: str, grid: Grid, times: Ints) -> Floats:
     """A tag's rows that end at `times`, NaN where it has none."""
-    rows = reduce_samples(row_end(table.times, grid.period, int(times[0])), table.columns([tag]), grid)
-    return at_times(rows.time, rows.values[:, 0], times)
+    stamps, values = table.logged(tag)
+    rows = reduce_samples(row_end(stamps, grid.period, int(times[0])), values[:, None], grid)
+    return at_times(rows.time, rows.values[:, 0], times) if len(rows) else np.full(len(times), np.nan)
 
 
 def at_times(times: Ints, values: Floats, wanted: Ints) -> Floats:

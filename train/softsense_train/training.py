@@ -16,6 +16,8 @@ from softsense.sensor.spec import Member, Output, Spec
 from softsense_train.analysis.inputs import Choice, choose_inputs
 from softsense_train.evaluation.holdout import Holdout, replay_holdout
 from softsense_train.evaluation.splits import SCORED_SHARE
+from softsense_train.guards import findings
+from softsense_train.guards.signs import fit_signed
 from softsense_train.historian.table import Table
 from softsense_train.members import (
     Validation,
@@ -26,11 +28,14 @@ from softsense_train.members import (
     tune_members,
     validate,
 )
-from softsense_train.models import family
+from softsense_train.models import AUTO, family
+from softsense_train.preparation import prepare
 from softsense_train.recipe import Recipe
 from softsense_train.search.space import Tuning
 from softsense_train.settling import Settled, settle
-from softsense_train.study import LEAST_ROWS, Study, prepare
+from softsense_train.study import LEAST_ROWS, Study
+
+NEGATIVE_NOISE = 0.02
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Trained:
     @property
     def dropped(self) -> dict[str, str]:
         """The tags and rows that were set aside before selection, each with its cause."""
-        return dict(self.choice.left_out)
+        return {**self.study.dropped, **self.choice.left_out}
 
     @property
     def choice(self) -> Choice:
@@ -75,7 +80,7 @@ def _train(table: Table, recipe: Recipe, choice: Choice | None, journal: Path | 
     with threadpool_limits(1):
         study = prepare(table, recipe)
         learned, first_scored = split(study)
-        early = study[learned].cleaned()
+        early, study = study[learned].without_suspect_spans().cleaned(), study.without_suspect_spans()
         settled = Settled(early, choice) if choice else settle(early, choose_inputs(early), journal)
         early, choice = settled.study, settled.choice
         problem = member_problem(early, choice)
@@ -85,7 +90,11 @@ def _train(table: Table, recipe: Recipe, choice: Choice | None, journal: Path | 
         holdout = replay_holdout(bundle, table, study, early, first_scored, list(choice.dead_times))
         if recipe.refit:
             bundle = _fit(study[learned.start :].cleaned().with_recipe(early.recipe), choice, members, validation)
-    bundle = bundle.with_training(_record(study, holdout, validation))
+    with_twins = None
+    if validated and (twins := findings.twins(choice)):
+        quick = replace(recipe, keep=(*recipe.keep, *twins), model=AUTO, settings={}, grid=(), selection="auto")
+        with_twins = trial(table, quick).holdout
+    bundle = bundle.with_training(_record(study, choice, bundle, holdout, with_twins, validation))
     return Trained(bundle, study.recipe, settled, tuning, holdout, validation, study)
 
 
@@ -115,18 +124,32 @@ def split(study: Study) -> tuple[slice, int]:
 
 def _fit(study: Study, choice: Choice, members: tuple[Member, ...], validation: Validation) -> Bundle:
     recipe, problem = study.recipe, member_problem(study, choice)
-    output = Output(recipe.target, validation.interval, recipe.unit, 0.0 if np.nanmin(study.target) >= 0 else None)
+    low, middle, high = np.nanquantile(study.target, [0, 0.5, 1])
+    # A concentration near zero reads a little negative now and then, but never truly is.
+    minimum = 0.0 if low >= 0 or (middle > 0 and low > -NEGATIVE_NOISE * high) else None
+    output = Output(recipe.target, validation.interval, recipe.unit, minimum)
     arrays = [fit_member(problem, member, recipe) for member in members]
     members = tuple(
         replace(member, settings=member.settings | family(member.family).findings(own))
         for member, own in zip(members, arrays, strict=True)
     )
+    if signed := fit_signed(study, choice):
+        members, arrays = (*members, signed.member), [*arrays, signed.arrays]
     spec = Spec(study.grid, choice.inputs(study), members, output, study.hold, study.horizon, validation.verdict)
     typical = np.array([np.nanmedian(study.column(tag)) for tag in spec.tags])
     return build(spec, arrays, typical)
 
 
-def _record(study: Study, holdout: Holdout, validation: Validation) -> Training:
+def _record(
+    study: Study, choice: Choice, bundle: Bundle, holdout: Holdout, with_twins: Holdout | None, validation: Validation
+) -> Training:
+    signs, acting = study.recipe.manipulated, set()
+    if signs:
+        weights = bundle.member_arrays()[-1]["weights"]
+        acting = {
+            feature.tag for feature, weight in zip(bundle.spec.members[-1].features, weights, strict=True) if weight
+        }
+    without_effect = {tag: sign for tag, sign in signs.items() if tag not in acting}
     libraries = ("numpy", "scipy", "scikit-learn", *family(family_name(study.recipe)).libraries)
     return Training(
         first=int(study.rows.time[0]),
@@ -139,4 +162,8 @@ def _record(study: Study, holdout: Holdout, validation: Validation) -> Training:
         covered=holdout.covered(),
         good=holdout.good(),
         libraries={"softsense": __version__} | {name: version(name) for name in libraries},
+        warnings=tuple(findings.warnings(study, choice, holdout, with_twins, without_effect)),
+        closed_loop=findings.closed_loop(study, choice),
+        manipulated=dict(signs),
+        exceedances=findings.exceedances(holdout, study.recipe.limit),
     )

@@ -29,8 +29,11 @@ class Channel:
     ) -> None:
         self.name, self._bundle, self._model_id = name, bundle, bundle.id
         self._sensor = bundle.sensor(update_every)
-        self.tags, step = self._sensor.tags, self._sensor.step
-        if absent := [tag for tag in self.tags if tag not in columns]:
+        self.tags, step = [tag for tag in self._sensor.tags if tag in columns], self._sensor.step
+        self._unwatched = [tag for tag in bundle.spec.guards if tag not in columns]
+        if self._unwatched:
+            log.warning("%s cannot notice a change in %s; add to [tags] any that the PLC has", name, self._unwatched)
+        if absent := [tag for tag in self._sensor.tags if tag not in columns and tag not in self._unwatched]:
             raise InputError(f"its model needs {', '.join(map(repr, absent))}; add each to [tags], spelled the same")
         if scan > step:
             raise InputError(
@@ -38,6 +41,7 @@ class Channel:
                 "scan at least as often"
             )
         self._columns = np.array([columns[tag] for tag in self.tags])
+        self._places = np.array([self._sensor.tags.index(tag) for tag in self.tags])
         # Until the next estimate is due, and long enough after that for it to be late once or twice.
         self._valid_for = step + min(2 * step, max(MINUTE, 2 * scan))
         self._shift = 0  # wall stamps less the sensor's own, which run on unbroken when the clock is set
@@ -49,15 +53,15 @@ class Channel:
         stamps = [*scan.missed[-MOST_MISSED:], scan.stamp]
         if scan.stepped and self._newest is not None:
             self._shift = (scan.missed.start - self._newest - 1) // self._sensor.step * self._sensor.step
-        samples = np.full((len(stamps), len(self.tags)), np.nan)
-        samples[-1] = values[self._columns]
+        samples = np.full((len(stamps), len(self._sensor.tags)), np.nan)
+        samples[-1, self._places] = values[self._columns]
         self._newest = scan.stamp - self._shift
         estimates = self._estimate([stamp - self._shift for stamp in stamps], samples)
         return [self._message(estimates, row, scan, number(self.name)) for row in range(len(estimates))]
 
     def health(self) -> Mapping[str, Any]:
         quality, reasons = (self._last.quality, self._last.reasons) if self._last else ("bad", ("warming_up",))
-        return {"model": self._model_id, "quality": quality, "reasons": reasons}
+        return {"model": self._model_id, "quality": quality, "reasons": reasons, "unwatched": self._unwatched}
 
     def _estimate(self, stamps: list[int], samples: Floats) -> Estimates:
         try:

@@ -7,7 +7,7 @@ import numpy as np
 from softsense.arrays import Flags, Floats
 from softsense.errors import InputError
 from softsense.sensor.expression import Expression
-from softsense.sensor.reasons import OUT_OF_RANGE
+from softsense.sensor.reasons import OUT_OF_RANGE, UNSEEN
 from softsense.sensor.rows import Rows
 from softsense.sensor.spec import Input
 
@@ -26,6 +26,8 @@ class InputChecks:
         self._lowest, self._highest = np.array([entry.limits or own for entry, own in zip(inputs, far, strict=True)]).T
         self._low = np.maximum(low - MARGIN * width, self._lowest)
         self._high = np.minimum(high + MARGIN * width, self._highest)
+        self._guards = np.flatnonzero([entry.guard for entry in inputs])
+        self._rest = low[self._guards], high[self._guards]
         self._measured = {entry.tag: i for i, entry in enumerate(inputs) if entry.expression is None}
         self._derived = {i: Expression(entry.expression) for i, entry in enumerate(inputs) if entry.expression}
         for expression in self._derived.values():
@@ -36,8 +38,10 @@ class InputChecks:
         """Give rows with a column for each input, NaN where unusable, and the flags of each cell."""
         if self._derived:
             rows = self._with_derived(rows)
+        flags = np.zeros(rows.values.shape, np.uint8)
+        if len(self._guards):
+            rows = self._without_guards(rows, flags)
         values = rows.values
-        flags = np.zeros(values.shape, np.uint8)
         if ((values >= self._low) & (values <= self._high)).all():
             return rows, flags
         flags[np.isfinite(values) & ((values < self._low) | (values > self._high))] = OUT_OF_RANGE
@@ -48,6 +52,14 @@ class InputChecks:
             usable[:, column] &= usable[:, sources].all(axis=1)
         limited = np.where(usable, np.clip(values, self._low, self._high), np.nan)
         return Rows(rows.time, limited, rows.cover * usable), flags
+
+    def _without_guards(self, rows: Rows, flags: Flags) -> Rows:
+        """Flag the guards that have moved, then put every guard at rest so that no other check minds them."""
+        values, cover, (low, high) = rows.values.copy(), rows.cover.copy(), self._rest
+        seen = values[:, self._guards]
+        flags[:, self._guards] = UNSEEN * (np.isfinite(seen) & ((seen < low) | (seen > high)))
+        values[:, self._guards], cover[:, self._guards] = low, 1
+        return Rows(rows.time, values, cover)
 
     def _with_derived(self, rows: Rows) -> Rows:
         values: Floats = np.empty((len(rows), len(self._low)))

@@ -1,4 +1,4 @@
-"""The arithmetic of derived tags. Text is parsed into a tree of numpy calls; it is never run as Python."""
+"""Derived tags and conditions. Text is parsed into a tree of numpy calls; it is never run as Python."""
 
 import ast
 from collections.abc import Callable, Mapping
@@ -22,6 +22,15 @@ _OPERATORS: dict[type[ast.AST], np.ufunc] = {
     ast.Pow: np.power,
     ast.USub: np.negative,
     ast.UAdd: np.positive,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+    ast.And: np.logical_and,
+    ast.Or: np.logical_or,
+    ast.Not: np.logical_not,
 }
 _FUNCTIONS: dict[str, np.ufunc] = {
     "abs": np.abs,
@@ -73,17 +82,27 @@ class Expression:
                 return self._call(_OPERATORS[type(operator)], [left, right], depth)
             case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
                 return self._call(_OPERATORS[type(sign)], [operand], depth)
+            case ast.BoolOp(joiner, [first, *others]):
+                rest = others[0] if len(others) == 1 else ast.BoolOp(joiner, others)
+                return self._call(_OPERATORS[type(joiner)], [first, rest], depth)
+            case ast.Compare(left, [relation], [right]) if type(relation) in _OPERATORS:
+                return self._call(_OPERATORS[type(relation)], [left, right], depth)
+            case ast.Compare(left, [lower, upper], [middle, right]) if {type(lower), type(upper)} <= _OPERATORS.keys():
+                halves: list[ast.expr] = [ast.Compare(left, [lower], [middle]), ast.Compare(middle, [upper], [right])]
+                return self._call(np.logical_and, halves, depth)
             case ast.Call(ast.Name(name), arguments, []):
                 if name not in _FUNCTIONS:
                     raise self._error(f"calls {name}; {choose_from(_FUNCTIONS)}")
                 if len(arguments) != _FUNCTIONS[name].nin:
                     raise self._error(f"gives {name} {len(arguments)} arguments; it takes {_FUNCTIONS[name].nin}")
                 return self._call(_FUNCTIONS[name], arguments, depth)
-        raise self._error(f"holds {self._source(node)!r}; use tags, numbers, + - * / ** and {', '.join(_FUNCTIONS)}")
+        raise self._error(
+            f"holds {self._source(node)!r}; use tags, numbers, + - * / **, comparisons, and, or, not, {', '.join(_FUNCTIONS)}"
+        )
 
     def _call(self, function: np.ufunc, arguments: list[ast.expr], depth: int) -> _Node:
         operands = [self._compile(argument, depth + 1) for argument in arguments]
-        return lambda columns: function(*(operand(columns) for operand in operands))
+        return lambda columns: function(*(operand(columns) for operand in operands)) + 0.0  # truth is 1 or 0
 
     def _tag(self, tag: str) -> _Node:
         if tag not in self.tags:

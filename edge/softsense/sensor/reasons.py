@@ -11,9 +11,10 @@ OUT_OF_RANGE = 2
 GAPS = 4
 HELD = 8
 MISSING = 16
+UNSEEN = 32
 FAILED = 128  # beside one of the others: the input has been unusable for longer than it may be held
 
-_WORDS = {MISSING: "missing", OUT_OF_RANGE: "out_of_range", HELD: "held", GAPS: "gaps"}
+_WORDS = {MISSING: "missing", OUT_OF_RANGE: "out_of_range", HELD: "held", GAPS: "gaps", UNSEEN: "unseen_state"}
 
 
 def spell_reasons(flags: Flags, tags: Sequence[str]) -> list[tuple[str, ...]]:

@@ -36,6 +36,9 @@ class Input(Record, frozen=True):
 
     `sure` (0 to 1) is how clearly the data showed the dead time, and `follows` how long the tag trails the target,
     if it does. Outside `limits` a value is no measurement; without them, that is far outside the range.
+
+    A `guard` is a tag that never moved in training. It has no features and may be absent; but once it leaves
+    `low` to `high`, the plant is in a state that the model has never seen.
     """
 
     tag: str
@@ -47,6 +50,7 @@ class Input(Record, frozen=True):
     limits: tuple[float, float] | None = None
     sure: float = 0.0
     follows: Span = 0
+    guard: bool = False
 
 
 class Feature(Record, frozen=True, array_like=True):
@@ -106,6 +110,10 @@ class Spec(Record, frozen=True):
     def tags(self) -> tuple[str, ...]:
         """The measured tags, in the order of a sample's columns."""
         return tuple(entry.tag for entry in self.inputs if entry.expression is None)
+
+    @property
+    def guards(self) -> tuple[str, ...]:
+        return tuple(entry.tag for entry in self.inputs if entry.guard)
 
     @property
     def selected(self) -> list[Input]:

@@ -17,7 +17,7 @@ from softsense_train.analysis.whitening import filtered, whitener
 REGIMES = 3
 LEAST_REGIME_ROWS = 400
 MOST_ROWS = 20_000
-BINS = 5
+BINS, FEW_ROWS = 5, 120
 SLOW_STRIDE = 4
 CHANCE_SHIFTS = 48
 # Standard deviations above chance. The best of a hundred-odd lags reaches 3 to 4 by luck.
@@ -55,13 +55,15 @@ class DeadTimeScan:
         rows = rows[:: len(rows) // MOST_ROWS + 1]
         if not len(rows):
             return DeadTime(0)
-        tag_codes, target_codes, regime = binned(tag, BINS), binned(target, BINS), self._regime[rows]
-        by_regime = information(lagged_counts(tag_codes, target_codes, BINS, np.arange(-most, most + 1), rows, regime))
+        bins = BINS if len(rows) > FEW_ROWS else 3
+        regime = self._regime[rows] * (len(rows) >= REGIMES * LEAST_REGIME_ROWS)
+        tag_codes, target_codes = binned(tag, bins), binned(target, bins)
+        by_regime = information(lagged_counts(tag_codes, target_codes, bins, np.arange(-most, most + 1), rows, regime))
         shares = np.bincount(regime) / len(rows)
         curve = by_regime @ shares
         # Doubling the tag turns a shift into a rotation, so every shift pairs as many rows.
         shifts = np.linspace(2 * most + 1, len(tag) - 2 * most - 1, CHANCE_SHIFTS).astype(np.int64)
-        counts = lagged_counts(np.tile(tag_codes, 2), np.tile(target_codes, 2), BINS, -shifts, rows, regime)
+        counts = lagged_counts(np.tile(tag_codes, 2), np.tile(target_codes, 2), bins, -shifts, rows, regime)
         chance = information(counts) @ shares
         spread = max(float(chance.std()), 1e-12)
         clear = curve > chance.mean() + LEAST_CLEARANCE * spread

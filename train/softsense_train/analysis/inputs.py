@@ -14,6 +14,7 @@ from softsense_train.analysis.dead_times import DeadTime, DeadTimeScan
 from softsense_train.analysis.ranking import grey_grades, rank
 from softsense_train.analysis.selection import Judge, best_prefix, select
 from softsense_train.analysis.windows import REACHES, consecutive, widening
+from softsense_train.guards.candidates import guards, set_aside
 from softsense_train.problem import Problem
 from softsense_train.progress import track
 from softsense_train.study import Study
@@ -39,16 +40,18 @@ class Choice:
 
     def top(self, count: int, study: Study) -> "Choice":
         """The same with the first `count` of the ranking as the inputs."""
-        return replace(self, tags=_in_order(study, self.ranked[: max(count, len(study.own_past))]))
+        return replace(self, tags=_in_order(study, self.ranked[: max(count, len(study.required))]))
 
     def inputs(self, study: Study) -> tuple[Input, ...]:
         period, found = study.grid.period, {tag: self.dead_times[tag] for tag in self.tags}
-        return tuple(
+        inputs = tuple(
             structs.replace(entry, delay=own.lag * period, sure=round(own.sure, 2), follows=own.follows * period)
             if (own := found.get(entry.tag))
             else entry
             for entry in study.inputs(self.tags)
         )
+        unchosen = [tag for tag in self.dead_times if tag not in found]
+        return inputs + guards(study, self.left_out, unchosen, {entry.tag for entry in inputs})
 
     def features(self, study: Study, sequential: bool = False) -> tuple[Feature, ...]:
         steps = study.recipe.steps or (
@@ -59,10 +62,14 @@ class Choice:
 
 def choose_inputs(study: Study) -> Choice:
     recipe = study.recipe
-    left_out = {tag: cause for tag in study.eligible if (cause := study.unfit(tag))}
+    left_out = set_aside(study)
+    if unfit := set(recipe.manipulated) & set(left_out):
+        raise InputError(f"{min(unfit)!r} is declared as manipulated, but {left_out[min(unfit)]}.")
     if not (candidates := [tag for tag in study.eligible if tag not in left_out]):
         causes = "; ".join(f"{tag!r} {cause}" for tag, cause in list(left_out.items())[:5])
-        raise InputError(f"no tag can be an input to estimate {recipe.target!r} from{': ' if causes else ''}{causes}.")
+        raise InputError(
+            f"no tag can be an input to estimate {recipe.target!r} from{': ' if causes else ''}{causes}. See --keep."
+        )
     chooser = Chooser(study, candidates)
     dead_times = chooser.dead_times(dict.fromkeys(candidates, study.target))
     chosen, reach = chooser.choose(dead_times)
@@ -75,7 +82,7 @@ def choose_inputs(study: Study) -> Choice:
         ranked = list(dict.fromkeys([*chosen, *ranked]))
     else:  # the best prefix is for the model itself to find
         chosen = chooser.graded(dead_times) if recipe.selection == "grade" else ranked
-    chosen = chosen[: max(recipe.most_inputs or len(chosen), len(study.own_past))]
+    chosen = chosen[: max(recipe.most_inputs or len(chosen), len(study.required))]
     return Choice(_in_order(study, chosen), tuple(ranked), reach, dead_times, left_out)
 
 
@@ -107,7 +114,7 @@ def _most_lag(study: Study) -> int:
 class Chooser:
     def __init__(self, study: Study, candidates: Sequence[str]) -> None:
         self._study, self._candidates, self._most_lag = study, candidates, _most_lag(study)
-        self._required = [tag for tag in candidates if tag in study.own_past]
+        self._required = [tag for tag in candidates if tag in study.required]
         # Lags count rows of an unbroken grid. A gap need only be too long for any lag to span.
         steps = np.diff(study.rows.time, prepend=study.rows.time[0]) // study.grid.period
         self._places = np.minimum(steps, self._most_lag + 2).cumsum()
@@ -121,7 +128,7 @@ class Chooser:
     ) -> dict[str, DeadTime]:
         found = {}
         for column, tag in track(list(enumerate(self._candidates)), "Finding dead times"):
-            if tag in self._required or not self._study.recipe.align:
+            if tag in self._study.own_past or not self._study.recipe.align:
                 found[tag] = DeadTime(self._study.earliest_lag(tag))
             else:
                 found[tag] = self._scan(column, self._on_grid(targets[tag]))
@@ -136,7 +143,8 @@ class Chooser:
         ranked, reach = list(dict.fromkeys(ranked)), min(FIRST_REACH, self._longest_reach)
         for _ in track(range(2), "Selecting inputs"):
             judge = Judge(self._problem(ranked, dead_times, reach).thinned(MOST_JUDGED_ROWS))
-            chosen = select(ranked, chosen or best_prefix(ranked, judge), judge, self._required)
+            start = dict.fromkeys([*self._required, *(chosen or best_prefix(ranked, judge))])
+            chosen = select(ranked, list(start), judge, self._required)
             reach = self._best_reach(chosen, dead_times)
         return list(chosen), reach
 

@@ -99,7 +99,8 @@ def select(ranked: Sequence[str], start: Sequence[str], judge: Judge, required: 
     chosen, test = list(start), judge.whitened(start)
 
     def earns_a_place(tag: str) -> bool:
-        if tag in required or not (others := [other for other in chosen if other != tag]):
+        others = [other for other in chosen if other != tag]
+        if tag in required or not others:
             return True
         effect, chance = test(tag, others)
         if chance > PLAIN_LUCK:

@@ -34,7 +34,7 @@ def command(
     Choosing the best line makes its score a little flattering; "fold RMSE" owes nothing to the last fifth.
     """
     report, journal = out.with_suffix(".html"), out.with_suffix(".journal")
-    check_outputs([out, report, journal], data)
+    check_outputs([out, report, journal], [*data, recipe.reference, reading.tags])
     table = read(data, reading)
     tell(table.notes)
     with progress_bars():

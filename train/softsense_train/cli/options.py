@@ -3,17 +3,18 @@
 from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
-from softsense.cli.options import FILE, INTERVAL
+from softsense.cli.options import DURATION, FILE, INTERVAL
 from softsense.errors import InputError
-from softsense.times import Interval
+from softsense.text_table import format_cell
 from softsense_train.historian.options import ReadOptions
 
 Command = Callable[..., Any]
 MOST_NOTES = 12
+ROW_KINDS = get_args(ReadOptions.__annotations__["rows"])
 
 data_argument = click.argument("data", nargs=-1, required=True, type=FILE)
 
@@ -32,39 +33,39 @@ def read_options(command: Command) -> Command:
 
     @stacked(
         click.option("--period", type=INTERVAL, help="The time between rows; needed where a file has no stamps."),
+        click.option("--rows", type=click.Choice(ROW_KINDS), help="What a row's values are.  [default: mean-end]"),
+        click.option("--timezone", metavar="ZONE", help="The zone of local stamps, such as Europe/Berlin."),
         click.option("--day-first", is_flag=True, help="01/02 is the first of February."),
         click.option("--month-first", is_flag=True, help="01/02 is the second of January."),
         click.option("--decimal", type=click.Choice(["point", "comma"]), help="Where the file leaves it in doubt."),
         click.option("--encoding", help="Where names come out garbled, such as cp1252 or gb18030."),
+        click.option("--hold", type=DURATION, help="How long a tag that is logged on change keeps its value."),
+        click.option("--tags", metavar="FILE", help="A list of tag,alias,unit,plc."),
     )
     @wraps(command)
-    def with_reading(period: int | None, day_first: bool, month_first: bool, **rest: Any) -> Any:
+    def with_reading(day_first: bool, month_first: bool, **rest: Any) -> Any:
         if day_first and month_first:
             raise InputError("give --day-first or --month-first, not both.")
-        reading = ReadOptions(
-            period=Interval(period) if period else None,
-            date_order="day-first" if day_first else "month-first" if month_first else None,
-            decimal=rest.pop("decimal"),
-            encoding=rest.pop("encoding"),
-        )
-        return command(reading=reading, **rest)
+        rest["date_order"] = "day-first" if day_first else "month-first" if month_first else None
+        given = {name: value for name in ReadOptions.__struct_fields__ if (value := rest.pop(name)) is not None}
+        return command(reading=ReadOptions(**given), **rest)
 
     return with_reading
 
 
-def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path | None]) -> None:
+def check_outputs(outputs: Sequence[Path], inputs: Sequence[str | Path | None]) -> None:
     """Refuse, before any long work, to write where there is no folder or over a file that is being read."""
     if len(set(outputs)) < len(outputs):
         raise InputError(f"{outputs[0]} is the name of a file that is written beside it; give --out another ending.")
     for output in outputs:
         if not output.parent.is_dir():
             raise InputError(f"{output} cannot be written: there is no folder {output.parent}.")
-        if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
+        if output.exists() and any(path and Path(path).exists() and output.samefile(path) for path in inputs):
             raise InputError(f"{output} is also an input, and would be lost; give --out another name.")
 
 
-def tell(notes: Sequence[str]) -> None:
+def tell(notes: Sequence[str], word: str = "Note") -> None:
     for note in notes[:MOST_NOTES]:
-        click.echo(f"Note: {note}", err=True)
+        click.echo(f"{word}: {format_cell(note)}", err=True)
     if len(notes) > MOST_NOTES:
-        click.echo(f"Note: and {len(notes) - MOST_NOTES} more like these.", err=True)
+        click.echo(f"{word}: and {len(notes) - MOST_NOTES} more like these.", err=True)

@@ -35,7 +35,7 @@ def command(
     reading: ReadOptions,
 ) -> None:
     """Replay DATA through MODEL, just as the gateway would have run it."""
-    check_outputs([out], [model, *data, reference])
+    check_outputs([out], [model, *data, reference, reading.tags])
     bundle, table = load(model), read(data, reading)
     references, notes = read_references(reference, replace(reading, period=None)) if reference else ([], [])
     if references and not any(table.times[0] <= own.time <= table.times[-1] for own in references):

@@ -4,7 +4,7 @@ from functools import wraps
 from typing import Any, get_args
 
 import click
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from softsense.cli.options import DURATION
 from softsense.errors import InputError
@@ -26,7 +26,15 @@ def recipe_options(command: Command) -> Command:
         click.option("--exclude", metavar="GLOB", multiple=True, help="Never use these tags."),
         click.option("--derive", metavar="NAME=EXPRESSION", multiple=True, help="Offer a derived tag as an input."),
         click.option("--unit", help="The target's unit, as it is to be published."),
-        click.option("--rows", type=click.Choice(["mean", "snapshot"]), help="What a row of DATA is.  [default: mean]"),
+        click.option("--reference", metavar="FILE", help="Learn from lab results (time,value), not from a column."),
+        click.option("--valid-when", metavar="CONDITION", help="The target is real only while, say, 'blowback == 0'."),
+        click.option("--running-when", metavar="CONDITION", help="The plant is running only while, say, 'load > 200'."),
+        click.option("--skip", metavar="FROM..TO", multiple=True, help="Leave this span out."),
+        click.option("--hold-off", type=DURATION, help="Also leave out this long after those.  [default: 3 rows]"),
+        click.option("--keep", metavar="TAG", multiple=True, help="Allow a tag that was set aside, such as a twin."),
+        click.option("--keep-suspect", is_flag=True, default=None, help="Keep what look like analyser outages."),
+        click.option("--manipulated", metavar="TAG:+|TAG:-", multiple=True, help="The sign of a dosed input's effect."),
+        click.option("--limit", type=float, help="Report how exceedances of this value are caught."),
         click.option("--max-delay", type=DURATION, help="The longest dead time to look for."),
         click.option("--horizon", type=DURATION, help="Forecast this far ahead."),
         click.option(
@@ -45,16 +53,19 @@ def recipe_options(command: Command) -> Command:
     ) -> Any:
         given = {name: rest.pop(name) for name in Recipe.__struct_fields__ if name in rest}
         given |= {"period": reading.period, "derived": dict(map(_name_and_expression, derive))}
+        given["manipulated"] = dict(map(_tag_and_sign, given["manipulated"]))
         given = {name: value for name, value in given.items() if value not in (None, (), {})}
         recipe = load_recipe(recipe_name) if recipe_name else Recipe(target="")
         if targets:
             given |= {"target": targets[0], "other_targets": targets[1:]}
         if given.get("model", recipe.model) != recipe.model:  # the recipe's settings were for its own model
             given["settings"] = {}
-        recipe = replace(recipe, **given)
+        changed = {name: value for name, value in asdict(reading).items() if value != getattr(ReadOptions(), name)}
+        reading = replace(recipe.reading, **{"period": recipe.period} | changed)
+        recipe = replace(recipe, **given, reading=replace(reading, period=None))
         if not recipe.target:
             raise click.UsageError("Missing option '--target': the tag to estimate.")
-        return command(reading=replace(reading, period=recipe.period), recipe=recipe, **rest)
+        return command(reading=reading, recipe=recipe, **rest)
 
     return with_recipe
 
@@ -64,3 +75,12 @@ def _name_and_expression(text: str) -> tuple[str, str]:
     if not name.strip() or not expression:
         raise InputError(f"--derive is {text!r}; write it like ratio=slurry/gas.")
     return name.strip(), expression
+
+
+def _tag_and_sign(text: str) -> tuple[str, str]:
+    tag, _, sign = text.rpartition(":")
+    if not tag or sign not in ("+", "-"):
+        raise InputError(
+            f"--manipulated is {text!r}; write TAG:+ if more of it raises the target, or TAG:- if it lowers it."
+        )
+    return tag, sign

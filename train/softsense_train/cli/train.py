@@ -32,7 +32,10 @@ def command(data: tuple[Path, ...], out: Path, reading: ReadOptions, recipe: Rec
     """
     recipes = each_target(recipe)
     paths = [out, *(out.with_stem(f"{out.stem}-{number}") for number in range(2, len(recipes) + 1))]
-    check_outputs([*paths, *(path.with_suffix(suffix) for path in paths for suffix in BESIDE)], data)
+    check_outputs(
+        [*paths, *(path.with_suffix(suffix) for path in paths for suffix in BESIDE)],
+        [*data, recipe.reference, reading.tags],
+    )
     table = read(data, reading)
     tell(table.notes)
     verdicts = []

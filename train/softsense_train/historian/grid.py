@@ -9,6 +9,13 @@ from softsense.times import SECOND
 REGULAR_SHARE = 0.9
 
 
+def is_regular(times: Ints) -> bool:
+    """Whether nearly all steps between these distinct stamps are about the same."""
+    steps = np.diff(times)
+    middle = np.median(steps) if len(steps) else 0
+    return not len(steps) or bool(np.mean(np.abs(steps - middle) <= middle / 10) >= REGULAR_SHARE)
+
+
 def usual_step(times: Ints) -> int:
     """The time between samples, with a logger's jitter rounded away."""
     steps = np.diff(times)

@@ -1,5 +1,6 @@
 """Cells to numbers, with one decimal mark for a whole file."""
 
+import numpy as np
 import polars as pl
 
 from softsense.arrays import Floats
@@ -13,9 +14,11 @@ def _grouped(mark: str) -> str:
     return rf"^[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^{mark}\d]\d*)?$"
 
 
-def uses_decimal_comma(cells: pl.Series, separator: str) -> bool | None:
+def uses_decimal_comma(cells: pl.Series, separator: str | None) -> bool | None:
     """Judge by the numbers whose mark cannot be a thousands separator. None where no cell shows it."""
     numbers = _tidied(cells).drop_nulls()
+    if separator is None:  # stored numbers are spelled with a point, and say nothing of those stored as text
+        numbers = numbers.filter(numbers.str.contains(",", literal=True))
     numbers = numbers.filter(numbers.str.contains(NUMBER))
     marked = {mark: numbers.filter(numbers.str.contains(mark, literal=True)) for mark in ",."}
     commas, points = ((~marked[mark].str.contains(_grouped(mark))).sum() for mark in ",.")
@@ -29,6 +32,15 @@ def uses_decimal_comma(cells: pl.Series, separator: str) -> bool | None:
 
 def parse_numbers(cells: pl.Series, decimal_comma: bool) -> Floats:
     """NaN for anything that is not a number, such as a historian's "I/O Timeout"."""
+    numbers = np.full(len(cells), np.nan)
+    if not decimal_comma:  # nearly every cell, and much the quicker way
+        numbers = cells.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    left = np.flatnonzero(np.isnan(numbers) & cells.is_not_null().to_numpy())
+    numbers[left] = _parse_spelled(cells.gather(left), decimal_comma)
+    return numbers
+
+
+def _parse_spelled(cells: pl.Series, decimal_comma: bool) -> Floats:
     decimal, thousands = ",." if decimal_comma else ".,"
     text = pl.lit(_tidied(cells))
     plain = (
@@ -42,7 +54,16 @@ def parse_numbers(cells: pl.Series, decimal_comma: bool) -> Floats:
     return pl.select(pl.coalesce(number, switch)).to_series().to_numpy()
 
 
-_SWITCH_WORDS = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
+_SWITCH_WORDS = {
+    "true": 1.0,
+    "false": 0.0,
+    "on": 1.0,
+    "off": 0.0,
+    "running": 1.0,
+    "stopped": 0.0,
+    "open": 1.0,
+    "closed": 0.0,
+}
 
 
 def _tidied(cells: pl.Series) -> pl.Series:

@@ -3,11 +3,15 @@
 from typing import Literal
 
 from softsense.sensor.spec import Record
-from softsense.times import Interval
+from softsense.times import Duration, Interval
 
 
-class ReadOptions(Record, frozen=True, kw_only=True):
-    period: Interval | None = None  # of the rows, where a file has no stamps
+class ReadOptions(Record, frozen=True, kw_only=True, omit_defaults=True):
+    period: Interval | None = None  # of the rows, where a file has no stamps or no common ones
+    rows: Literal["mean-end", "mean-start", "snapshot"] = "mean-end"
+    timezone: str | None = None
     date_order: Literal["day-first", "month-first"] | None = None
     decimal: Literal["point", "comma"] | None = None
     encoding: str | None = None
+    hold: Duration | None = None  # how long a tag that is logged only on change keeps its value
+    tags: str | None = None  # the path of a tag list

@@ -7,13 +7,19 @@ import numpy as np
 from softsense.arrays import Floats
 from softsense.errors import InputError
 from softsense.sensor.correction import Reference
-from softsense_train.historian.columns import Columns, open_columns
+from softsense_train.historian.columns import Columns, blaming
+from softsense_train.historian.layout import NoTable
 from softsense_train.historian.options import ReadOptions
+from softsense_train.historian.sheet import open_sheets
 
 
 def read_references(path: str | Path, options: ReadOptions | None = None) -> tuple[list[Reference], list[str]]:
     """Give the references, each once, and a note on rows that had to be left out."""
-    with open_columns(Path(path), options or ReadOptions()) as columns:
+    options = options or ReadOptions()
+    with blaming(Path(path)):
+        if not (sheets := open_sheets(Path(path), options.encoding)):
+            raise NoTable
+        columns = Columns(sheets[0], options)
         names = [name.casefold() for name in columns.layout.names]
         for needed in ("time", "value"):
             if names.count(needed) != 1:
@@ -41,4 +47,4 @@ def read_references(path: str | Path, options: ReadOptions | None = None) -> tup
 
 def _stamps(columns: Columns, column: int) -> Floats:
     stamps = columns.stamps(column)
-    return np.full(columns.rows, np.nan) if stamps is None else stamps
+    return np.full(columns.rows, np.nan) if stamps is None else columns.in_utc(column, stamps)

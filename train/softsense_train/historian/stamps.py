@@ -118,3 +118,41 @@ def _runs_through_midnight(stamps: Floats) -> bool:
     days = ordered // DAY
     several_a_day = len(np.unique(days)) < len(days)
     return several_a_day and bool(((np.diff(days) == 1) & (np.diff(ordered) < DAY)).any())
+
+
+def has_offsets(cells: pl.Series) -> bool:
+    """Whether the stamps say their own zone."""
+    matches = filter(None, (STAMP.match(cell.strip(' \t"')) for cell in cells.drop_nulls().head(20)))
+    return any(match["zone"] for match in matches)
+
+
+def local_to_utc(stamps: Floats, zone: str) -> Floats:
+    """Convert stamps, given in the order that they were logged. NaN for a time that the zone's clocks skipped.
+
+    The hour that occurs twice in autumn is told apart by order: its second pass begins where time runs back.
+    """
+    local = pl.Series(stamps, nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("ms"))
+    try:
+        first, second = (
+            local.dt.replace_time_zone(zone, ambiguous=which, non_existent="null")
+            .dt.epoch("ms")
+            .to_numpy()
+            .astype(float)
+            for which in ("earliest", "latest")
+        )
+    except pl.exceptions.PolarsError:
+        raise InputError(f"there is no time zone {zone!r}; give one like Europe/Berlin or Asia/Shanghai") from None
+    twice = np.flatnonzero(second > first)
+    newest_first = np.nansum(np.sign(np.diff(stamps))) < 0
+    for rows in np.split(twice, np.flatnonzero(np.abs(np.diff(stamps[twice])) > DAY) + 1):
+        rows = rows[::-1] if newest_first else rows
+        steps = np.diff(stamps[rows])
+        if len(back := np.flatnonzero(steps < 0 if (steps < 0).any() else steps == 0)):
+            # Sorted by local time, the two passes alternate; else one follows the other.
+            later = (
+                rows[back + 1]
+                if steps[back[0]] == 0 and len(back) > 1 and steps.any()
+                else rows[back[len(back) // 2] + 1 :]
+            )
+            first[later] = second[later]
+    return first

@@ -2,13 +2,13 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from softsense.arrays import Floats, Ints
+from softsense.arrays import Bools, Floats, Ints
 from softsense.errors import InputError, choose_from
 from softsense.files import replacing
 from softsense.times import SECOND
@@ -24,11 +24,22 @@ class Table:
     units: Mapping[str, str] = field(default_factory=dict)
     name: str = "the data"
     notes: tuple[str, ...] = ()  # what was left out or assumed in reading
+    codes: Mapping[str, str] = field(default_factory=dict)  # other names, to the tags that they stand for
+    held: Bools | None = None  # (samples, tags): where a value only carries an earlier one forward
+    bad_cells: Mapping[str, int] = field(default_factory=dict)  # by tag: those with no number, or of bad quality
+    huge_cells: Mapping[str, int] = field(default_factory=dict)
+    not_on_plc: frozenset[str] = frozenset()
+    resolution: int | None = None  # what the stamps had been cut to, if they were: the shortest true period
+
+    def __getitem__(self, rows: slice) -> "Table":
+        return replace(
+            self, times=self.times[rows], values=self.values[rows], held=None if self.held is None else self.held[rows]
+        )
 
     def find(self, tag: str) -> str | None:
-        """The table's own spelling of a tag. Letter case and `_` for a space may differ, where that leaves no doubt."""
-        if tag in self.tags:
-            return tag
+        """The table's own name for a tag. Letter case and `_` for a space may differ, where that leaves no doubt."""
+        if tag in self.tags or tag in self.codes:
+            return tag if tag in self.tags else self.codes[tag]
         alike = [own for own in self.tags if _fold(own) == _fold(tag)]
         return alike[0] if len(alike) == 1 else None
 
@@ -39,6 +50,12 @@ class Table:
 
     def columns(self, tags: Sequence[str]) -> Floats:
         return self.values[:, [self.tags.index(self.require(tag)) for tag in tags]]
+
+    def logged(self, tag: str) -> tuple[Ints, Floats]:
+        """The stamps and values of a tag's own samples, without those held forward or missing."""
+        column = self.tags.index(self.require(tag))
+        real = np.isfinite(self.values[:, column]) & (True if self.held is None else ~self.held[:, column])
+        return self.times[real], self.values[real, column]
 
     def save(self, path: str | Path) -> None:
         columns = {as_cell_text(tag): self.values[:, i] for i, tag in enumerate(self.tags)}

@@ -1,0 +1,200 @@
+"""Exports beyond one tidy CSV file: workbooks, long tables, local time, change-only logging and tag lists."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+
+from peers.programs import softsense
+from softsense import InputError
+from softsense_train import ReadOptions, Recipe, inspect, read, train
+
+NAN = np.nan
+MINUTE = 60_000
+
+
+def read_lines(tmp_path, lines, **options):
+    (tmp_path / "data.csv").write_text("\n".join(lines), encoding="utf-8")
+    return read(tmp_path / "data.csv", ReadOptions(**options))
+
+
+def utc(table):
+    return pd.to_datetime(table.times, unit="ms").strftime("%H:%M").tolist()
+
+
+def test_a_workbook_with_a_cover_a_title_and_a_sheet_a_day(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "saved as.csv", {"default_date_format": "dd/mm/yyyy hh:mm"}) as book:
+        book.add_worksheet("cover").write(0, 0, "Unit 1")
+        for day in (1, 2):
+            sheet = book.add_worksheet()
+            rows = [["Report"], [], ["Time", "load", "leak"], ["", "MW", "g/s"]]
+            rows += [[pd.Timestamp(2026, 3, day, hour), 100 * day + hour / 3, 1.5e-12] for hour in range(3)]
+            rows[5][2] = "I/O Timeout"
+            for i, row in enumerate(rows):
+                sheet.write_row(i, 0, row)
+    table = read(tmp_path / "saved as.csv")
+    assert (table.tags, table.units, table.bad_cells) == (("load", "leak"), {"load": "MW", "leak": "g/s"}, {"leak": 2})
+    assert pd.Timestamp(table.times[4], unit="ms") == pd.Timestamp(2026, 3, 2, 1)
+    np.testing.assert_allclose(
+        table.values[3:], [[200, 1.5e-12], [200 + 1 / 3, NAN], [200 + 2 / 3, 1.5e-12]], rtol=1e-14
+    )
+    assert any("line 6: 'I/O Timeout'" in note for note in table.notes)
+
+
+def test_parquet_keeps_its_zone_and_its_digits(tmp_path):
+    times = pl.datetime_range(
+        pl.datetime(2026, 1, 1, 8), pl.datetime(2026, 1, 1, 10), "1h", time_zone="Asia/Shanghai", eager=True
+    )
+    pl.DataFrame({"a": [1 / 3, None, 3], "at": times, "on": [True, False, True]}).write_parquet(tmp_path / "x.parquet")
+    table = read(tmp_path / "x.parquet", ReadOptions(timezone="Europe/Berlin"))
+    assert utc(table) == ["00:00", "01:00", "02:00"]
+    np.testing.assert_array_equal(table.values, [[1 / 3, 1], [NAN, 0], [3, 1]])
+
+
+def test_columns_split_by_spaces_under_prose(tmp_path):
+    table = read_lines(tmp_path, ["Column data, as logged", "", "", "  1.5e-001   2", "  2.5e-001  30"], period=1000)
+    assert (table.tags, table.values.tolist()) == (("1", "2"), [[0.15, 2], [0.25, 30]])
+
+
+@pytest.mark.parametrize(
+    ("heading", "good", "bad"),
+    [
+        ("Quality", "Good", "Bad: comm"),
+        ("Quality", "192", "0"),
+        ("Validity", "1", "0"),
+        ("Status", "0", "-248"),
+        ("Status", "", "Uncertain"),
+    ],
+)
+def test_only_good_quality_counts(tmp_path, heading, good, bad):
+    lines = [f"2026-01-01 00:0{i},{tag},{i},{bad if (i, tag) == (1, 'a') else good}" for i in range(3) for tag in "ab"]
+    table = read_lines(tmp_path, [f"Time,Tag,Value,{heading}", *lines])
+    np.testing.assert_array_equal(table.values, [[0, 0], [NAN, 1], [2, 2]])
+
+
+def test_a_quality_column_beside_each_tag(tmp_path):
+    table = read_lines(
+        tmp_path, ["time,a,a Quality,b,b Quality", "2026-01-01 00:00,1,192,2,0", "2026-01-01 00:01,3,8,4,192"]
+    )
+    assert table.tags == ("a", "b")
+    np.testing.assert_array_equal(table.values, [[1, NAN], [NAN, 4]])
+
+
+def test_change_only_logging_is_held_forward_but_not_for_ever_and_never_backwards(tmp_path):
+    rng, start = np.random.default_rng(0), pd.Timestamp("2026-01-01")
+    seconds = {
+        "fast": rng.integers(5, 20, 2000).cumsum(),
+        "slow": rng.integers(30, 200, 100).cumsum() + 600,
+        "other": rng.integers(5, 20, 2000).cumsum(),
+    }
+    lines = [f"{start + pd.Timedelta(seconds=s)},{tag},{s}" for tag, own in seconds.items() for s in own]
+    table = read_lines(tmp_path, ["time,tag,value", *lines], hold=5 * MINUTE)
+    now, slow = (
+        (table.times - table.times[0]) // 1000 + (table.times[0] // 1000) % 86_400,
+        table.columns(["slow"])[:, 0],
+    )
+    last = np.append(NAN, seconds["slow"])[seconds["slow"].searchsorted(now, side="right")]
+    np.testing.assert_array_equal(slow, np.where(now - last <= 300, last, NAN))
+    assert set(np.diff(table.times)) == {10_000}
+    by_default = read(tmp_path / "data.csv").columns(["slow"])[:, 0]
+    assert np.isfinite(by_default[np.isfinite(slow)]).all()
+    assert np.isnan(by_default[-100:]).all()
+
+
+def test_an_outage_is_not_held_forward_but_a_slower_tag_is(tmp_path):
+    lines = [f"2026-01-01 00:{i:02},{'' if 10 < i < 40 else i},{'' if i % 5 else i}" for i in range(60)]
+    table = read_lines(tmp_path, ["time,failed,slower", *lines])
+    assert np.isnan(table.values[11:40, 0]).all()
+    assert table.values[:, 1].tolist() == [i - i % 5 for i in range(60)]
+    assert len(table.logged("slower")[0]) == 12
+
+
+def test_cut_off_seconds_are_distinct_samples(tmp_path):
+    table = read_lines(tmp_path, ["time,a", *(f"2026-01-01 00:0{i // 4},{i}" for i in range(12))])
+    assert (table.times - table.times[0]).tolist() == [15_000 * i for i in range(12)]
+    assert table.values[:, 0].tolist() == list(range(12))
+
+
+@pytest.mark.parametrize("order", ["as logged", "newest first", "sorted"])
+@pytest.mark.parametrize("step", ["1h", "15min"])
+def test_daylight_saving_gives_an_unbroken_log(tmp_path, order, step):
+    times = pd.date_range("2026-10-24 20:00", "2026-10-25 06:00", freq=step, tz="UTC")
+    lines = [f"{time:%Y-%m-%d %H:%M},{100 + i}" for i, time in enumerate(times.tz_convert("Europe/Berlin"))]
+    lines = {"as logged": lines, "newest first": lines[::-1], "sorted": sorted(lines)}[order]
+    table = read_lines(tmp_path, ["time,a", *lines], timezone="Europe/Berlin")
+    assert table.times.tolist() == times.as_unit("ms").astype(int).tolist()
+    assert (np.diff(table.values[:, 0]) == 1).all()
+
+
+def test_an_unknown_zone_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no time zone 'Berlin'"):
+        read_lines(tmp_path, ["time,a", "2026-01-01 00:00,1"], timezone="Berlin")
+
+
+def test_a_mean_stamped_at_its_start_is_known_only_at_its_end(tmp_path):
+    assert utc(read_lines(tmp_path, ["time,a", "2026-01-01 00:00,1", "2026-01-01 00:05,2"], rows="mean-start")) == [
+        "00:05",
+        "00:10",
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_tag_list_gives_units_and_names_and_keeps_to_the_plc(tmp_path, encoding):
+    listing = "I/O list\n\nTag;Alias;Unit;PLC\n10FT01;flow;m³/h;yes\n10PT02;;bar;no\nAT03;SO2;mg/m³;\n"
+    (tmp_path / "tags.csv").write_text(listing, encoding=encoding)
+    a, b = np.random.default_rng(0).normal(size=(2, 300))
+    stamps = pd.date_range("2026-01-01", periods=300, freq="1min")
+    lines = [f"{stamps[i]},{a[i]},{b[i]},{b[i - 1]},{a[i - 2] + b[i - 3]}" for i in range(300)]
+    table = read_lines(tmp_path, ["time,10FT01,10PT02,unlisted,AT03", *lines], tags=str(tmp_path / "tags.csv"))
+    spec = train(table, Recipe(target="AT03")).bundle.spec
+    assert ([(entry.tag, entry.unit) for entry in spec.inputs], spec.output.tag, spec.output.unit) == (
+        [("flow", "m³/h")],
+        "SO2",
+        "mg/m³",
+    )
+
+
+def test_inspect_reports_gaps_spikes_and_suspect_spans(tmp_path):
+    values = np.random.default_rng(0).normal(50, 2, 400).round(2)
+    values[30], values[100:130] = 9000, 51.5
+    stamps = pd.date_range("2026-01-01", periods=500, freq="1min").delete(range(200, 300))
+    pd.DataFrame({"time": stamps, "a": values, "copy": values, "n": range(400)}).to_csv(tmp_path / "x.csv", index=False)
+    found = json.loads(softsense("inspect", "x.csv", "--json", "--out", "tidy.csv", cwd=tmp_path).stdout)
+    assert (found["rows"], found["period_s"], [gap["start"][11:16] for gap in found["gaps"]]) == (400, 60, ["03:19"])
+    assert [tag["no_input"] for tag in found["tags"]] == [None, "is a copy of 'a'", "only counts up"]
+    assert (found["tags"][0]["spikes"], [span["what"] for span in found["tags"][0]["suspect"]]) == (1, ["frozen"])
+    assert pd.read_csv(tmp_path / "tidy.csv").a.tolist() == values.tolist()
+
+
+def test_past_the_row_budget_a_period_is_suggested(tmp_path, monkeypatch):
+    monkeypatch.setattr("softsense_train.preparation.MOST_ROWS", 10)
+    with pytest.raises(InputError, match="60 rows.*--period 10min"):
+        train(read_lines(tmp_path, ["time,a,y", *(f"2026-01-01 00:{i:02},1,2" for i in range(60))]), Recipe(target="y"))
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "tags", "mean", "bad_cells"),
+    [
+        ("scrubber.xls", 1058, 21, ("#1净烟气SO2基准浓度", 24.881), 0),
+        ("logger_gbk.csv", 361, 5, ("大气压", 100.4317), 0),
+        ("dcs_utf16.csv", 600, 32, ("THRPRESS.UNIT1@W3", 16.6862), 0),
+        ("wincc_long.csv", 500, 9, None, 146),
+        ("pi_datalink.csv", 108_314, 2, None, 22),
+        ("incinerator_ocr.csv", 1499, 56, None, 120),
+        ("sinter_no_time.xlsx", 2442, 61, None, 0),
+        ("turbine_no_time.csv", 7411, 11, None, 0),
+        ("debutanizer_no_header.txt", 295, 8, None, 0),
+    ],
+)
+def test_real_exports(real_data, name, rows, tags, mean, bad_cells):
+    path = real_data / "exports" / name
+    if "_no_" in name:
+        with pytest.raises(InputError, match="--period"):
+            read(path)
+    found = inspect(read(path, ReadOptions(period=1000 if "_no_" in name else None)))
+    assert (found.rows, len(found.tags), sum(tag.bad_cells for tag in found.tags)) == (rows, tags, bad_cells)
+    if mean:
+        assert {tag.tag: tag.mean for tag in found.tags}[mean[0]] == pytest.approx(mean[1], rel=2e-5)

@@ -1,0 +1,64 @@
+"""The report, opened in a real browser."""
+
+import os
+import re
+import subprocess
+from dataclasses import replace
+from html import unescape
+
+import numpy as np
+
+from made_up import planted
+from peers.programs import program
+from softsense import Estimates
+from softsense_train import Recipe, train
+from softsense_train.evaluation.holdout import Holdout
+from softsense_train.report import figures
+from softsense_train.report.page import write_report
+
+NAMES = (
+    "机组负荷",
+    "</script><script>document.title='owned'</script>",
+    '<img src=x onerror="document.title=1">&amp;',
+    "<b>SO₂</b> {{ 7*7 }}",
+)
+
+
+def opened(path):
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    flags += [
+        "--disable-component-update",
+        "--disable-sync",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        "--enable-logging=stderr",
+    ]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    words = [program("chromium"), *flags, f"--user-data-dir={path.parent / 'profile'}", "--virtual-time-budget=5000"]
+    done = subprocess.run([*words, "--dump-dom", path.as_uri()], capture_output=True, encoding="utf-8", timeout=120)
+    assert "CONSOLE" not in done.stderr, done.stderr
+    return done.stdout
+
+
+def test_every_chart_is_drawn_and_names_stay_text(tmp_path):
+    history = replace(planted(rows=800, useless=0), tags=NAMES, units=dict.fromkeys(NAMES, "<i>mg</i>"))
+    write_report(tmp_path / "report.html", train(history, Recipe(target=NAMES[3], limit=55)))
+    page = opened(tmp_path / "report.html")
+    body = re.sub(r"(?s)<script>.*?</script>", "", page[page.rindex("<body") :])
+    assert body.count("<figure") == body.count('class="plot-container') >= 8
+    assert not re.search("<(img|b|i)[ >]", body)
+    assert all(f"<td>{name}</td>" in unescape(body) for name in NAMES[:3])
+    assert unescape(re.search("<title>(.*?)</title>", page)[1]).startswith(NAMES[3])
+    assert body.index("usable") < body.index("<figure")
+    assert re.search(r"<td>0\.6[5-8]\d* &lt;i&gt;mg&lt;/i&gt; per", body)  # the first tag's planted gain is 2/3
+
+
+def test_a_million_rows_make_a_small_chart_that_keeps_its_peak():
+    measured = np.random.default_rng(0).normal(size=10**6)
+    estimate, measured[777_777] = measured + 0.1, 50
+    estimates = Estimates(
+        np.arange(10**6), estimate, estimate - 1, estimate + 1, estimate, np.zeros(10**6, np.uint8), []
+    )
+    holdout = Holdout(estimates, measured, {})
+    for figure in (figures.trend(holdout, "", 0, None), figures.parity(holdout)):
+        assert max(len(trace["x"]) for trace in figure.traces) <= figures.MOST_POINTS
+        assert any(50 in trace["x"] + trace["y"] for trace in figure.traces)

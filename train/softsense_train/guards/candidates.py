@@ -1,0 +1,47 @@
+"""Which eligible tags may be inputs at all, and which of the rest should be watched instead."""
+
+from collections.abc import Mapping
+from hashlib import sha256
+
+import numpy as np
+
+from softsense.sensor.spec import Input
+from softsense_train.guards.idle_tags import NEVER_MOVES, idle_cause, is_noise, resting_range
+from softsense_train.guards.twins import is_twin
+from softsense_train.study import Study
+
+# A tag that is absent more often than this would leave the sensor `bad` too often to be worth having.
+MOST_ABSENT_SHARE = 0.3
+MOST_GUARDS = 200
+TWIN = "is a twin of the target"
+
+
+def set_aside(study: Study) -> dict[str, str]:
+    """Each eligible tag that is no candidate, with the cause."""
+    recipe, causes, first_with = study.recipe, {}, dict[bytes, str]()
+    scored, wanted = np.isfinite(study.target), {*recipe.keep, *recipe.manipulated, *study.own_past}
+    for tag in sorted(study.eligible, key=lambda tag: tag not in wanted):
+        values = study.running(tag)
+        original = first_with.setdefault(sha256(np.ascontiguousarray(values).data).digest(), tag)
+        idle = idle_cause(values) if np.isfinite(values).any() else None
+        if (absent := 1 - np.isfinite(values[scored]).mean()) > MOST_ABSENT_SHARE:
+            causes[tag] = f"has no value in {absent:.0%} of the rows"
+        elif idle and (tag not in wanted or not np.nanstd(values)):
+            causes[tag] = idle
+        elif tag in wanted:
+            continue
+        elif original != tag:
+            causes[tag] = f"is a copy of {original!r}"
+        elif is_twin(tag, values, recipe.target, study.present_target):
+            causes[tag] = TWIN
+    return causes
+
+
+def guards(study: Study, left_out: Mapping[str, str], unchosen: list[str], used: set[str]) -> tuple[Input, ...]:
+    """The measured tags that never moved, or only as noise does."""
+    still = [tag for tag, cause in left_out.items() if cause == NEVER_MOVES]
+    still += [tag for tag in unchosen if is_noise(study.running(tag))]
+    watched = [tag for tag in study.tags if tag in still and tag not in used][:MOST_GUARDS]
+    return tuple(
+        Input(tag, *resting_range(study.running(tag)), unit=study.units.get(tag, ""), guard=True) for tag in watched
+    )

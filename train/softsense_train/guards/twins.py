@@ -1,0 +1,34 @@
+"""Twins of the target: the same measurement under another name, which will fail when the analyser does."""
+
+import re
+
+import numpy as np
+
+from softsense.arrays import Floats
+from softsense_train.analysis.ranges import trained_range
+from softsense_train.analysis.whitening import filtered, whitener
+
+LEAST_ALIKE = 0.92  # correlation of the levels
+LEAST_SHARED_NEWS = 0.6  # correlation of what is new in each row
+MOST_ROWS = 50_000
+_OTHER_PLACE = re.compile(r"(?i)inlet|upstream|raw.?gas|入口|原烟气")
+
+
+def is_twin(name: str, values: Floats, target_name: str, target: Floats) -> bool:
+    """A twin runs with the target in the very same row, noise and all; a cause runs ahead of it."""
+    values, target = (own[-MOST_ROWS:].clip(*trained_range(own)) for own in (values, target))
+    if abs(_correlation(values, target)) < LEAST_ALIKE:
+        return False
+    if len(target_name) > 2 and target_name.casefold() in name.casefold() and not _OTHER_PLACE.search(name):
+        return True
+    taps = whitener(target)
+    news, target_news = filtered(values, taps), filtered(target, taps)
+    same_row = abs(_correlation(news, target_news))
+    return same_row >= LEAST_SHARED_NEWS and same_row > abs(_correlation(news[:-1], target_news[1:]))
+
+
+def _correlation(first: Floats, second: Floats) -> float:
+    both = np.isfinite(first) & np.isfinite(second)
+    if both.sum() < 10 or not np.ptp(first[both]) or not np.ptp(second[both]):
+        return 0.0
+    return float(np.corrcoef(first[both], second[both])[0, 1])
