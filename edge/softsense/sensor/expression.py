@@ -97,7 +97,8 @@ class Expression:
                     raise self._error(f"gives {name} {len(arguments)} arguments; it takes {_FUNCTIONS[name].nin}")
                 return self._call(_FUNCTIONS[name], arguments, depth)
         raise self._error(
-            f"holds {self._source(node)!r}; use tags, numbers, + - * / **, comparisons, and, or, not, {', '.join(_FUNCTIONS)}"
+            f"holds {self._source(node)!r}; use tags, numbers, + - * / **, comparisons, and, or, not, "
+            f"{', '.join(_FUNCTIONS)}"
         )
 
     def _call(self, function: np.ufunc, arguments: list[ast.expr], depth: int) -> _Node:

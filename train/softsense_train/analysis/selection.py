@@ -7,7 +7,7 @@ from scipy.special import fdtrc
 
 from softsense.arrays import Floats, Ints
 from softsense_train.analysis.drift import TRAILING_ROWS, without_drift
-from softsense_train.analysis.whitening import ORDER, filtered, whitener
+from softsense_train.analysis.whitening import LONG_MEMORY, whitener
 from softsense_train.problem import Problem
 from softsense_train.ridge import FoldedRidge, moments, solve
 
@@ -56,8 +56,9 @@ class Judge:
 
     def whitened(self, tags: Sequence[str]) -> "EffectTest":
         """A test of effects, valid for noise like that which these tags leave."""
-        taps = whitener(self.effects(tags)[1])
-        return EffectTest(moments(filtered(self._columns, taps)[ORDER:], filtered(self._y, taps)[ORDER:]), self._of)
+        taps = whitener(self.effects(tags)[1], LONG_MEMORY)
+        white = np.array([np.convolve(own, taps, "valid") for own in (*self._columns.T, self._y)])
+        return EffectTest(moments(white[:-1].T, white[-1]), self._of)
 
     def _of(self, tags: Sequence[str]) -> Ints:
         return np.flatnonzero(list(map(set(tags).issuperset, self._owners)))

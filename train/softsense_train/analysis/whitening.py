@@ -1,21 +1,25 @@
 """Prewhitening (Box and Jenkins): a filter that leaves only what a series' own past cannot predict."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from softsense.arrays import Floats
 
-ORDER = 3
+SHORT_MEMORY = (1, 2, 3)
+LONG_MEMORY = (1, 2, 3, 8, 32, 128)  # drift under noise shows only in the mean of many rows
 
 
-def whitener(series: Floats) -> Floats:
-    """The taps of the filter, from an autoregression."""
-    past = np.lib.stride_tricks.sliding_window_view(series - np.nanmean(series), ORDER + 1)[:, ::-1]
-    past = past[np.isfinite(past).all(axis=1)]
-    return np.concatenate(([1.0], -np.linalg.lstsq(past[:, 1:], past[:, 0], rcond=None)[0]))
+def whitener(series: Floats, memory: Sequence[int] = SHORT_MEMORY) -> Floats:
+    """The taps of the filter, from a regression of each row on the means of the last `memory` rows."""
+    spans = np.array([span for span in memory if span <= max(len(series) // 10, 3)])
+    means = (np.arange(spans[-1]) < spans[:, None]) / spans[:, None]
+    centred = series - np.nanmean(series)
+    past = np.column_stack([filtered(centred, np.append(0, taps)) for taps in means])
+    known = np.isfinite(past).all(axis=1) & np.isfinite(centred)
+    return np.append(1.0, -np.linalg.lstsq(past[known], centred[known], rcond=None)[0] @ means)
 
 
 def filtered(series: Floats, taps: Floats) -> Floats:
-    """Filter (rows, ...) series. The first rows, which lack a past, are NaN."""
-    result, past = np.full(series.shape, np.nan), len(taps) - 1
-    result[past:] = sum(tap * series[past - lag : len(series) - lag] for lag, tap in enumerate(taps))
-    return result
+    """The first rows, which lack a past, are NaN."""
+    return np.concatenate((np.full(len(taps) - 1, np.nan), np.convolve(series, taps, "valid")))

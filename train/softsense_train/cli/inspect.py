@@ -52,7 +52,8 @@ def _as_text(found: Inspection) -> str:
     spans = [("(all)", gap.start, gap.end, gap.what) for gap in found.gaps]
     spans += [(t.tag, span.start, span.end, span.what) for t in found.tags for span in t.suspect[:MOST_SPANS_SHOWN]]
     parts = [
-        f"{found.rows:,} rows of {len(found.tags):,} tags{every}, from {found.first} to {found.last}. Gaps: {found.gap_count:,}.",
+        f"{found.rows:,} rows of {len(found.tags):,} tags{every}, from {found.first} to {found.last}. Gaps: "
+        f"{found.gap_count:,}.",
         format_table(heads, rows),
         format_table(["Gap or suspect span", "From", "To", ""], spans) if spans else "",
         "\n".join(f"Note: {format_cell(note)}" for note in found.notes),

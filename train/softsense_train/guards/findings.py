@@ -43,26 +43,30 @@ def warnings(
     scores, recipe = holdout.scores(), study.recipe
     if with_twins:
         yield (
-            f"{_named(twins(choice))} looks like the target under another name, and would fail with the analyser, so it was "
-            f"left out. R2 is {format_cell(with_twins.scores()['model'].r2)} with it and {format_cell(scores['model'].r2)} "
+            f"{_named(twins(choice))} looks like the target under another name, and would fail with the analyser, "
+            "so it was "
+            f"left out. R2 is {format_cell(with_twins.scores()['model'].r2)} with it and "
+            f"{format_cell(scores['model'].r2)} "
             "without. If it is a separate instrument or a true cause, train again with --keep."
         )
     following = [tag for tag, found in choice.dead_times.items() if found.follows and tag not in recipe.manipulated]
     for tag in closed_loop(study, choice):
         yield (
-            f"The input {tag!r} follows the target by {format_duration(choice.dead_times[tag].follows * study.grid.period)}, as in a "
-            "closed loop, so the model may have its effect backwards. Before dosing by this sensor, give --manipulated or --exclude."
+            f"The input {tag!r} follows the target by "
+            f"{format_duration(choice.dead_times[tag].follows * study.grid.period)}, as in a "
+            "closed loop, so the model may have its effect backwards. Before dosing by this sensor, give "
+            "--manipulated or --exclude."
         )
     if unused := [tag for tag in following if tag not in choice.tags]:
         yield f"{_named(unused)} follows the target, as in a closed loop. It is no input."
     for tag, sign in dead.items():
-        yield f"The history shows no {sign} effect of {tag!r}, so it has none in the model. A step test would reveal it."
+        yield f"The history shows no {sign} effect of {tag!r}, so the model has none. A step test would reveal it."
     model = scores["model"].rmse
     for name, own in scores.items():
         if name != "pls" and model is not None and own.rmse is not None and own.rmse < model:
-            yield f"On the last fifth, the {name} did better than the model: RMSE {format_cell(own.rmse)} against {format_cell(model)}."
+            yield f"On the last fifth, the {name} did better than the model: RMSE {own.rmse:.4g} against {model:.4g}."
     if (covered := holdout.covered()) is not None and covered < LEAST_COVERED:
-        yield f"The 95% interval held only {covered:.0%} of the last fifth. The plant drifts: correct the sensor by references."
+        yield f"The 95% interval held only {covered:.0%} of the last fifth. If the plant drifts, correct by references."
     if found := exceedances(holdout, recipe.limit):
         counts = (
             f"{found.caught} rows over it were caught and {found.missed} missed"
@@ -70,7 +74,8 @@ def warnings(
             else "it was never passed, so nothing shows that an exceedance would be caught"
         )
         yield (
-            f"Against the limit of {found.limit:g} on the last fifth, {counts}. There were {found.false_alarms} false alarms, "
+            f"Against the limit of {found.limit:g} on the last fifth, {counts}. There were {found.false_alarms} "
+            "false alarms, "
             f"and the highest value tested was {format_cell(found.highest_tested)}."
         )
 

@@ -1,6 +1,5 @@
 """Delimited text as a sheet of cells."""
 
-import codecs
 import csv
 import io
 import re
@@ -8,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import charset_normalizer
 import polars as pl
@@ -32,7 +31,8 @@ class DelimitedSheet:
             if (lines := self._agreement(self.separator)) < (spaced := self._agreement(" ")) and lines < max(
                 3, spaced / 10
             ):
-                self._content, self.separator = _spaces_to_tabs(self._content), "\t"
+                with self._open() as file:
+                    self._content, self.separator = b"\n".join(b"\t".join(line.split()) for line in file), "\t"
             reader = self._head_reader(self.separator)
             rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
         except csv.Error as error:
@@ -41,8 +41,12 @@ class DelimitedSheet:
         self._first_lines = [0, *(end for _, end in rows)]
         self.width = max(map(len, self.head), default=0)
 
+    def _open(self) -> BinaryIO:
+        return self._content.open("rb") if isinstance(self._content, Path) else io.BytesIO(self._content)
+
     def _head_reader(self, separator: str) -> Any:
-        lines = (line.decode(errors="replace") for line in islice(io.BytesIO(self._content), HEAD_ROWS))
+        with self._open() as file:
+            lines = [line.decode("utf-8-sig", "replace") for line in islice(file, HEAD_ROWS)]
         return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
     def _agreement(self, separator: str) -> int:
@@ -61,6 +65,7 @@ class DelimitedSheet:
             frame = pl.read_csv(
                 self._content,
                 has_header=False,
+                glob=False,
                 skip_lines=self._first_lines[first_row],
                 separator=self.separator or ",",
                 schema=schema,
@@ -76,23 +81,21 @@ class DelimitedSheet:
         return {i: frame[str(i)] for i in columns}
 
 
-def _read_utf8(path: Path, encoding: str | None) -> bytes:
-    """The file as UTF-8, its lines ending in LF or CRLF. A large one that already is so is not copied."""
-    content = path.read_bytes()
+def _read_utf8(path: Path, encoding: str | None) -> bytes | Path:
+    """The file as UTF-8, its lines ending in LF or CRLF. A large one that already is so is left where it is."""
+    with path.open("rb") as file:
+        sample = file.read(SAMPLE_BYTES)
+    large = len(sample) == SAMPLE_BYTES
     if encoding is None:
         # Cut at a line's end, with the zero that follows it in UTF-16, so that no character is cut in two.
-        sample = content if len(content) < SAMPLE_BYTES else re.sub(rb"(?s)(.*\n\0?).*", rb"\1", content[:SAMPLE_BYTES])
+        sample = re.sub(rb"(?s)^(.*\n\0?).*", rb"\1", sample) if large else sample
         if (match := charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS).best()) is None:
             raise InputError("it is not text in a usual encoding; export it as CSV, or give --encoding")
         encoding = match.encoding
-    if encoding == "utf_8" and len(content) > SAMPLE_BYTES and b"\n" in content[:SAMPLE_BYTES]:
-        return content.removeprefix(codecs.BOM_UTF8)
+    if encoding == "utf_8" and large and b"\n" in sample:
+        return path
     try:
-        text = content.decode(encoding)
+        text = path.read_bytes().decode(encoding)
     except (LookupError, UnicodeError) as error:
         raise InputError(f"it cannot be read as {encoding} ({error}); give another --encoding") from None
     return io.StringIO(text.removeprefix("\ufeff"), newline=None).getvalue().encode()
-
-
-def _spaces_to_tabs(content: bytes) -> bytes:
-    return b"\n".join(b"\t".join(line.split()) for line in content.splitlines())

@@ -53,6 +53,8 @@ def merge(parts: Sequence[Series], period: int | None, hold: int | None) -> Merg
             own_times, own_values = _samples_of(tag, parts)
             rows = times.searchsorted(own_times)
             values[rows, column], written[rows, column] = own_values, True
+    if written.all():
+        return Merged(times, tags, values, None, tuple(notes))
     if written.mean() < LEAST_SHARED and not is_regular(times):
         return _onto_grid({tag: _samples_of(tag, parts) for tag in tags}, period, hold, notes)
 

@@ -40,7 +40,8 @@ def read(paths: str | Path | Sequence[str | Path], options: ReadOptions | None =
     notes += [f"{name}: {note}." for note in merged.notes]
     if resolution := max(part.resolution or 0 for part in parts):
         notes.append(
-            f"{name}: its stamps are cut to {format_duration(resolution)}, so samples that share one were spread over it."
+            f"{name}: its stamps are cut to {format_duration(resolution)}, so samples that share one were spread "
+            "over it."
         )
     table = Table(
         merged.times,

@@ -1,8 +1,9 @@
-"""A sheet's columns to series. A wide table and side-by-side blocks are one shape; a row for each sample is the other."""
+"""A sheet's columns to series: from a wide table or side-by-side blocks, or from a row for each sample."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
@@ -63,7 +64,7 @@ class Shaper:
         ]
 
     def _stamp_columns(self) -> dict[int, Floats]:
-        """A column of stamps that has no value of its own after it, such as the end of a mean's span, starts no block."""
+        """One with no values of its own after it, such as the start of a mean's span, begins no block."""
         kinds, named = self._layout.kinds, self._matching(_TIME)
         stamped = self._layout.columns(Kind.STAMP) or named
         starts = [a for a, b in pairwise([*stamped, len(kinds)]) if {Kind.NUMBER, Kind.TEXT} & set(kinds[a + 1 : b])]
@@ -124,10 +125,14 @@ class Shaper:
         columns, layout = self._columns, self._layout
         values: Floats = np.empty((columns.rows, len(names)), order="F")
         written: Bools = np.empty(values.shape, bool, "F")
-        for place, i in enumerate(names):
+
+        def fill(place: int, i: int) -> None:
             values[:, place], written[:, place] = columns.numbers(i), columns.written(i).to_numpy()
             if i + 1 < len(layout.kinds) and self._is_quality(i + 1):
                 values[~is_good(columns.text(i + 1), layout.names[i + 1]), place] = np.nan
+
+        with ThreadPoolExecutor() as threads:  # for a large file, touching fresh memory is a third of the work
+            list(threads.map(fill, range(len(names)), names))
         if column is None or stamps is None:
             if self._period is None:
                 raise InputError(
@@ -137,7 +142,7 @@ class Shaper:
             stamps = self._start + (kept.cumsum() - 1.0) * self._period
         else:
             stamps = columns.in_utc(column, stamps)
-            kept = self._stamped(column, stamps, np.asarray(np.isfinite(values).any(axis=1)))
+            kept = self._stamped(column, stamps, values)
         for place, (i, name) in enumerate(names.items()):
             self._screen(name, i, values[:, place], written[:, place] & kept, None)
         units = {name: layout.units[i] for i, name in names.items() if layout.units[i]}
@@ -153,7 +158,7 @@ class Shaper:
         values = np.array(columns.numbers(value))
         for quality in self._matching(_QUALITY)[:1]:
             values[~is_good(columns.text(quality), self._layout.names[quality])] = np.nan
-        kept = self._stamped(column, stamps, np.isfinite(values))
+        kept = self._stamped(column, stamps, values[:, None])
         by_tag = pl.DataFrame({"tag": columns.text(tag)}).with_row_index().filter(pl.Series(kept), pl.col("tag") != "")
         groups = by_tag.group_by("tag", maintain_order=True).agg("index")
         if len(groups) > MOST_COLUMNS:
@@ -171,9 +176,9 @@ class Shaper:
             raise InputError("none of its rows has a value of good quality")
         return found
 
-    def _stamped(self, column: int, stamps: Floats, has_values: Bools) -> Bools:
+    def _stamped(self, column: int, stamps: Floats, values: Floats) -> Bools:
         kept: Bools = np.isfinite(stamps)
-        if len(lost := np.flatnonzero(has_values & ~kept)):
+        if len(lost := np.flatnonzero(~kept)[np.isfinite(values[~kept]).any(axis=1)]):
             cause = f"no usable time in {len(lost):,} of its rows, first on {self._columns.place(int(lost[0]), column)}"
             if len(lost) > max(MOST_UNSTAMPED_ROWS, MOST_UNSTAMPED_SHARE * len(stamps)):
                 raise InputError(f"{cause}. Write times like 2027-01-31 14:05:00, and check any --timezone")
@@ -182,7 +187,7 @@ class Shaper:
 
     def _screen(self, name: str, column: int, values: Floats, written: Bools, rows: Ints | None) -> None:
         """Blank infinite and absurdly large values in place, and note them and the cells that held no number."""
-        if (np.abs(values) < HUGE).all():
+        if -HUGE < values.min(initial=0) <= values.max(initial=0) < HUGE:
             return
         finite = np.isfinite(values)
         kinds = [

@@ -88,8 +88,10 @@ def _error_by_load(trained: Trained) -> Figure:
     load, errors = study.column(tag)[-len(holdout.measured) :], holdout.estimates.value - holdout.measured
     known = np.flatnonzero(holdout.scored & np.isfinite(load))
     bands = [band for band in np.array_split(known[load[known].argsort()], LOAD_BANDS) if len(band)]
-    labels = [f"{i + 1}: {load[band[0]]:.4g} to {load[band[-1]]:.4g}" for i, band in enumerate(bands)]
-    return figures.bars(f"Error by {tag}", labels, [rmse(errors[band]) for band in bands], "", "RMSE")
+    labels = [f"{i + 1}: {np.median(load[band]):.3g}" for i, band in enumerate(bands)]
+    return figures.bars(
+        f"Error by {tag}", labels, [rmse(errors[band]) for band in bands], "fifths, by their median", "RMSE"
+    )
 
 
 def _inputs(trained: Trained) -> Section:
