@@ -32,6 +32,7 @@ NUMBERS: dict[str, tuple[int | float, int | float, int | float]] = {
     "weight_decay": (0.1, 0.0, 10.0),
     "budget": (0.01, 0.0, 1.0),  # for export to move the estimates, as a share of the target's spread
 }
+HIDDEN = {"lstm": 64, "rnn": 128}  # about as many weights each
 ROUND = 50  # iterations between looks at the validation rows
 PATIENCE = 10  # rounds
 LEAST_ROUNDS = 4
@@ -44,9 +45,8 @@ TOLERANCES = {"float": 1e-4, "int8": 1e-4, "dynamic": 0.05}
 
 def tune(name: str, problem: Problem, recipe: Recipe) -> Tuning:
     """Learn from the rows before the last two folds, and stop once the error on those has stopped falling."""
-    settings: Settings = {
-        key: checked_number(key, recipe.settings.get(key, own[0]), *own[1:]) for key, own in NUMBERS.items()
-    }
+    given = {"hidden": HIDDEN[name], **recipe.settings}
+    settings: Settings = {key: checked_number(key, given.get(key, own[0]), *own[1:]) for key, own in NUMBERS.items()}
     settings["cell"] = "peephole" if option(recipe, "peephole", False, True) else name
     settings["quantisation"] = option(recipe, "quantisation", "int8", "dynamic", "float")
     known, new = problem[: problem.folds[-2].start], problem[problem.folds[-2].start :].thinned(MOST_CHECKED_ROWS)
