@@ -1,4 +1,5 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from peers.libmodbus import Libmodbus, compile_server
 from peers.mosquitto import Mosquitto, Subscriber
+from peers.programs import program, unavailable
 from peers.wire import ModbusWire
 from site_under_test import Site
 
@@ -59,3 +61,14 @@ def real_data():
     if "SOFTSENSE_DATA" not in os.environ:
         pytest.skip("SOFTSENSE_DATA does not name a folder of real plant data")
     return Path(os.environ["SOFTSENSE_DATA"])
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (folder := tmp_path / "disk").mkdir()
+    if subprocess.run(
+        [program("mount"), "-t", "tmpfs", "-o", "size=4m", "none", folder], capture_output=True
+    ).returncode:
+        unavailable("the right to mount a small disk")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)

@@ -1,5 +1,6 @@
 """A folder with a config and models, and the real gateway running in it."""
 
+import os
 import subprocess
 import sys
 from datetime import datetime
@@ -34,9 +35,10 @@ class Site:
         self.config.write_text(tomli_w.dumps(document | sections), encoding="utf-8")
         return self
 
-    def start(self, python=sys.executable):
+    def start(self, python=sys.executable, launch=("-m", "softsense"), **environment):
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen([python, "-m", "softsense", "run", self.config], stderr=log)
+            words = [python, *launch, "run", self.config]
+            self.process = subprocess.Popen(words, stderr=log, env=os.environ | environment)
         return self
 
     def stop(self):

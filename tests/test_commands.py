@@ -5,12 +5,14 @@ import subprocess
 import sys
 import tomllib
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from made_up import planted, table, wander
+from made_up import linear, planted, table, wander
+from peers.libmodbus import SerialLine
 from peers.programs import free_port, is_listening, program, softsense, wait_for
 
 
@@ -99,3 +101,39 @@ def test_the_demo_shows_good_estimates_near_the_truth_and_ends():
     assert len(good) >= 2
     assert all(abs(float(words[1]) - float(words[-2])) < 4 for words in good)
     assert "softsense train" in output
+
+
+@pytest.mark.parametrize("protocol", ["opcua", "modbus-rtu"])
+def test_the_gateway_reads_what_simulate_serves_and_sees_its_faults(tmp_path, site, broker, scada, started, protocol):
+    line = started(SerialLine(tmp_path)).start()
+    words = ["--device", line.far] if protocol == "modbus-rtu" else ["--port", str(free_port())]
+    words += [
+        "--protocol",
+        protocol,
+        "--fault",
+        "busy",
+        "--fault",
+        "nan",
+        "--fault-every",
+        "3s",
+        "--fault-for",
+        "1500ms",
+    ]
+    command = [sys.executable, "-m", "softsense", "simulate", "boiler", "--serve", *words]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            printed = "".join(takewhile(lambda line: not line.startswith("nox"), server.stdout))
+            served = tomllib.loads(printed.replace("/dev/ttyUSB0", str(line.near)))
+            site.configure(
+                {"y": linear({("load", 0, 1): 1}, 200, high=700)},
+                served["tags"],
+                1,
+                broker.port,
+                sources=served["sources"],
+            )
+            site.start()
+            for _ in range(2):
+                assert 300 < scada.next_on("sensors/y", lambda payload: payload["quality"] == "good")["value"] < 700
+                scada.next_on("sensors/y", lambda payload: payload["reasons"] == ["missing:load"])
+        finally:
+            server.terminate()

@@ -9,12 +9,14 @@ import pytest
 
 EDGE = Path(__file__).parents[1] / "edge/softsense"
 BASE = {"click", "msgspec", "numpy", "paho", "pymodbus", "softsense"}
+EXTRAS = {"asyncua", "cryptography", "google", "prometheus_client"}
 # Each layer, and the others that it may import. Modules at the top of the package serve them all.
 LAYERS = {
     "sensor": set(),
     "models": {"sensor"},
-    "sources": {"sensor"},
-    "sinks": {"sensor"},
+    "broker": set(),
+    "sources": {"sensor", "broker"},
+    "sinks": {"sensor", "broker", "sources"},
     "gateway": {"sensor", "sources", "sinks"},
     "cli": {"gateway"},
 }
@@ -27,7 +29,7 @@ def imports(folder):
 
 
 def test_the_edge_package_imports_neither_the_trainer_nor_its_libraries():
-    assert {name[0] for name in imports(EDGE)} - sys.stdlib_module_names == BASE
+    assert {name[0] for name in imports(EDGE)} - sys.stdlib_module_names == BASE | EXTRAS
 
 
 @pytest.mark.parametrize("layer", LAYERS)

@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec import Struct, inspect
@@ -15,6 +15,16 @@ from softsense.times import Duration, Interval, parse_duration
 MOST_BYTES = 16 * 2**20
 
 R = TypeVar("R", bound=Struct)
+
+
+class Location(str):
+    """A path in a TOML file. A relative one starts at that file."""
+
+
+def located(record: R, folder: Path) -> R:
+    """The record with each of its paths made to start at `folder`."""
+    paths = {name: own for name, own in msgspec.structs.asdict(record).items() if isinstance(own, Location)}
+    return msgspec.structs.replace(record, **{name: Location(folder / own) for name, own in paths.items() if own})
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -43,6 +53,8 @@ def convert(table: object, record: type[R], *place: str) -> R:
     table = expect_table(table, *place)
     fields = {field.name: field for field in msgspec.structs.fields(record)}
     for key in table:
+        if key == "password" and "password_file" in fields:  # and its value is never repeated
+            raise InputError(f"{key_path(*place, key)} has no place in a config; use password_file or password_env")
         if key not in fields:
             raise InputError(f"{key_path(*place, key)} is not a known key; {choose_from(fields, key)}")
     for name, field in fields.items():
@@ -62,10 +74,18 @@ def expect_table(table: object, *place: str) -> dict[str, Any]:
 
 
 def convert_value(value: object, kind: Any, *place: str) -> Any:
+    if named := named_records(kind):
+        return {name: convert(own, named, *place, name) for name, own in expect_table(value, *place).items()}
     try:
-        return msgspec.convert(value, kind, dec_hook=_decode_duration)
+        return msgspec.convert(value, kind, dec_hook=_decode_text)
     except msgspec.ValidationError as error:
         raise InputError(f"{key_path(*place)} is {_as_written(value)}; {_remedy(kind, error)}") from None
+
+
+def named_records(kind: Any) -> type[Struct] | None:
+    """The record, if `kind` is a table of them by name."""
+    entry = get_args(kind)[1] if get_origin(kind) is dict else None
+    return entry if isinstance(entry, type) and issubclass(entry, Struct) else None
 
 
 def _remedy(kind: Any, error: msgspec.ValidationError) -> str:
@@ -77,7 +97,11 @@ def _remedy(kind: Any, error: msgspec.ValidationError) -> str:
     return str(error).replace("`", "").replace("Expected", "expected")
 
 
-def _decode_duration(kind: type[Duration], value: object) -> Duration:
+def _decode_text(kind: type[Duration | Location], value: object) -> Duration | Location:
+    if kind is Location:
+        if not isinstance(value, str) or "\0" in value:
+            raise InputError("give a path in quotes")
+        return Location(value)
     length = parse_duration(value)
     if kind is Interval and not length:
         raise InputError("it must be longer than that")
@@ -85,4 +109,5 @@ def _decode_duration(kind: type[Duration], value: object) -> Duration:
 
 
 def _as_written(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)[:200]
+    """Without the user and password that a URL may hold."""
+    return re.sub(r"//.*@", "//...@", json.dumps(value, ensure_ascii=False, default=str))[:200]

@@ -1,5 +1,7 @@
+import logging
 import sqlite3
 from itertools import count
+from queue import Queue
 
 import numpy as np
 import pytest
@@ -8,7 +10,8 @@ from made_up import START, linear
 from softsense import InputError
 from softsense.gateway.channel import Channel
 from softsense.gateway.clock import ScanClock
-from softsense.gateway.state import Sequences
+from softsense.gateway.logs import LimitedHandler
+from softsense.gateway.state import State
 
 
 @pytest.mark.parametrize("step", [3_600_250, -7_777, -START])
@@ -28,13 +31,13 @@ def test_when_the_clock_is_set_stamps_follow_it_and_history_is_kept(step):
 
 
 def test_damaged_state_is_set_aside_and_seq_still_never_repeats(tmp_path):
-    sequences = Sequences(tmp_path, ["y"])
-    used = [sequences.take("y") for _ in range(5)]
-    sequences.close()
+    state = State(tmp_path, ["y"])
+    used = [state.take("y") for _ in range(5)]
+    state.close()
     (tmp_path / "state.db").write_bytes(b"not a database" * 100)
-    sequences = Sequences(tmp_path, ["y"])
-    assert sequences.take("y") > max(used)
-    sequences.close()
+    state = State(tmp_path, ["y"])
+    assert state.take("y") > max(used)
+    state.close()
     assert (tmp_path / "state.damaged").exists()
 
 
@@ -42,4 +45,14 @@ def test_state_from_a_newer_release_is_left_alone(tmp_path):
     with sqlite3.connect(tmp_path / "state.db") as database:
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(InputError, match="newer softsense"):
-        Sequences(tmp_path, ["y"])
+        State(tmp_path, ["y"])
+
+
+def test_a_flapping_fault_cannot_flood_the_log():
+    queue, logger = Queue(), logging.Logger("gateway")
+    logger.addHandler(LimitedHandler(queue))
+    for number in range(1000):
+        logger.warning("fault %d", number)
+    logger.warning("another")
+    assert queue.qsize() == 21
+    assert queue.queue[-1].getMessage() == "another (and 980 repeated lines were left out)"

@@ -64,6 +64,12 @@ def test_the_commented_out_values_of_the_full_example_are_the_defaults(tmp_path)
         ('"1s"', '"2s"', "sensors.so2: it estimates every 1s, but gateway.scan is 2s"),
         ('"unit1"', '"a/#"', "gateway.name is .* without /, \\+ or #"),
         ("sensors.so2", 'sensors."+"', 'sensors."\\+" is .* without /'),
+        (
+            "[mqtt]",
+            '[mqtt]\nusername = "u"\npassword_env = "HOME"',
+            "mqtt: the password would cross the network unencrypted",
+        ),
+        ("[mqtt]", '[mqtt]\npassword = "s3cret"', "mqtt.password has no place in a config; use"),
         ("[mqtt]", "[mqqt]", "mqqt is not a known section"),
         ('"inlet SO2"', "inlet", "its model needs 'inlet SO2'"),
         ('"inlet SO2"', "inlet SO2", "not valid TOML.*line 9"),

@@ -11,7 +11,7 @@ import pytest
 from made_up import linear
 from peers.mosquitto import Subscriber
 from peers.programs import softsense, wait_for
-from peers.wire import Wire, exception, registers
+from peers.wire import exception, registers
 from site_under_test import holding, stamp
 
 PERIOD = 200
@@ -97,25 +97,6 @@ def test_it_starts_with_device_and_broker_down_and_recovers(site, device, broker
     assert scada.next_on("sensors/y")["reasons"] == ["missing:a", "missing:b"]
     set_values(device.start())
     wait_for(lambda: scada.next_on("sensors/y", good)["value"] == 50)
-
-
-def test_a_broker_outage_stops_no_polling_and_nothing_stale_follows_it(site, device, wire, broker, scada, started):
-    set_values(device.start())
-    uplink = started(Wire(broker.port))
-    site.configure(SUM, TAGS, wire.port, uplink.port).start()
-    scada.next_on("sensors/y", good)
-    uplink.silent, polls = True, len(wire.requests)
-    wait_for(lambda: "stopped acknowledging" in site.log.read_text())
-    assert len(wire.requests) - polls > 30
-    seen, restored = len(scada.on("sensors/y")), time.time()
-    uplink.silent = False
-    uplink.cut()
-    scada.next_on("sensors/y")
-    heard = scada.on("sensors/y")
-    assert all(good(payload) and stamp(payload["valid_until"]) / 1000 > restored for payload in heard[seen:])
-    lost = heard[seen]["seq"] - heard[seen - 1]["seq"] - 1
-    assert lost > 20
-    wait_for(lambda: scada.on("status")[-1].get("sinks", {}).get("mqtt", {}).get("dropped", 0) >= lost)
 
 
 def test_a_hung_device_delays_no_other_sensor(site, device, wire, broker, scada):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from peers.programs import free_port, program, unavailable
+from peers.programs import free_port, program, unavailable, wait_for
 
 
 def compile_server(folder):
@@ -22,9 +22,9 @@ class Libmodbus:
     def __init__(self, binary, folder):
         self.port, self._binary, self._folder, self._process = free_port(), binary, folder, None
 
-    def start(self, rows=None):
+    def start(self, rows=None, line=None):
         """With rows, each read of holding register 0 serves the next one, as float64."""
-        words = [self._binary, str(self.port)]
+        words = [self._binary, str(line or self.port)]
         if rows is not None:
             np.ascontiguousarray(rows, np.float64).tofile(self._folder / "rows")
             words += [self._folder / "rows", str(rows.shape[1])]
@@ -47,3 +47,27 @@ class Libmodbus:
             return []
         process.kill()
         return [int(line.split()[0]) for line in process.communicate()[0].splitlines()]
+
+
+class SerialLine:
+    """A socat pair. The device opens `far`; the near end is a serial port, or with `port`, a serial server."""
+
+    def __init__(self, folder, port=None):
+        self.near, self.far, self._port, self._process = folder / "near", folder / "far", port, None
+
+    def start(self):
+        near = (
+            f"tcp-listen:{self._port},bind=127.0.0.1,reuseaddr,fork,max-children=1"
+            if self._port
+            else f"pty,rawer,link={self.near}"
+        )
+        self._process = subprocess.Popen(
+            [program("socat"), "-t0", f"pty,rawer,link={self.far}", near], stderr=subprocess.DEVNULL
+        )
+        wait_for(lambda: self.far.exists() and (self._port or self.near.exists()))
+        return self
+
+    def stop(self):
+        if self._process:
+            self._process.terminate()
+            self._process.wait()

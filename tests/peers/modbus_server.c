@@ -1,6 +1,7 @@
 /* A libmodbus TCP server on loopback, as an independent peer for the tests.
  *
  *     modbus_server PORT [ROWS_FILE COLUMNS]
+ *     modbus_server /dev/SERIAL        (RTU, as units 1 and 2; unit 2's registers are each one higher)
  *
  * Each table has 1000 entries. With a file of native doubles, every request for holding register 0 first loads the
  * next row into the holding registers as big-endian float64, and prints "<ms since 1970> <row>".
@@ -40,15 +41,37 @@ static int obey(modbus_mapping_t *map) {
     return 1;
 }
 
+static int serve_line(const char *device) {
+    modbus_t *context = modbus_new_rtu(device, 19200, 'N', 8, 1);
+    modbus_mapping_t *map = modbus_mapping_new(1000, 1000, 1000, 1000), *other = modbus_mapping_new(0, 0, 1000, 0);
+    fd_set ready;
+    if (modbus_connect(context)) return 1;
+    int line = modbus_get_socket(context);
+    puts("listening");
+    for (;;) {
+        uint8_t request[8];  /* reads only; libmodbus itself listens as one unit, so the frame is taken in here */
+        FD_ZERO(&ready);
+        FD_SET(STDIN_FILENO, &ready);
+        FD_SET(line, &ready);
+        select(line + 1, &ready, NULL, NULL, NULL);
+        if (FD_ISSET(STDIN_FILENO, &ready) && !obey(map)) return 0;
+        if (!FD_ISSET(line, &ready)) continue;
+        if (read(line, request, sizeof request) != sizeof request) return 1;
+        for (int i = 0; i < 1000; i++) other->tab_registers[i] = map->tab_registers[i] + 1;
+        if (request[0] < 3) modbus_reply(context, request, sizeof request, request[0] == 1 ? map : other);
+    }
+}
+
 int main(int argc, char **argv) {
+    setbuf(stdin, NULL);
+    setbuf(stdout, NULL);
+    if (argv[1][0] == '/') return serve_line(argv[1]);
     modbus_t *context = modbus_new_tcp("127.0.0.1", atoi(argv[1]));
     modbus_mapping_t *map = modbus_mapping_new(1000, 1000, 1000, 1000);
     FILE *rows = argc > 3 ? fopen(argv[2], "rb") : NULL;
     int listener = modbus_tcp_listen(context, 5);
     fd_set open, ready;
     if (listener < 0) return 1;
-    setbuf(stdin, NULL);
-    setbuf(stdout, NULL);
     FD_ZERO(&open);
     FD_SET(STDIN_FILENO, &open);
     FD_SET(listener, &open);

@@ -14,8 +14,11 @@ class Mosquitto:
         self.port, self._config, self._process = free_port(), folder / "mosquitto.conf", None
         self._command = [program("mosquitto"), "-c", self._config]
 
-    def start(self, settings="allow_anonymous true"):
-        self._config.write_text(f"listener {self.port} 127.0.0.1\nset_tcp_nodelay true\n{settings}\n")
+    def start(self, settings=""):
+        self._config.write_text(
+            "user root\nper_listener_settings true\nmax_queued_messages 0\nset_tcp_nodelay true\nlistener "
+            f"{self.port} 127.0.0.1\nallow_anonymous true\n{settings}\n"
+        )
         self._process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
         wait_for(lambda: is_listening(self.port))
         return self
@@ -31,7 +34,7 @@ class Subscriber:
         self.heard, subscribed = [], threading.Event()
         self._client = Client(CallbackAPIVersion.VERSION2)
         self._client.reconnect_delay_set(0.05, 0.05)
-        self._client.on_connect = lambda *_: self._client.subscribe("softsense/#", qos=1)
+        self._client.on_connect = lambda *_: self._client.subscribe("#", qos=1)
         self._client.on_subscribe = lambda *_: subscribed.set()
         self._client.on_message = lambda _, __, message: self.heard.append(message)
         self._client.connect("127.0.0.1", port)
@@ -42,6 +45,9 @@ class Subscriber:
         """The payloads so far. NaN is not JSON, and fails the test."""
         heard = [message for message in list(self.heard) if message.topic == f"softsense/unit1/{topic}"]
         return [json.loads(message.payload, parse_constant=_not_json) for message in heard]
+
+    def publish(self, topic, payload, retain=False):
+        self._client.publish(topic, payload, 1, retain).wait_for_publish(5)
 
     def next_on(self, topic, condition=lambda _: True):
         seen = len(self.on(topic))

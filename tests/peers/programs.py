@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from importlib.util import find_spec
 
 import pytest
@@ -53,3 +54,10 @@ def softsense(*words, cwd=None, status=0):
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode in (status if isinstance(status, tuple) else [status]), done.stderr
     return done
+
+
+def fill_disk(folder):
+    """Until the file `filler` is deleted."""
+    with (folder / "filler").open("ab", 0) as file, suppress(OSError):
+        while file.write(bytes(4096)):
+            pass

@@ -9,10 +9,14 @@ from typing import NamedTuple
 
 
 class Wire:
-    """Passes bytes both ways. While `silent`, they vanish, as on a link that loses every packet."""
+    """Passes bytes both ways. While `silent`, they vanish, as on a link that loses every packet.
+
+    While `refusing`, new connections are closed at once.
+    """
 
     def __init__(self, peer_port):
         self._peer_port, self._sockets, self.silent = peer_port, [], False
+        self.refusing = False
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
@@ -31,12 +35,14 @@ class Wire:
                 threading.Thread(target=self._connect, args=(near,), daemon=True).start()
 
     def _connect(self, near):
+        if self.refusing:
+            return _shut(near)
         with suppress(OSError), socket.create_connection(("127.0.0.1", self._peer_port)) as far:
             for end in (near, far):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._sockets += [near, far]
             self._relay(near, far)
-        _shut(near)
+        return _shut(near)
 
     def _relay(self, near, far):
         threading.Thread(target=self._pump, args=(far, near), daemon=True).start()

@@ -26,7 +26,8 @@ from softsense_train.evaluation.metrics import rmse
 from softsense_train.progress import progress_bars
 from softsense_train.recipe import Recipe
 from softsense_train.simulator import PERIOD, simulate
-from softsense_train.simulator.modbus_server import Playback, config_lines, serving
+from softsense_train.simulator.playback import Playback
+from softsense_train.simulator.serving import config_lines, serving
 from softsense_train.training import train
 
 ROW = 100  # ms that stand for one of the plant's rows, so that minutes of dead time pass in a second or two
@@ -62,13 +63,13 @@ async def run_demo(plant: str, duration: int, say: Say) -> bool:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="softsense-demo-")))
         bundle.save(folder / "demo.model")
         playback = Playback(future)
-        await stack.enter_async_context(serving(playback, LOOPBACK, plc_port := _free_port()))
+        await stack.enter_async_context(serving(playback, (LOOPBACK, plc_port := _free_port())))
         await stack.enter_async_context(_broker(broker_port := _free_port()))
         topic = f"softsense/demo/sensors/{simulation.target}"
         payloads = await stack.enter_async_context(_subscriber(broker_port, topic))
         (folder / "gateway.toml").write_text(
             f'[gateway]\nname = "demo"\nscan = "{ROW}ms"\n[sensors.{simulation.target}]\nmodel = "demo.model"\n'
-            f'[mqtt]\nhost = "{LOOPBACK}"\nport = {broker_port}\n{config_lines(table.tags, LOOPBACK, plc_port)}',
+            f'[mqtt]\nhost = "{LOOPBACK}"\nport = {broker_port}\n{config_lines(table.tags, (LOOPBACK, plc_port))}',
             encoding="utf-8",
         )
         await stack.enter_async_context(_gateway(folder))

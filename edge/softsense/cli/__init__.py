@@ -25,7 +25,9 @@ COMMANDS = {
     "predict": Entry("softsense_train.cli.predict", "train", "Replay history through a sensor."),
     "show": Entry("softsense.cli.show", "", "Describe a model file."),
     "run": Entry("softsense.cli.run", "", "Run the gateway: read tags, estimate, publish."),
-    "simulate": Entry("softsense_train.cli.simulate", "train", "Write a simulated history, or serve one over Modbus."),
+    "status": Entry("softsense.cli.status", "", "Show a running gateway's tags, sensors, links and backlog."),
+    "certificate": Entry("softsense.cli.certificate", "opcua", "Make the gateway's OPC UA certificate."),
+    "simulate": Entry("softsense_train.cli.simulate", "train", "Write a simulated history, or serve one as a PLC."),
 }
 
 

@@ -1,6 +1,5 @@
 """`softsense run`"""
 
-import logging
 import os
 import signal
 from pathlib import Path
@@ -21,10 +20,11 @@ def command(config: Path) -> None:
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"
     from softsense.gateway.config import load_config
+    from softsense.gateway.logs import logging_to_stderr
     from softsense.gateway.loop import Gateway
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    gateway = Gateway(load_config(config))
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: gateway.stop())
-    gateway.run()
+    with logging_to_stderr():
+        gateway = Gateway(load_config(config))
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: gateway.stop())
+        gateway.run()

@@ -12,6 +12,7 @@ from softsense.arrays import Floats
 from softsense.bundle import Bundle
 from softsense.errors import InputError
 from softsense.gateway.clock import Scan, steady_ms
+from softsense.gateway.state import SavedHistory
 from softsense.sensor.estimates import QUALITY_WORDS, Estimates, Quality
 from softsense.sinks import Message, Payload
 from softsense.times import MINUTE, SECOND, format_duration, format_stamp
@@ -27,7 +28,7 @@ class Channel:
     def __init__(
         self, name: str, bundle: Bundle, update_every: int | None, scan: int, columns: Mapping[str, int]
     ) -> None:
-        self.name, self._bundle, self._model_id = name, bundle, bundle.id
+        self.name, self.bundle, self._model_id = name, bundle, bundle.id
         self._sensor = bundle.sensor(update_every)
         self.tags, step = [tag for tag in self._sensor.tags if tag in columns], self._sensor.step
         self._unwatched = [tag for tag in bundle.spec.guards if tag not in columns]
@@ -46,21 +47,50 @@ class Channel:
         self._valid_for = step + min(2 * step, max(MINUTE, 2 * scan))
         self._shift = 0  # wall stamps less the sensor's own, which run on unbroken when the clock is set
         self._newest: int | None = None
-        self._last: Payload | None = None
+        self._scan, self._lead = scan, 0.0  # how far the sensor's clock is ahead of the steady one
+        self.wiring = ""  # how its tags are read; history that was read otherwise is not resumed
+        self._resumed = False
+        self.last: Payload | None = None
         self._crashed = False
 
     def process(self, scan: Scan, values: Floats, number: Callable[[str], int]) -> list[Message]:
-        stamps = [*scan.missed[-MOST_MISSED:], scan.stamp]
-        if scan.stepped and self._newest is not None:
-            self._shift = (scan.missed.start - self._newest - 1) // self._sensor.step * self._sensor.step
+        stamps, step = [*scan.missed[-MOST_MISSED:], scan.stamp], self._sensor.step
+        if self._resumed:
+            self._bridge_downtime(stamps[0], scan.start - (scan.stamp - stamps[0]))
+        elif scan.stepped and self._newest is not None:
+            self._shift = (scan.missed.start - self._newest - 1) // step * step
         samples = np.full((len(stamps), len(self._sensor.tags)), np.nan)
         samples[-1, self._places] = values[self._columns]
         self._newest = scan.stamp - self._shift
+        self._lead = self._newest - scan.start
         estimates = self._estimate([stamp - self._shift for stamp in stamps], samples)
         return [self._message(estimates, row, scan, number(self.name)) for row in range(len(estimates))]
 
+    def history(self) -> SavedHistory | None:
+        if self._newest is None or self._resumed:
+            return None
+        state = self._sensor.export_state() | {"channel": {"newest": np.array(self._newest)}}
+        return SavedHistory(f"{self._model_id} {self._sensor.step} {self.wiring}", self._lead, state)
+
+    def resume(self, saved: SavedHistory | None) -> None:
+        if saved and saved.model == f"{self._model_id} {self._sensor.step} {self.wiring}":
+            self._sensor.restore_state({name: part for name, part in saved.state.items() if name != "channel"})
+            self._newest, self._lead, self._resumed = int(saved.state["channel"]["newest"]), saved.time, True
+
+    def _bridge_downtime(self, stamp: int, steady: float) -> None:
+        """Set the sensor's clock on by the time that really passed, and count the scans not made as failed ones."""
+        assert self._newest is not None
+        step, period = self._sensor.step, self._sensor.grid.period
+        self._shift = min(round((stamp - steady - self._lead) / step), (stamp - self._newest - 1) // step) * step
+        down = range(self._newest + self._scan, stamp - self._shift, self._scan)
+        edge = period // self._scan  # only the rows at either end are partly filled
+        if stamps := sorted({*down[:edge], *down[-edge:]}):
+            self._estimate(stamps, np.full((len(stamps), len(self._sensor.tags)), np.nan))
+        self._sensor.advance(stamp - self._shift - 1)
+        self._resumed = False
+
     def health(self) -> Mapping[str, Any]:
-        quality, reasons = (self._last.quality, self._last.reasons) if self._last else ("bad", ("warming_up",))
+        quality, reasons = (self.last.quality, self.last.reasons) if self.last else ("bad", ("warming_up",))
         return {"model": self._model_id, "quality": quality, "reasons": reasons, "unwatched": self._unwatched}
 
     def _estimate(self, stamps: list[int], samples: Floats) -> Estimates:
@@ -71,25 +101,26 @@ class Channel:
             if not self._crashed:
                 log.exception("sensor %s failed unexpectedly; starting it afresh", self.name)
             self._crashed = True
-            self._sensor = self._bundle.sensor(self._sensor.step)
+            self._sensor = self.bundle.sensor(self._sensor.step)
             nothing, bad = np.full(1, np.nan), np.full(1, Quality.BAD, np.uint8)
             return Estimates(np.array(stamps[-1:]), nothing, nothing, nothing, nothing, bad, [("model_failed",)])
 
     def _message(self, estimates: Estimates, row: int, scan: Scan, seq: int) -> Message:
-        spec, stamp = self._bundle.spec, estimates.time.item(row) + self._shift
-        self._last = Payload(
+        spec, stamp = self.bundle.spec, estimates.time.item(row) + self._shift
+        known = estimates.quality.item(row) != Quality.BAD
+        self.last = Payload(
             time=format_stamp(stamp),
             for_time=format_stamp(stamp + spec.horizon) if spec.horizon else UNSET,
             valid_until=format_stamp(stamp + self._valid_for),
             seq=seq,
-            value=estimates.value.item(row),
-            low=estimates.low.item(row),
-            high=estimates.high.item(row),
-            raw=estimates.raw.item(row),
+            value=estimates.value.item(row) if known else None,
+            low=estimates.low.item(row) if known else None,
+            high=estimates.high.item(row) if known else None,
+            raw=estimates.raw.item(row) if known else None,
             unit=spec.output.unit,
             quality=QUALITY_WORDS[estimates.quality.item(row)],
             reasons=estimates.reasons[row],
             model=self._model_id,
         )
-        left = stamp + self._valid_for - scan.stamp - (steady_ms() - scan.start)
-        return Message(self.name, self._last, time.monotonic() + left / SECOND)
+        born = time.monotonic() - (scan.stamp - stamp + steady_ms() - scan.start) / SECOND
+        return Message(self.name, self.last, born, born + self._valid_for / SECOND)

@@ -2,12 +2,15 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from softsense.times import SECOND
 
 # Time services slew small errors, which moves the steady clock too. A larger difference is a step.
 LEAST_STEP = 500
+TIME_ERROR = 5  # Linux's word that no time service has the clock in hand
 
 
 def steady_ms() -> float:
@@ -61,3 +64,29 @@ class ScanClock:
 
     def _grid_time(self) -> int:
         return int((self._steady() + self._offset) // self._scan) * self._scan
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A time, noted so that another run can tell how long ago it was."""
+
+    boot: str  # empty where the system does not say
+    steady: float
+    wall: float
+    synchronised: bool
+
+    def age(self, now: "Moment") -> float | None:
+        """Milliseconds until `now`, or None where that is not certain: a Pi's clock stops while it is off."""
+        if self.boot and self.boot == now.boot:
+            return now.steady - self.steady
+        return now.wall - self.wall if self.synchronised and now.synchronised and now.wall > self.wall else None
+
+
+def this_moment() -> Moment:
+    boot, synchronised = "", False
+    with suppress(OSError):
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+        import ctypes
+
+        synchronised = 0 <= ctypes.CDLL(None).adjtimex(ctypes.create_string_buffer(512)) < TIME_ERROR
+    return Moment(boot, steady_ms(), wall_ms(), synchronised)

@@ -8,19 +8,16 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from softsense.addresses import Name
 from softsense.errors import InputError, choose_from
 from softsense.sensor.spec import Record
 from softsense.sinks import SINKS
 from softsense.sources import PROTOCOLS, SourceSettings, TagSettings
 from softsense.times import SECOND, Interval, format_duration
-from softsense.toml_records import convert, convert_value, expect_table, key_path, read_toml
+from softsense.toml_records import convert, convert_value, expect_table, key_path, located, read_toml
 
 SHORTEST_SCAN = 10
 REQUIRED_SECTIONS = ("gateway", "sources", "tags", "sensors")
-
-# One level of an MQTT topic, so a name can neither add a level nor act as a wildcard.
-_NAME = r"^[^/+#\x00-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe\uffff]{1,100}$(?!\n)"
-Name = Annotated[str, Meta(pattern=_NAME, description="a name of 1 to 100 characters without /, + or #")]
 
 
 class GatewaySettings(Record, frozen=True):
@@ -68,16 +65,15 @@ def _convert_document(path: Path, document: dict[str, Any]) -> Config:
         if not expect_table(document.get(section, {}), section):
             raise InputError(f"[{section}] is missing or empty; add it")
     sinks = {
-        kind: convert(document[kind], import_module(SINKS[kind]).Settings, kind) for kind in SINKS if kind in document
+        kind: convert(document[kind], plugin(SINKS[kind], kind).Settings, kind) for kind in SINKS if kind in document
     }
-    if not sinks:
+    if not sinks.keys() - {"metrics"}:
         raise InputError("estimates have nowhere to go; add [mqtt] with the broker's host")
-    sources = {
-        name: convert(
-            table, import_module(_pick(table, "protocol", PROTOCOLS, "sources", name)).Settings, "sources", name
-        )
-        for name, table in document["sources"].items()
-    }
+    sources = {}
+    for name, table in document["sources"].items():
+        module = plugin(_pick(table, "protocol", PROTOCOLS, "sources", name), table["protocol"])
+        sources[name] = located(convert(table, module.Settings, "sources", name), path.parent)
+    sinks = {kind: located(own, path.parent) for kind, own in sinks.items()}
     tag_types = {name: import_module(PROTOCOLS[source.protocol]).Tag for name, source in sources.items()}
     tags = {
         name: convert(table, _pick(table, "source", tag_types, "tags", name), "tags", name)
@@ -88,6 +84,14 @@ def _convert_document(path: Path, document: dict[str, Any]) -> Config:
         for name, table in document["sensors"].items()
     }
     return Config(path, convert(document["gateway"], GatewaySettings, "gateway"), sources, tags, sensors, sinks)
+
+
+def plugin(module: str, name: str) -> Any:
+    """Import a source or sink. One that needs more than the base install has an extra of its own name."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(f'{name} needs {error.name}; in the softsense folder, run: pip install ".[{name}]"') from None
 
 
 def _pick(table: object, key: str, choices: Mapping[str, Any], *place: str) -> Any:

@@ -2,10 +2,11 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from softsense import __version__
+from softsense.arrays import Floats
 from softsense.gateway.channel import Channel
 from softsense.gateway.clock import Scan, ScanClock
 from softsense.gateway.poller import Poller
@@ -25,12 +26,13 @@ class Health:
     ) -> None:
         self._clock, self._pollers, self._channels, self._sinks = clock, pollers, channels, sinks
         self._looked = self._announced = -math.inf
-        self._last: dict[str, Any] = {"sources": {}}
+        self._last: dict[str, Any] = {"overruns": 0, "clock_steps": 0, "sources": {}, "sensors": {}, "sinks": {}}
+        self._time = "its start"
 
     def update(self, scan: Scan, late_groups: set[int]) -> None:
         if scan.start - self._looked < LOOK_EVERY - 1:
             return
-        self._looked = scan.start
+        self._looked, self._time = scan.start, format_stamp(scan.stamp)
         health = {
             "overruns": self._clock.overruns,
             "clock_steps": self._clock.steps,
@@ -41,7 +43,17 @@ class Health:
         if health != self._last or scan.start - self._announced >= REPEAT_EVERY:
             self._last, self._announced = health, scan.start
             for sink in self._sinks.values():
-                sink.announce({"online": True, "time": format_stamp(scan.stamp), "version": __version__, **health})
+                sink.announce({"online": True, "time": self._time, "version": __version__, **health})
+
+    def snapshot(self, tags: Iterable[str], values: Floats) -> Mapping[str, Any]:
+        """For `softsense status`, from its own thread."""
+        estimates = {channel.name: channel.last for channel in self._channels}
+        return {
+            "time": self._time,
+            **self._last,
+            "estimates": estimates,
+            "tags": dict(zip(tags, values.tolist(), strict=True)),
+        }
 
     def _source(self, poller: Poller, late_groups: set[int]) -> Mapping[str, Any]:
         problems = poller.problems(late_groups)

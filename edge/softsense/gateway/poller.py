@@ -2,8 +2,9 @@
 
 import logging
 import threading
+import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from queue import SimpleQueue
 
@@ -12,8 +13,6 @@ from softsense.gateway.clock import Scan, steady_ms
 from softsense.sources import Source
 
 log = logging.getLogger(__name__)
-
-CLOSING_TIME = 0.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,21 +29,33 @@ class Poller:
         self._inbox = inbox
         self._wanted: Scan | None = None  # only the newest request counts, so none pile up behind a hung device
         self._asked = threading.Event()
-        self._crashed = False
+        self._jobs: dict[str, Callable[[], None]] = {}
+        self._stopping = self._crashed = False
         self._thread = threading.Thread(target=self._run, name=f"source {name}", daemon=True)
 
     def start(self) -> None:
-        for line in self.source.describe():
-            log.info("%s reads %s", self.name, line)
+        log.info("%s reads %s", self.name, "; ".join(self.source.describe()) or "nothing")
         self._thread.start()
 
-    def request(self, scan: Scan | None) -> None:
-        """Ask for a reading; None ends the thread."""
+    def request(self, scan: Scan) -> None:
         self._wanted = scan
         self._asked.set()
 
-    def join(self) -> None:
-        self._thread.join(CLOSING_TIME)
+    def submit(self, key: str, job: Callable[[], None]) -> None:
+        """Have the thread run a job, in place of any with the same key that it has not yet begun."""
+        self._jobs[key] = job
+        self._asked.set()
+
+    def alive(self) -> bool:
+        return self._thread.is_alive()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._asked.set()
+
+    def join(self, deadline: float) -> None:
+        if self._thread.is_alive():
+            self._thread.join(max(deadline - time.monotonic(), 0))
 
     def problems(self, late_groups: set[int]) -> Mapping[str, list[str]]:
         """The tags that failed in the last scan, by cause."""
@@ -58,23 +69,24 @@ class Poller:
 
     def _run(self) -> None:
         served = None
-        while self._asked.wait():
+        while self._asked.wait() and not self._stopping:
             self._asked.clear()
-            if (scan := self._wanted) is None:
+            try:
+                for key in list(self._jobs):
+                    self._jobs.pop(key)()
+                if (scan := self._wanted) is not served and scan is not None:
+                    self._read(served := scan)
+            except Exception:  # a fault in one source must cost no more than its tags
+                if not self._crashed:
+                    log.exception("%s failed unexpectedly; trying again at each scan", self.name)
+                self._crashed = True
+            if self._stopping:
                 break
-            if scan is not served:
-                self._read(served := scan)
         self.source.close()
 
     def _read(self, scan: Scan) -> None:
-        try:
-            for group, values in self.source.read():
-                if steady_ms() < scan.deadline:
-                    self._inbox.put(Reading(scan, self.groups[group], values))
-                elif self._wanted is not scan:
-                    break  # the rest would be late too, and a newer scan is waiting
-        except Exception:  # a fault in one source must cost no more than its tags
-            if not self._crashed:
-                log.exception("%s failed unexpectedly; trying again at each scan", self.name)
-            self._crashed = True
-            self.source.close()
+        for group, values in self.source.read():
+            if steady_ms() < scan.deadline:
+                self._inbox.put(Reading(scan, self.groups[group], values))
+            elif self._wanted is not scan:
+                break  # the rest would be late too, and a newer scan is waiting

@@ -6,10 +6,12 @@ from typing import Any
 
 import msgspec
 
-from softsense.gateway.config import REQUIRED_SECTIONS, GatewaySettings, Name, SensorSettings
+from softsense.addresses import Name
+from softsense.gateway.config import REQUIRED_SECTIONS, GatewaySettings, SensorSettings
 from softsense.sinks import SINKS
 from softsense.sources import PROTOCOLS
 from softsense.times import DURATION_PATTERN, Duration, format_duration
+from softsense.toml_records import named_records
 
 
 def config_schema() -> dict[str, Any]:
@@ -47,10 +49,16 @@ def _table(record: type[msgspec.Struct], **fixed: dict[str, Any]) -> dict[str, A
 
 
 def _field(field: msgspec.structs.FieldInfo) -> dict[str, Any]:
-    schema = msgspec.json.schema(field.type, schema_hook=lambda _: {"type": "string", "pattern": DURATION_PATTERN})
+    if named := named_records(field.type):
+        return _named(_table(named))
+    schema = msgspec.json.schema(field.type, schema_hook=_text_schema)
     if isinstance(field.default, Duration):
         return schema | ({"default": format_duration(field.default)} if field.default else {})
-    return schema | ({} if field.required or field.default is None else {"default": field.default})
+    return schema | ({} if field.required or field.default in (None, "") else {"default": field.default})
+
+
+def _text_schema(kind: type) -> dict[str, Any]:
+    return {"type": "string"} | ({"pattern": DURATION_PATTERN} if issubclass(kind, Duration) else {})
 
 
 if __name__ == "__main__":

@@ -1,32 +1,54 @@
-"""What must survive a restart: how far each sensor's `seq` may have got. One SQLite file, held by one gateway."""
+"""What must survive a restart: how far each sensor's `seq` may have got, and its history. One SQLite file."""
 
+import io
 import logging
 import sqlite3
-from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Any
 
-from softsense.errors import InputError
-from softsense.gateway.clock import wall_ms
+import numpy as np
+
+from softsense.arrays import Arrays
+from softsense.database import is_damage, open_database, set_aside
+from softsense.gateway.clock import Moment, this_moment, wall_ms
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+SCHEMA = """
+CREATE TABLE sequences (sensor TEXT PRIMARY KEY, next INTEGER);
+CREATE TABLE histories (
+    sensor TEXT PRIMARY KEY, model TEXT, time REAL, boot TEXT, steady REAL, wall REAL, synchronised INTEGER, arrays BLOB
+)"""
 # Numbers are reserved on disk this far ahead, so a crash skips some but the SD card is hardly ever written.
 RESERVE = 1_000_000
 
 
-class Sequences:
-    """Gives each sensor's estimates numbers that no earlier run has used."""
+@dataclass(frozen=True)
+class SavedHistory:
+    model: str  # whatever must be the same for it to apply
+    time: float  # the sensor's own clock less the steady one, in ms
+    state: Mapping[str, Arrays]
+
+
+class State:
+    """Gives estimates numbers that no earlier run has used. Only opening and closing wait for the disk."""
 
     def __init__(self, folder: Path, sensors: Iterable[str]) -> None:
-        self._path = folder / "state.db"
-        self._writer = ThreadPoolExecutor(1, "state")
-        stored = self._open()
+        self._path, self._writer = folder / "state.db", ThreadPoolExecutor(1, "state")
+        self._database: sqlite3.Connection | None = None
+        self._saving: Future[bool] | None = None
+        self.histories: dict[str, SavedHistory] = {}
+        stored = self._read()
         # With the record lost, the clock is the one number known to be beyond any count.
         self._next = {name: int(wall_ms()) if stored is None else stored.get(name, 0) for name in sensors}
         self._reserved = {name: number + RESERVE for name, number in self._next.items()}
-        if not self._store(self._reserved):
+        if not self._store("sequences", list(self._reserved.items())):
             self._next = {name: max(number + RESERVE, int(wall_ms())) for name, number in self._next.items()}
 
     def take(self, sensor: str) -> int:
@@ -34,48 +56,64 @@ class Sequences:
         self._next[sensor] = number + 1
         if number + RESERVE // 2 > self._reserved[sensor]:
             self._reserved[sensor] = number + RESERVE
-            self._writer.submit(self._store, {sensor: number + RESERVE})
+            self._writer.submit(self._store, "sequences", [(sensor, number + RESERVE)])
         return number
+
+    def save(self, histories: Mapping[str, SavedHistory], last: bool = False) -> None:
+        if last or self._saving is None or self._saving.done():  # none pile up behind a hung disk
+            self._saving = self._writer.submit(self._store_histories, histories, this_moment())
 
     def close(self) -> None:
         self._writer.shutdown()
-        self._store(self._next)
-        self._database.close()
+        self._store("sequences", list(self._next.items()))
+        if self._database:
+            self._database.close()
 
-    def _open(self) -> dict[str, int] | None:
+    def _read(self) -> dict[str, int] | None:
         """Lock the file and give its numbers, or None where they cannot be had."""
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._database = sqlite3.connect(self._path, timeout=1, check_same_thread=False)
-            return self._read()
-        except (OSError, ValueError, sqlite3.Error) as error:
-            kind = getattr(error, "sqlite_errorname", "")
-            if kind in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
-                log.warning("%s is damaged and has been set aside; seq will jump", self._path)
-                self._database.close()
-                self._path.replace(self._path.with_suffix(".damaged"))
-                self._open()
-                return None
-            if kind.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-                return None
-            cause = "another gateway is using it" if kind == "SQLITE_BUSY" else str(error)
-            raise InputError(f"{self._path} cannot be used: {cause}. Mend that, or set gateway.state_dir.") from None
-
-    def _read(self) -> dict[str, int]:
-        self._database.execute("PRAGMA locking_mode = EXCLUSIVE")
-        with self._database:
-            self._database.execute("BEGIN EXCLUSIVE")
-            if self._database.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
-                raise InputError("a newer softsense wrote it")
-            self._database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            self._database.execute("CREATE TABLE IF NOT EXISTS sequences (sensor TEXT PRIMARY KEY, next INTEGER)")
+            self._database, now = open_database(self._path, FORMAT_VERSION, SCHEMA), this_moment()
+            for sensor, model, time, *moment, arrays in self._database.execute("SELECT * FROM histories"):
+                if (age := Moment(*moment).age(now)) is not None and (state := _unpack(arrays)):
+                    self.histories[sensor] = SavedHistory(model, time + age - now.steady, state)
             return dict(self._database.execute("SELECT sensor, next FROM sequences"))
+        except sqlite3.Error as error:
+            if self._database:
+                self._database.close()
+            self._database = None
+            if is_damage(error):
+                set_aside(self._path)
+                self._read()
+            return None
 
-    def _store(self, numbers: Mapping[str, int]) -> bool:
+    def _store_histories(self, histories: Mapping[str, SavedHistory], now: Moment) -> bool:
+        rows = [
+            (name, own.model, own.time + now.steady, *astuple(now), _pack(own.state)) for name, own in histories.items()
+        ]
+        return not rows or self._store("histories", rows)
+
+    def _store(self, table: str, rows: Sequence[Sequence[Any]]) -> bool:
         try:
-            with self._database:
-                self._database.executemany("REPLACE INTO sequences VALUES (?, ?)", numbers.items())
+            with self._database or open_database(self._path, FORMAT_VERSION, SCHEMA) as self._database:
+                self._database.executemany(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
         except sqlite3.Error as error:
             log.warning("%s cannot be written: %s", self._path, error)
             return False
         return True
+
+
+def _pack(state: Mapping[str, Arrays]) -> bytes:
+    arrays: dict[str, Any] = {f"{part}/{name}": array for part, own in state.items() for name, array in own.items()}
+    np.savez(buffer := io.BytesIO(), **arrays)
+    return buffer.getvalue()
+
+
+def _unpack(content: bytes) -> Mapping[str, Arrays]:
+    state: dict[str, dict[str, Any]] = defaultdict(dict)
+    try:
+        for key, array in np.load(io.BytesIO(content)).items():
+            part, name = key.split("/")
+            state[part][name] = array
+    except (zipfile.BadZipFile, ValueError, EOFError):
+        return {}
+    return state

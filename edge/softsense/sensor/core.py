@@ -1,12 +1,13 @@
 """The sensor. Training, `predict` and the gateway all get their estimates from this one class."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from softsense.arrays import Flags, Floats, Ints
+from softsense.arrays import Arrays, Flags, Floats, Ints
 from softsense.errors import InputError
 from softsense.sensor.checks import InputChecks
 from softsense.sensor.correction import Correction, Reference
@@ -85,11 +86,24 @@ class Sensor:
         last = np.asarray(times)[-1:].tolist()
         return self.advance(last[0] + (self.grid.phase - last[0]) % self.step) if last else _NO_ESTIMATES
 
-    def _run_lane(self, phase: int, rows: Rows) -> tuple[Ints, Floats, Flags]:
+    def export_state(self) -> dict[str, Arrays]:
+        """The samples and rows that it holds, for a sensor of the same model and `update_every` to go on from."""
+        return {"samples": self._samples.export_state()} | {
+            str(phase): own.export_state() for phase, (own, _) in self._lanes.items()
+        }
+
+    def restore_state(self, state: Mapping[str, Arrays]) -> None:
+        for name, part in state.items():
+            (self._samples if name == "samples" else self._lane(int(name))[0]).restore_state(part)
+
+    def _lane(self, phase: int) -> tuple[History, Model]:
         if phase not in self._lanes:
             history = History(self._windows, len(self._names), self.grid.period, self.spec.hold)
             self._lanes[phase] = history, self._model.fresh()
-        history, model = self._lanes[phase]
+        return self._lanes[phase]
+
+    def _run_lane(self, phase: int, rows: Rows) -> tuple[Ints, Floats, Flags]:
+        history, model = self._lane(phase)
         raw, flags = np.full(len(rows), np.nan), np.empty((len(rows), len(self._names)), np.uint8)
         done = 0
         for features, found in history.push(*self._checks(rows)):

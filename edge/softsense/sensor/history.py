@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from softsense.arrays import Flags, Floats, Ints
+from softsense.arrays import Arrays, Flags, Floats, Ints
 from softsense.sensor.features import Windows
 from softsense.sensor.reasons import FAILED, HELD, MISSING, OUT_OF_RANGE, WARMING_UP
 from softsense.sensor.rows import Rows
@@ -48,6 +48,23 @@ class History:
             last = max(int(places.searchsorted(done + self._piece)), first + 1)
             yield self._push_piece(rows[first:last], flags[first:last], places[first:last] - done)
             first, done = last, int(places[last - 1]) + 1
+
+    def export_state(self) -> Arrays:
+        return {
+            "values": self._values,
+            "cover": self._cover,
+            "flags": self._flags,
+            "age": self._age,
+            "time": np.array(self._time),
+        }
+
+    def restore_state(self, state: Arrays) -> None:
+        if state["values"].shape != self._values.shape:
+            raise ValueError("the saved history is of another model")
+        self._values, self._cover, self._flags, self._age = (
+            state[name] for name in ("values", "cover", "flags", "age")
+        )
+        self._time, self._clean = int(state["time"]), False
 
     def _push_piece(self, rows: Rows, new_flags: Flags, places: Ints) -> tuple[Floats, Flags]:
         kept, at = self._kept, places + self._kept

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softsense.arrays import Floats, Ints
+from softsense.arrays import Arrays, Floats, Ints
 from softsense.errors import InputError
 from softsense.sensor.spec import Grid
 from softsense.times import format_duration, format_stamp
@@ -78,6 +78,14 @@ class SampleBuffer:
         self._times.append(times)
         self._values.append(values)
         self._earliest = int(times[-1])
+
+    def export_state(self) -> Arrays:
+        times, values = (np.concatenate(own) if own else np.empty(0) for own in (self._times, self._values))
+        return {"times": times, "values": values, "marks": np.array([self._closed, self._earliest])}
+
+    def restore_state(self, state: Arrays) -> None:
+        self._times, self._values = ([state[name]] if len(state[name]) else [] for name in ("times", "values"))
+        self._closed, self._earliest = state["marks"].tolist()
 
     def close(self, time: int) -> dict[int, Rows]:
         """Close the rows that end by `time`, and give them by the phase of their lane."""

@@ -1,50 +1,78 @@
-"""Estimates out. Each kind is a module with `Settings` and `open_sink(settings, gateway_name) -> Sink`."""
+"""Estimates out. Each kind is a module with `Settings` and `open_sink(settings, context) -> Sink`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any
 
 from msgspec import UNSET, Struct, UnsetType
+
+from softsense.bundle import Bundle
+from softsense.sources import Source
 
 # By the name of the config section that switches each on.
 SINKS = {
     "mqtt": "softsense.sinks.mqtt",
+    "sparkplug": "softsense.sinks.sparkplug",
+    "modbus_server": "softsense.sinks.modbus_server",
+    "write_back": "softsense.sinks.write_back",
+    "metrics": "softsense.sinks.metrics",
 }
 
 
 class Payload(Struct, frozen=True, kw_only=True):
-    """An estimate as SCADA sees it. JSON spells NaN as null."""
+    """An estimate as SCADA sees it."""
 
     time: str
     for_time: str | UnsetType = UNSET
     valid_until: str
     seq: int
-    value: float
-    low: float
-    high: float
-    raw: float
+    value: float | None
+    low: float | None
+    high: float | None
+    raw: float | None
     unit: str
     quality: str
     reasons: tuple[str, ...]
     model: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Message:
     sensor: str
     payload: Payload
-    expires: float  # `valid_until` on `time.monotonic()`, which no clock step moves
+    born: float  # `time` on `time.monotonic()`, which no clock step moves
+    expires: float  # `valid_until`, likewise
 
 
-class Sink(Protocol):
-    """Owns a thread. No method but `close` ever waits."""
+@dataclass(frozen=True)
+class Context:
+    """What a sink may know of the gateway."""
+
+    name: str
+    state_dir: Path
+    sensors: Mapping[str, Bundle]
+    sources: Mapping[str, Source]
+    submit: Callable[[str, str, Callable[[], None]], None]  # (source, key, job): run the newest in the source's thread
+
+
+class Sink:
+    """The scan loop calls these, so none but `close` may wait."""
 
     def publish(self, messages: list[Message]) -> None: ...
+
+    def beat(self) -> None:
+        """A scan has been completed."""
 
     def announce(self, status: Mapping[str, Any]) -> None:
         """Take the gateway's newest health."""
 
-    def health(self) -> Mapping[str, Any]: ...
+    def health(self) -> Mapping[str, Any]:
+        return {}
+
+    def alive(self) -> bool:
+        """Whether its threads are; if not, the watchdog goes unfed."""
+        return True
 
     def close(self) -> None:
         """Deliver what is waiting if that is quick, say goodbye and stop."""

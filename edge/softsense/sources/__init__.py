@@ -1,38 +1,98 @@
 """Tags in. Each protocol is a module with `Settings`, `Tag` and `open_source(settings, tags) -> Source`."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Protocol
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Annotated, Literal, NamedTuple, Protocol
+
+from msgspec import Meta
 
 from softsense.arrays import Floats
+from softsense.errors import InputError
 from softsense.sensor.spec import Record
 
 PROTOCOLS = {
     "modbus-tcp": "softsense.sources.modbus_tcp",
+    "modbus-rtu": "softsense.sources.modbus_rtu",
+    "modbus-rtu-over-tcp": "softsense.sources.modbus_rtu_over_tcp",
+    "opcua": "softsense.sources.opcua",
+    "mqtt": "softsense.sources.mqtt",
 }
 
 
-class SourceSettings(Record, frozen=True):
-    protocol: str
+Order = Literal["ABCD", "CDAB", "BADC", "DCBA"]
+Address = Annotated[int, Meta(ge=0, le=65_535, description="Zero-based, as on the wire: 40001 is 0.")]
+Unit = Annotated[int, Meta(ge=0, le=255)]
+
+
+class SourceSettings(Protocol):
+    @property
+    def protocol(self) -> str: ...
 
 
 class TagSettings(Record, frozen=True):
+    """The tag's value is `raw * scale + offset`."""
+
     source: str
 
+    def check_scaling(self, scale: float, offset: float) -> None:
+        if not scale or not math.isfinite(scale + offset):
+            raise InputError("scale and offset must be finite numbers, and scale not 0")
 
-class Source(Protocol):
-    """One connection. Making it touches no device; `read` and `close` are called from its own thread."""
 
-    @property
-    def groups(self) -> Sequence[Sequence[str]]:
-        """The tags, in sets that arrive together. A sensor waits only for the groups that it uses."""
+class Outlet(Record, frozen=True, kw_only=True):
+    """Where a control block goes: five Modbus registers, or four OPC UA nodes."""
+
+    address: Address | None = None
+    order: Order = "ABCD"
+    unit: Unit | None = None
+    value_node: str = ""
+    quality_node: str = ""
+    heartbeat_node: str = ""
+    age_node: str = ""
+
+
+class ControlBlock(NamedTuple):
+    value: float
+    quality: int
+    heartbeat: int
+    age: int  # seconds since `value` was estimated
+
+
+class WriteFailed(Exception):
+    pass
+
+
+class Source:
+    """One connection. Making it touches no device; `read`, `write` and `close` are called from its own thread."""
+
+    # The tags, in sets that arrive together. A sensor waits only for the groups that it uses.
+    groups: Sequence[Sequence[str]]
 
     def read(self) -> Iterator[tuple[int, Floats]]:
-        """Read now. Yield every group's index and values, NaN for each tag that this very read did not get."""
+        """Read now. Yield every group's index and values, NaN for each tag that has no fresh, good value."""
+        raise NotImplementedError
 
     def problems(self) -> Mapping[str, str]:
         """Why each tag that failed in the last read did. Safe to call from another thread."""
+        raise NotImplementedError
 
     def describe(self) -> Sequence[str]:
         """What will be asked of the device, for the log."""
+        return []
+
+    def check_outlet(self, outlet: Outlet) -> None:
+        raise InputError("this source cannot be written to")
+
+    def write(self, outlet: Outlet, block: Callable[[], ControlBlock]) -> None:
+        """Write the block as it is once the link is ready, or raise `WriteFailed`."""
+        raise NotImplementedError
 
     def close(self) -> None: ...
+
+
+def as_number(value: object) -> float:
+    """NaN for anything but a finite number or a truth value."""
+    try:
+        return float(value) if isinstance(value, int | float) and math.isfinite(value) else math.nan
+    except OverflowError:
+        return math.nan

@@ -2,21 +2,30 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
 from softsense.arrays import Floats
-from softsense.sources import SourceSettings
+from softsense.errors import InputError
+from softsense.resting import rest_after
+from softsense.sensor.spec import Record
+from softsense.sources import ControlBlock, Outlet, Source, Unit, WriteFailed
 from softsense.sources.modbus_link import Link, Refused, Silent
-from softsense.sources.modbus_tags import MOST_REGISTERS, Block, Tag, Unit, plan_blocks
+from softsense.sources.modbus_tags import (
+    BLOCK_REGISTERS,
+    MOST_REGISTERS,
+    Block,
+    Tag,
+    block_address,
+    block_words,
+    plan_blocks,
+)
 from softsense.times import Duration, Interval
 
-# Seconds. A silent unit is asked again at the next scan, then after doubling rests up to the last.
-RESTS = (0.0, 0.25, 0.5, 1.0, 2.0)
-# While other units answer, its rests grow to this many times the wait that it cost them.
+# While other units answer, a silent one's rests grow to this many times the wait that it cost them.
 MOST_REST_PER_WAIT = 32
 # Requests that had to be split are tried whole again this often: the device may only have been starting up.
 REPLAN_EVERY = 600.0
@@ -25,7 +34,8 @@ REPLAN_EVERY = 600.0
 BOOT_TIME = 60.0
 
 
-class ModbusSettings(SourceSettings, frozen=True, kw_only=True):
+class ModbusSettings(Record, frozen=True, kw_only=True):
+    protocol: str
     unit: Unit = 1
     timeout: Annotated[Interval, Meta(description="How long to wait for a connection or a reply.")] = Interval(1000)
     pause: Annotated[Duration, Meta(description="Quiet time between requests, for slow bridges.")] = Duration(0)
@@ -53,10 +63,7 @@ class UnitPoller:
         try:
             causes = self._read_blocks(values)
         except Silent as error:
-            now, rest = time.monotonic(), RESTS[min(self.silences, len(RESTS) - 1)]
-            if others_answer:
-                rest = max(rest, (now - began) * min(4 * self.silences, MOST_REST_PER_WAIT))
-            self._rest_until = now + rest
+            self._rest_until = _rest_until(began, self.silences, others_answer)
             self.silences += 1
             values[:] = np.nan  # what came just before the silence may be from a device that was going down
             causes = dict.fromkeys(range(len(values)), str(error))
@@ -103,15 +110,16 @@ class UnitPoller:
         return booting
 
 
-class ModbusSource:
+class ModbusSource(Source):
     """Each unit's tags are one group."""
 
     def __init__(self, link: Link, settings: ModbusSettings, tags: Mapping[str, Tag]) -> None:
         by_unit: dict[int, dict[str, Tag]] = defaultdict(dict)
         for name, tag in tags.items():
             by_unit[settings.unit if tag.unit is None else tag.unit][name] = tag
-        self._link = link
+        self._link, self._default_unit, self._tags = link, settings.unit, by_unit
         self._units = [UnitPoller(number, own, link, settings) for number, own in by_unit.items()]
+        self._write_rests: dict[int, tuple[int, float]] = {}  # by unit: its silences, and the end of its rest
         self.groups = [unit.names for unit in self._units]
 
     def read(self) -> Iterator[tuple[int, Floats]]:
@@ -127,5 +135,34 @@ class ModbusSource:
             f"unit {unit.number}: {block} ({len(block.places)} tags)" for unit in self._units for block in unit.plan
         ]
 
+    def check_outlet(self, outlet: Outlet) -> None:
+        address = block_address(outlet)
+        for name, tag in self._tags.get(self._unit_of(outlet), {}).items():
+            if tag.table == "holding" and tag.address < address + BLOCK_REGISTERS and address < tag.end:
+                raise InputError(f"its {BLOCK_REGISTERS} registers from {address} would overwrite the tag {name!r}")
+
+    def write(self, outlet: Outlet, block: Callable[[], ControlBlock]) -> None:
+        number = self._unit_of(outlet)
+        silences, rest_until = self._write_rests.get(number, (0, 0.0))
+        if time.monotonic() < rest_until or any(unit.number == number and unit.silences for unit in self._units):
+            raise WriteFailed(f"unit {number} is silent")
+        began = time.monotonic()
+        try:
+            self._link.store(number, block_address(outlet), lambda: block_words(block(), outlet.order))
+            self._write_rests.pop(number, None)
+        except Refused as error:
+            raise WriteFailed(str(error)) from None
+        except Silent as error:
+            self._write_rests[number] = silences + 1, _rest_until(began, silences, bool(self._units))
+            raise WriteFailed(str(error)) from None
+
     def close(self) -> None:
         self._link.close()
+
+    def _unit_of(self, outlet: Outlet) -> int:
+        return self._default_unit if outlet.unit is None else outlet.unit
+
+
+def _rest_until(began: float, silences: int, others_answer: bool) -> float:
+    now = time.monotonic()
+    return now + max(rest_after(silences), others_answer * (now - began) * min(4 * silences, MOST_REST_PER_WAIT))

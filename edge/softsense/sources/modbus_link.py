@@ -2,10 +2,12 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from pymodbus.client import ModbusBaseSyncClient
 from pymodbus.exceptions import ConnectionException
+from pymodbus.pdu import ModbusPDU
 
 from softsense.sources.modbus_tags import BIT_TABLES, Block
 
@@ -35,48 +37,90 @@ class Refused(Exception):
         self.smaller_may_work = code in (2, 3)
 
 
+class _Declined(Refused):
+    """It answered with a proper exception."""
+
+
 class Link:
-    def __init__(self, client: ModbusBaseSyncClient, where: str, pause: float) -> None:
-        self._client, self._where, self._pause = client, where, pause
+    """An RTU frame has no transaction id, so a late reply looks like the next answer. With `drain` seconds given,
+    a silence is followed by that long a quiet, and the unit is not believed again until it has answered a probe
+    of another length.
+    """
+
+    def __init__(self, client: ModbusBaseSyncClient, where: str, pause: float, drain: float = 0.0) -> None:
+        self._client, self._where, self._pause, self._drain = client, where, pause, drain
         self._open = False
         self._quiet_until = 0.0
+        self._unanswered: dict[int, int] = {}  # by unit: the count that a late reply would have
         self.breaks = 0  # how often the far end was found gone
 
     def fetch(self, unit: int, block: Block) -> Sequence[int]:
         """Give exactly the block's registers or bits, or raise `Silent` or `Refused`."""
-        function, read = _FUNCTIONS[block.table]
-        reused = self._open
-        self._open = self._open or self._client.connect()
-        if not self._open:
-            raise Silent(f"cannot connect to {self._where}")
-        if (wait := self._quiet_until - time.monotonic()) > 0:
-            time.sleep(wait)
+        if self._drain and unit in self._unanswered:
+            size = 8 if block.table in BIT_TABLES else 1
+            taken = {-(-count // size) for count in (block.count, self._unanswered[unit])}
+            with suppress(_Declined):  # that too is an answer to the probe
+                self._read(unit, block, size * min({1, 2, 3} - taken))
+        self._unanswered[unit] = block.count
         try:
-            reply = read(self._client, block.address, count=block.count, device_id=unit)
-        except (ConnectionException, OSError):
-            self.close()
-            self.breaks += 1
-            if reused:  # many devices close a connection that has been idle
-                return self.fetch(unit, block)
-            raise Silent(f"{self._where} closed the connection") from None
-        except Exception:  # a timeout, or any of pymodbus's complaints about a garbled frame
-            self.close()  # so that a late reply can never be taken for the next answer
-            raise Silent(f"unit {unit} at {self._where} gave no valid reply in time") from None
-        finally:
-            self._quiet_until = time.monotonic() + self._pause
+            words = self._read(unit, block, block.count)
+        except _Declined:
+            del self._unanswered[unit]
+            raise
+        del self._unanswered[unit]
+        return words
 
-        if reply.function_code == function | 0x80:
-            code = reply.exception_code
-            if code in _BRIDGE_EXCEPTIONS:
-                raise Silent(f"the bridge at {self._where} cannot reach unit {unit}")
-            raise Refused(f"unit {unit} answered {_EXCEPTIONS.get(code, f'exception {code}')} for {block}", code)
-        bits = block.table in BIT_TABLES
-        words: Sequence[int] = reply.bits if bits else reply.registers
-        if reply.function_code != function or len(words) != (-(-block.count // 8) * 8 if bits else block.count):
-            self.close()
-            raise Refused(f"unit {unit} gave a reply of the wrong length or function for {block}")
-        return words[: block.count]
+    def store(self, unit: int, address: int, words: Callable[[], list[int]]) -> None:
+        self._ask(
+            unit,
+            16,
+            f"writing holding {address}",
+            lambda: self._client.write_registers(address, words(), device_id=unit),
+        )
 
     def close(self) -> None:
         self._client.close()
         self._open = False
+
+    def _read(self, unit: int, block: Block, count: int) -> Sequence[int]:
+        (function, read), bits = _FUNCTIONS[block.table], block.table in BIT_TABLES
+        reply = self._ask(unit, function, block, lambda: read(self._client, block.address, count=count, device_id=unit))
+        words: Sequence[int] = reply.bits if bits else reply.registers
+        if len(words) != (-(-count // 8) * 8 if bits else count):
+            self._distrust()
+            raise Refused(f"unit {unit} gave a reply of the wrong length for {block}")
+        return words[:count]
+
+    def _ask(self, unit: int, function: int, what: object, request: Callable[[], ModbusPDU]) -> ModbusPDU:
+        if (wait := self._quiet_until - time.monotonic()) > 0:
+            time.sleep(wait)
+        reused = self._open
+        self._open = self._open or self._client.connect()
+        if not self._open:
+            raise Silent(f"cannot connect to {self._where}")
+        try:
+            reply = request()
+        except (ConnectionException, OSError):
+            self.close()
+            self.breaks += 1
+            if reused:  # many devices close a connection that has been idle
+                return self._ask(unit, function, what, request)
+            raise Silent(f"{self._where} closed the connection") from None
+        except Exception:  # a timeout, or any of pymodbus's complaints about a garbled frame
+            self._distrust()
+            raise Silent(f"unit {unit} at {self._where} gave no valid reply in time") from None
+        self._quiet_until = time.monotonic() + self._pause
+        if reply.function_code == function | 0x80:
+            code = reply.exception_code
+            if code in _BRIDGE_EXCEPTIONS:
+                raise Silent(f"the bridge at {self._where} cannot reach unit {unit}")
+            raise _Declined(f"unit {unit} answered {_EXCEPTIONS.get(code, f'exception {code}')} for {what}", code)
+        if reply.function_code != function:
+            self._distrust()
+            raise Refused(f"unit {unit} gave a reply of the wrong function for {what}")
+        return reply
+
+    def _distrust(self) -> None:
+        """Start afresh, so that whatever is still on its way cannot be taken for the next answer."""
+        self.close()
+        self._quiet_until = time.monotonic() + max(self._drain, self._pause)

@@ -1,5 +1,6 @@
 """Where a Modbus tag lives, and how neighbouring tags are fetched and decoded together."""
 
+import struct
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
@@ -10,23 +11,20 @@ from msgspec import Meta
 
 from softsense.arrays import Floats
 from softsense.errors import InputError
-from softsense.sources import TagSettings
+from softsense.sources import Address, ControlBlock, Order, Outlet, TagSettings, Unit
 
 Table = Literal["holding", "input", "coil", "discrete"]
 Type = Literal["bool", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"]
-Order = Literal["ABCD", "CDAB", "BADC", "DCBA"]
-Unit = Annotated[int, Meta(ge=0, le=255)]
 
 BIT_TABLES = ("coil", "discrete")
 LAST_ADDRESS = 65_535
+BLOCK_REGISTERS = 5
 MOST_REGISTERS = 125  # in one request, by the Modbus specification; for bits it is 16 times as many
 
 
 class Tag(TagSettings, frozen=True):
-    """The tag's value is `raw * scale + offset`."""
-
     table: Table
-    address: Annotated[int, Meta(ge=0, le=LAST_ADDRESS, description="Zero-based, as on the wire: 40001 is 0.")]
+    address: Address
     type: Type = "bool"
     order: Annotated[Order, Meta(description="The order of the bytes on the wire; A is the most significant.")] = "ABCD"
     bit: Annotated[int, Meta(ge=0, le=15, description="One bit of a register; 0 is the least significant.")] | None = (
@@ -44,8 +42,7 @@ class Tag(TagSettings, frozen=True):
             raise InputError('a register needs a numeric type such as "float32" or "int16", or else a bit from 0 to 15')
         if self.end > LAST_ADDRESS + 1:
             raise InputError(f"a {self.type} at {self.address} runs past the last address, {LAST_ADDRESS}")
-        if not self.scale or not np.isfinite([self.scale, self.offset]).all():
-            raise InputError("scale and offset must be finite numbers, and scale not 0")
+        self.check_scaling(self.scale, self.offset)
 
     @property
     def word_type(self) -> str:
@@ -101,10 +98,26 @@ class Block:
 
     def _byte_places(self, tag: Tag) -> list[int]:
         """Where the tag's bytes lie in the reply, most significant first."""
-        order = "ABCD" if self.table in BIT_TABLES else tag.order
-        words = range(tag.address - self.address, tag.end - self.address)
-        inside = (1, 0) if order in ("BADC", "DCBA") else (0, 1)
-        return [2 * word + byte for word in (words[::-1] if order in ("CDAB", "DCBA") else words) for byte in inside]
+        return _byte_places(
+            range(tag.address - self.address, tag.end - self.address), "ABCD" if self.table in BIT_TABLES else tag.order
+        )
+
+
+def _byte_places(words: range, order: Order) -> list[int]:
+    inside = (1, 0) if order in ("BADC", "DCBA") else (0, 1)
+    return [2 * word + byte for word in (words[::-1] if order in ("CDAB", "DCBA") else words) for byte in inside]
+
+
+def block_address(outlet: Outlet) -> int:
+    if outlet.address is None or outlet.address + BLOCK_REGISTERS > LAST_ADDRESS + 1:
+        raise InputError(f"give the address of the first of {BLOCK_REGISTERS} holding registers")
+    return outlet.address
+
+
+def block_words(block: ControlBlock, order: Order) -> list[int]:
+    """The value as a float32 in `order`, then the quality code, the heartbeat and the age."""
+    value = struct.pack(">f", block.value)
+    return [*struct.unpack(">2H", bytes(value[place] for place in _byte_places(range(2), order))), *block[1:]]
 
 
 def plan_blocks(tags: Sequence[Tag], most_registers: int, most_skipped: int) -> list[Block]:

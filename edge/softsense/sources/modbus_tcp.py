@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from pymodbus import FramerType
 from pymodbus.client import ModbusTcpClient
 
 from softsense.addresses import Host, Port
@@ -18,6 +19,10 @@ class Settings(ModbusSettings, frozen=True, kw_only=True):
     port: Port = 502
 
 
-def open_source(settings: Settings, tags: Mapping[str, Tag]) -> ModbusSource:
-    client = ModbusTcpClient(settings.host, port=settings.port, timeout=settings.timeout / SECOND, retries=0)
-    return ModbusSource(Link(client, f"{settings.host}:{settings.port}", settings.pause / SECOND), settings, tags)
+def open_source(settings: Settings, tags: Mapping[str, Tag], framer: FramerType = FramerType.SOCKET) -> ModbusSource:
+    timeout = settings.timeout / SECOND
+    client = ModbusTcpClient(settings.host, port=settings.port, framer=framer, timeout=timeout, retries=0)
+    drain = timeout / 2 if framer is FramerType.RTU else 0.0
+    return ModbusSource(
+        Link(client, f"{settings.host}:{settings.port}", settings.pause / SECOND, drain), settings, tags
+    )

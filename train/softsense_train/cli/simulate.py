@@ -4,6 +4,7 @@ import asyncio
 import signal
 from contextlib import suppress
 from pathlib import Path
+from typing import get_args
 
 import click
 
@@ -14,18 +15,24 @@ from softsense_train.cli.options import check_outputs, read_options, tell
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
 from softsense_train.simulator import PERIOD, PLANTS, simulate
-from softsense_train.simulator.modbus_server import Playback, config_lines, serving
+from softsense_train.simulator.playback import Fault, Playback, Timetable
+from softsense_train.simulator.serving import Protocol, Where, config_lines, serving
 
 
 @click.command()
 @click.argument("plant")
 @click.option("--out", type=FILE, help="Write the history to this CSV file.")
-@click.option("--serve", is_flag=True, help="Serve it over Modbus TCP until Ctrl-C, repeating it at its end.")
+@click.option("--serve", is_flag=True, help="Serve it until Ctrl-C, repeating it at its end.")
 @click.option("--duration", type=INTERVAL, default="2d", show_default=True, help="How much history to simulate.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @click.option("--host", default=LOOPBACK, show_default=True, help="The address to serve on.")
 @click.option("--port", type=click.IntRange(1, 65_535), default=5020, show_default=True)
 @click.option("--speed", type=click.FloatRange(1e-3, 1e6), default=1.0, show_default=True, help="Times real time.")
+@click.option("--protocol", type=click.Choice(get_args(Protocol)), default="modbus-tcp", show_default=True)
+@click.option("--device", help="The serial port, for modbus-rtu (19200 baud, no parity).")
+@click.option("--fault", "faults", type=click.Choice(get_args(Fault)), multiple=True, help="Inject these, in turn.")
+@click.option("--fault-every", type=INTERVAL, default="1min", show_default=True)
+@click.option("--fault-for", type=INTERVAL, default="10s", show_default=True)
 @read_options
 def command(
     plant: str,
@@ -36,11 +43,18 @@ def command(
     host: str,
     port: int,
     speed: float,
+    protocol: Protocol,
+    device: str | None,
+    faults: tuple[Fault, ...],
+    fault_every: int,
+    fault_for: int,
     reading: ReadOptions,
 ) -> None:
     """Simulate PLANT: `scrubber` (SO2), `boiler` (NOx), or a CSV file to play back."""
     if not out and not serve:
         raise click.UsageError("Give --out FILE, --serve, or both.")
+    if (protocol == "modbus-rtu") != bool(device):
+        raise click.UsageError("--protocol modbus-rtu and --device go together.")
     check_outputs([out] if out else [], [Path(plant)])
     if plant in PLANTS:
         period = reading.period or PERIOD
@@ -60,10 +74,11 @@ def command(
     if serve:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
-            asyncio.run(_serve(Playback(table, speed), host, port))
+            playback = Playback(table, speed, Timetable(faults, fault_every, fault_for))
+            asyncio.run(_serve(playback, device or (host, port), protocol))
 
 
-async def _serve(playback: Playback, host: str, port: int) -> None:
-    async with serving(playback, host, port):
-        click.echo(f"# Serving until Ctrl-C. For gateway.toml:\n{config_lines(playback.table.tags, host, port)}")
+async def _serve(playback: Playback, where: Where, protocol: Protocol) -> None:
+    async with serving(playback, where, protocol):
+        click.echo(f"# Serving until Ctrl-C. For gateway.toml:\n{config_lines(playback.table.tags, where, protocol)}")
         await asyncio.Event().wait()

@@ -1,0 +1,1 @@
+"""Talking to an MQTT broker, for the sources and sinks that do."""

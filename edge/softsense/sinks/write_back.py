@@ -1,0 +1,68 @@
+"""Estimates written to a PLC, over the connection of one of the sources."""
+
+import threading
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from softsense.errors import InputError, choose_from
+from softsense.sensor.spec import Record
+from softsense.sinks import Context
+from softsense.sinks.controller import ControllerSink, Rules
+from softsense.sources import WriteFailed
+from softsense.toml_records import key_path
+
+GOODBYE_TIME = 1.0
+
+
+class Target(Rules, frozen=True, kw_only=True):
+    source: str
+
+
+class Settings(Record, frozen=True):
+    sensors: dict[str, Target]
+
+
+class WriteBack(ControllerSink):
+    def __init__(self, settings: Settings, context: Context) -> None:
+        super().__init__("write_back", settings.sensors, context)
+        self._targets, self._context = settings.sensors, context
+        self._problems: dict[str, str | None] = dict.fromkeys(settings.sensors)
+        for name, target in settings.sensors.items():
+            try:
+                if target.source not in context.sources:
+                    raise InputError(f'source is "{target.source}"; {choose_from(context.sources)}')
+                context.sources[target.source].check_outlet(target)
+            except InputError as error:
+                raise InputError(f"{key_path('write_back', 'sensors', name)}: {error}") from None
+
+    def beat(self) -> None:
+        super().beat()
+        for name, target in self._targets.items():
+            self._context.submit(target.source, name, partial(self._write, name))
+
+    def health(self) -> Mapping[str, Any]:
+        problems = {name: problem for name, problem in self._problems.items() if problem}
+        return {"connected": not problems} | (
+            {"problem": "; ".join(map(": ".join, problems.items()))} if problems else {}
+        )
+
+    def close(self) -> None:
+        """Leave the PLC with a bad quality, rather than waiting for its watchdog to find out."""
+        for name, target in self._targets.items():
+            self._feeds[name].stop()
+            self._context.submit(target.source, name, partial(self._write, name, done := threading.Event()))
+            done.wait(GOODBYE_TIME / len(self._targets))
+
+    def _write(self, name: str, done: threading.Event | None = None) -> None:
+        target = self._targets[name]
+        try:
+            self._context.sources[target.source].write(target, self._feeds[name].block)
+            self._problems[name] = None
+        except WriteFailed as error:
+            self._problems[name] = str(error)
+        if done:
+            done.set()
+
+
+open_sink = WriteBack

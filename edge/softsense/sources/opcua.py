@@ -1,0 +1,130 @@
+"""OPC UA nodes as tags. They are read at each scan: a subscription is silent whether a value or the link is."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Annotated, Any
+
+import numpy as np
+from asyncua import ua
+from msgspec import Meta
+
+from softsense.arrays import Floats
+from softsense.errors import InputError
+from softsense.sources import ControlBlock, Outlet, Source, TagSettings, WriteFailed, as_number
+from softsense.sources.opcua_session import Session, Settings, Unreachable
+
+__all__ = ["Settings", "Tag", "open_source"]
+
+_WRITABLE = {"Float": float, "Double": float} | dict.fromkeys(
+    ("Int16", "UInt16", "Int32", "UInt32", "Int64", "UInt64"), round
+)
+
+
+def node_id(text: str) -> Any:
+    try:
+        return ua.NodeId.from_string(text)
+    except (ua.UaError, ValueError):
+        raise InputError(f'{text!r} is no node id; write it like "ns=2;s=Unit1.Load" or "ns=2;i=1001"') from None
+
+
+class Tag(TagSettings, frozen=True):
+    node: Annotated[str, Meta(description='Such as "ns=2;s=Unit1.Load".')]
+    scale: float = 1.0
+    offset: float = 0.0
+
+    def __post_init__(self) -> None:
+        node_id(self.node)
+        self.check_scaling(self.scale, self.offset)
+
+
+class OpcUaSource(Source):
+    def __init__(self, settings: Settings, tags: Mapping[str, Tag]) -> None:
+        self._session, self._settings, self._tags = Session(settings), settings, tags
+        self._nodes = [node_id(tag.node) for tag in tags.values()]
+        self._problems: Mapping[str, str] = {}
+        self.groups = [list(tags)] if tags else []
+
+    def read(self) -> Iterator[tuple[int, Floats]]:
+        if not self._tags:
+            return
+        values, problems = np.full(len(self._nodes), np.nan), {}
+        try:
+            found = self._session.ask(lambda client: self._read_nodes(client, self._nodes))
+        except Unreachable as error:
+            problems = dict.fromkeys(self._tags, str(error))
+        else:
+            for i, ((name, tag), own) in enumerate(zip(self._tags.items(), found, strict=True)):
+                value = as_number(own.Value.Value if own.Value else None) * tag.scale + tag.offset
+                if not _is_good(own):  # such a status often comes with the last good value
+                    problems[name] = f"the server says {own.StatusCode.name}"
+                elif not np.isfinite(value):
+                    problems[name] = "the node holds no finite number"
+                else:
+                    values[i] = value
+        self._problems = problems
+        yield 0, values
+
+    def problems(self) -> Mapping[str, str]:
+        return self._problems
+
+    def describe(self) -> list[str]:
+        return [f"{len(self._nodes)} nodes from {self._settings.url}, security {self._settings.security}"]
+
+    def check_outlet(self, outlet: Outlet) -> None:
+        if not all(texts := _outlet_nodes(outlet)):
+            raise InputError("give value_node, quality_node, heartbeat_node and age_node")
+        if taken := [name for name, node in zip(self._tags, self._nodes, strict=True) if node in map(node_id, texts)]:
+            raise InputError(f"it would overwrite the tag {taken[0]!r}")
+        list(map(node_id, texts))
+
+    def write(self, outlet: Outlet, block: Callable[[], ControlBlock]) -> None:
+        texts = _outlet_nodes(outlet)
+
+        async def write_nodes(client: Any) -> str | None:
+            nodes = list(map(node_id, texts))
+            # Many servers refuse a write that is not of the node's very type, or that carries timestamps.
+            kinds = [
+                own.Value.VariantType if own.Value else ua.VariantType.Null
+                for own in await self._read_nodes(client, nodes)
+            ]
+            writes = []
+            for text, kind, number in zip(texts, kinds, block(), strict=True):
+                if kind.name not in _WRITABLE:
+                    return f"{text} is missing, or holds no number of 16 bits or more"
+                writes.append(ua.DataValue(ua.Variant(_WRITABLE[kind.name](number), kind), SourceTimestamp=None))
+            # The value goes first and alone, so that quality and heartbeat never vouch for one that was refused.
+            for part in (slice(1), slice(1, None)):
+                answers = await client.uaclient.write_attributes(nodes[part], writes[part], ua.AttributeIds.Value)
+                if refused := [
+                    f"{text}: {own.name}" for text, own in zip(texts[part], answers, strict=True) if not own.is_good()
+                ]:
+                    return refused[0]
+            return None
+
+        try:
+            problem = self._session.ask(write_nodes)
+        except Unreachable as error:
+            problem = str(error)
+        if problem:
+            raise WriteFailed(problem)
+
+    def close(self) -> None:
+        self._session.close()
+
+    async def _read_nodes(self, client: Any, nodes: Sequence[Any]) -> list[Any]:
+        found, most = [], self._settings.max_nodes
+        for start in range(0, len(nodes), most):
+            found += await client.uaclient.read_attributes(nodes[start : start + most], ua.AttributeIds.Value)
+        if len(found) != len(nodes):
+            raise ua.UaError("the server answered for other nodes than were asked for")
+        return found
+
+
+def _is_good(value: Any) -> bool:
+    return value.StatusCode is None or not value.StatusCode.value >> 30
+
+
+def _outlet_nodes(outlet: Outlet) -> list[str]:
+    return [outlet.value_node, outlet.quality_node, outlet.heartbeat_node, outlet.age_node]
+
+
+open_source = OpcUaSource

@@ -1,0 +1,164 @@
+"""Sparkplug B, decoded by npm's sparkplug-payload. Test names end in the specification's tck-id."""
+
+import json
+import time
+
+from made_up import linear
+from peers.node import decode_sparkplug, encode_sparkplug
+from peers.programs import free_port, wait_for
+from peers.wire import Wire
+from site_under_test import holding
+from softsense.sinks import Payload
+from softsense.sinks.sparkplug_session import Session
+
+NCMD, STATE = "spBv1.0/plant/NCMD/unit1", "spBv1.0/STATE/scada"
+
+
+def estimate(quality="good", value=21.5):
+    numbers = dict.fromkeys(("value", "low", "high", "raw"), value)
+    return Payload(
+        time="1970-01-01T00:00:07.000Z",
+        valid_until="",
+        seq=4,
+        unit="",
+        quality=quality,
+        reasons=(),
+        model="",
+        **numbers,
+    )
+
+
+def session(host=None):
+    own = Session("plant", "unit1", host, {"y": "mg/m3", "z": ""})
+    own.subscribed()
+    return own
+
+
+def decoded(*publications):
+    return decode_sparkplug([own.payload for own in publications])
+
+
+def state(online, timestamp):
+    return json.dumps({"online": online, "timestamp": timestamp}).encode()
+
+
+def rebirth(value=True):
+    return encode_sparkplug(
+        {"timestamp": 1, "metrics": [{"name": "Node Control/Rebirth", "type": "Boolean", "value": value}]}
+    )
+
+
+def test_operational_behavior_data_publish_nbirth_values():
+    birth = session().birth({"y": estimate()}, 9000)
+    (found,) = decoded(birth)
+    assert (birth.topic, birth.qos, birth.retain, found["seq"], found["timestamp"]) == (
+        "spBv1.0/plant/NBIRTH/unit1",
+        0,
+        False,
+        0,
+        9000,
+    )
+    y, z, control = (found["named"][name] for name in ("y/value", "z/value", "Node Control/Rebirth"))
+    assert (y["value"], y["properties"]["engUnit"]["value"], z["value"]) == (21.5, "mg/m3", None)
+    assert (control["type"], control["value"], "alias" in control) == ("Boolean", False, False)
+    assert all(metric["timestamp"] == 9000 for metric in found["metrics"])
+
+
+def test_payloads_propertyset_quality_value_value():
+    sent = [session().data([("y", own)], 0) for own in (estimate(), estimate("uncertain"), estimate("bad", None))]
+    found = [
+        (own["named"]["y/value"]["properties"]["Quality"], own["named"]["y/quality"]["value"]) for own in decoded(*sent)
+    ]
+    assert found == [
+        ({"type": "Int32", "value": code}, word) for code, word in ((192, "good"), (500, "uncertain"), (0, "bad"))
+    ]
+
+
+def test_payloads_sequence_num_incrementing():
+    own = session()
+    sent = [own.birth({}, 0), *(own.data([("y", estimate())], 0) for _ in range(257))]
+    assert [found["seq"] for found in decoded(*sent)] == [*range(256), 0, 1]
+
+
+def test_message_flow_edge_node_birth_publish_will_message_payload_bdseq():
+    own, sent = session(), []
+    for _ in range(258):
+        sent += [own.death(), own.birth({}, 0)]
+        own.ended()
+    found = decoded(*sent)
+    assert [payload["named"]["bdSeq"]["value"] for payload in found] == [n % 256 for n in range(258) for _ in range(2)]
+    assert (sent[0].qos, sent[0].retain, "seq" in found[0], found[0]["metrics"][0]["type"]) == (
+        1,
+        False,
+        False,
+        "Int64",
+    )
+
+
+def test_operational_behavior_data_commands_ncmd_rebirth_value():
+    own = session()
+    own.birth({}, 0)
+    for content, due in ((rebirth(False), False), (b"\xff" * 9, False), (rebirth(), True)):
+        own.receive(NCMD, content)
+        assert own.birth_due == due
+
+
+def test_operational_behavior_edge_node_termination_host_offline_timestamp():
+    own = session("scada")
+    assert not own.birth_due
+    own.receive(STATE, state(True, 50))
+    assert own.birth_due
+    own.birth({}, 0)
+    for timestamp, left in ((49, False), (50, True)):
+        own.receive(STATE, state(False, timestamp))
+        assert own.host_left == left
+
+
+def test_a_whole_life_through_mosquitto(site, device, broker, scada, started):
+    device.start().set_float(0, 10)
+    uplink = started(Wire(broker.port))
+    sparkplug = {"host": "127.0.0.1", "port": uplink.port, "group": "plant", "primary_host": "scada"}
+    site.configure(
+        {"y": linear({("a", 0, 1): 1}, 100)}, {"a": holding(0)}, device.port, free_port(), "100ms", sparkplug=sparkplug
+    ).start()
+
+    def heard(*verbs):
+        return [message for message in list(scada.heard) if message.topic.split("/")[2] in verbs]
+
+    def born(count):
+        wait_for(lambda: len(heard("NBIRTH")) == count)
+        seen = len(heard("NDATA"))
+        wait_for(lambda: len(heard("NDATA")) > seen + 12)
+
+    wait_for(lambda: "connected to the broker" in site.log.read_text())
+    time.sleep(1)
+    assert not heard("NBIRTH", "NDATA")
+    scada.publish(STATE, state(True, 1), retain=True)
+    born(1)
+    scada.publish(NCMD, rebirth())
+    born(2)
+    uplink.silent = True
+    time.sleep(1)
+    uplink.silent = False
+    uplink.cut()
+    born(3)
+    scada.publish(STATE, state(False, 1), retain=True)
+    wait_for(lambda: len(heard("NDEATH")) == 2)
+    scada.publish(STATE, state(True, 2), retain=True)
+    born(4)
+    site.process.terminate()
+    wait_for(lambda: len(heard("NDEATH")) == 3)
+
+    lives = decode_sparkplug([message.payload for message in heard("NBIRTH", "NDEATH")])
+    assert [payload["named"]["bdSeq"]["value"] for payload in lives] == [0, 0, 0, 1, 1, 2, 2]
+    data = decode_sparkplug([message.payload for message in heard("NDATA")])
+    numbers = [
+        (metric["value"], metric.get("isHistorical", False))
+        for own in data
+        for metric in own["metrics"]
+        if metric["name"] == "y/seq"
+    ]
+    live = [number for number, historical in numbers if not historical]
+    assert live == sorted(live)
+    assert len(live) < max(live) - 15
+    assert {number for number, _ in numbers} == set(range(max(live) + 1))

@@ -1,0 +1,62 @@
+"""Peers from npm: node-opcua's server, and the sparkplug-payload codec. `.ci/run` installs them beside this file."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from peers.programs import free_port, program, unavailable
+
+HERE = Path(__file__).parent
+
+
+def node(package):
+    if not (HERE / "node_modules" / package).exists():
+        unavailable(package)
+    return program("node")
+
+
+class OpcUaServer:
+    def __init__(self, folder):
+        self.port, self._folder, self._process = free_port(), folder, None
+        self.url = f"opc.tcp://127.0.0.1:{self.port}"
+
+    def start(self):
+        words = [node("node-opcua"), HERE / "opcua_server.js", str(self.port), self._folder]
+        self._process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
+        self.certificate = self._answer()["certificate"]
+        return self
+
+    def set(self, status="Good", **values):
+        """Give every node's value, and the number of sessions."""
+        self._process.stdin.write(json.dumps({name: [value, status] for name, value in values.items()}) + "\n")
+        return self._answer()
+
+    def stop(self):
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+
+    def _answer(self):
+        return json.loads(next(line for line in self._process.stdout if line.startswith("#"))[1:])
+
+
+def _sparkplug(expression, given):
+    script = f"""
+        const codec = require("sparkplug-payload").get("spBv1.0"), given = JSON.parse(require("fs").readFileSync(0));
+        console.log(JSON.stringify({expression}, (_, value) => value?.toNumber ? value.toNumber() : value));"""
+    words = [node("sparkplug-payload"), "-e", script]
+    return json.loads(
+        subprocess.run(words, input=json.dumps(given), cwd=HERE, capture_output=True, text=True, check=True).stdout
+    )
+
+
+def decode_sparkplug(payloads):
+    """Each payload, with its metrics by name as well."""
+    decoded = _sparkplug(
+        'given.map(hex => codec.decodePayload(Buffer.from(hex, "hex")))', [own.hex() for own in payloads]
+    )
+    return [own | {"named": {metric["name"]: metric for metric in own["metrics"]}} for own in decoded]
+
+
+def encode_sparkplug(payload):
+    return bytes.fromhex(_sparkplug('Buffer.from(codec.encodePayload(given)).toString("hex")', payload))
