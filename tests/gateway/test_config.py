@@ -41,11 +41,11 @@ def test_each_example_loads_and_fits_the_schema(path):
 
 def test_the_commented_out_values_of_the_full_example_are_the_defaults(tmp_path):
     text = (EXAMPLES / "full.toml").read_text(encoding="utf-8")
-    (tmp_path / "full.toml").write_text(filled := re.sub(r"(?m)^# (\w+ = )", r"\1", text), encoding="utf-8")
+    (path := tmp_path / "full.toml").write_text(text, encoding="utf-8")
+    plain = load_config(path)
+    path.write_text(filled := re.sub(r"(?m)^# (\w+ = )", r"\1", text), encoding="utf-8")
     assert filled != text
-    assert vars(load_config(tmp_path / "full.toml")) | {"path": 0} == vars(load_config(EXAMPLES / "full.toml")) | {
-        "path": 0
-    }
+    assert load_config(path) == plain
 
 
 @pytest.mark.parametrize(

@@ -126,10 +126,10 @@ def test_no_wrong_good_value_no_uncounted_loss_no_hang_and_no_leak(
         assert all(by_seq[payload["seq"]] == payload for payload in heard)
         values = [payload["value"] for payload in by_seq.values() if payload["quality"] == "good"]
         assert low <= min(values) <= max(values) <= high
-        # Each run's numbers start at a new million. What a kill takes is at a run's end, and so leaves no hole.
-        for run in {seq // 10**6 for seq in by_seq}:
-            numbers = [seq % 10**6 for seq in by_seq if seq // 10**6 == run]
-            missing += max(numbers) + 1 - len(numbers)
+        # Each run's numbers start at a new million. A kill may take from its last second.
+        for run in (runs := {seq // 10**6 for seq in by_seq}):
+            numbers = {seq % 10**6 for seq in by_seq if seq // 10**6 == run}
+            missing += len(set(range(max(numbers) - (run < max(runs)) * 1000 // SCAN)) - numbers)
         total, good = total + len(by_seq), good + len(values)
     assert missing <= dropped
     early, later = (np.median(half, axis=0) for half in np.array_split(footprints, 2))

@@ -119,7 +119,7 @@ def test_tls_with_a_client_certificate_and_a_password(site, plc, broker, started
     issue(tmp_path, "other"), issue(tmp_path, "client", authority)
     issue(tmp_path, "server", authority, "127.0.0.2" if fault == "name" else "127.0.0.1")
     subprocess.run(
-        [program("mosquitto_passwd"), "-bc", tmp_path / "users", "gateway", "s3cret-word"],
+        [program("mosquitto_passwd"), "-c", "-b", tmp_path / "users", "gateway", "s3cret-word"],
         check=True,
         capture_output=True,
     )

@@ -4,6 +4,7 @@ import shutil
 import struct
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -144,7 +145,7 @@ def test_a_late_serial_reply_is_never_taken_for_the_next_answer(tmp_path, starte
 
     def slow_device():
         """Each register holds its address. The first reply is late, and the rest queue up behind it."""
-        with line.far.open("r+b", 0) as port:
+        with line.far.open("r+b", 0) as port, suppress(OSError, struct.error):
             for delay in (lateness, *[0.01] * 11):
                 unit, function, address, count = struct.unpack(">BBHH", port.read(8)[:6])
                 time.sleep(delay)

@@ -1,5 +1,7 @@
 """The libmodbus server of modbus_server.c."""
 
+import os
+import signal
 import struct
 import subprocess
 from pathlib import Path
@@ -62,12 +64,17 @@ class SerialLine:
             else f"pty,rawer,link={self.near}"
         )
         self._process = subprocess.Popen(
-            [program("socat"), "-t0", f"pty,rawer,link={self.far}", near], stderr=subprocess.DEVNULL
+            [program("socat"), "-t0", f"pty,rawer,link={self.far}", near],
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
         )
         wait_for(lambda: self.far.exists() and (self._port or self.near.exists()))
         return self
 
     def stop(self):
-        if self._process:
-            self._process.terminate()
-            self._process.wait()
+        if process := self._process:
+            self._process = None
+            os.killpg(process.pid, signal.SIGKILL)  # with the child that it forks for a connection
+            process.wait()
+            self.near.unlink(missing_ok=True)
+            self.far.unlink(missing_ok=True)

@@ -10,7 +10,7 @@ import xlsxwriter
 
 from peers.programs import softsense
 from softsense import InputError
-from softsense_train import ReadOptions, Recipe, inspect, read, train
+from softsense_train import ReadOptions, Recipe, inspect, read, read_references, train
 
 NAN = np.nan
 MINUTE = 60_000
@@ -198,3 +198,81 @@ def test_real_exports(real_data, name, rows, tags, mean, bad_cells):
     assert (found.rows, len(found.tags), sum(tag.bad_cells for tag in found.tags)) == (rows, tags, bad_cells)
     if mean:
         assert {tag.tag: tag.mean for tag in found.tags}[mean[0]] == pytest.approx(mean[1], rel=2e-5)
+
+
+def minutes(template, count=12):
+    return [template.format(t=f"2026-01-01 08:{i:02}", i=i) for i in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (
+            ["Time,Asset,Tag,Value", *minutes("{t},B1,flow,{i}"), *minutes("{t},B2,flow,1{i}")],
+            {"B1.flow": 3, "B2.flow": 13},
+        ),
+        (["Time,ID,Value", *minutes("{t},7,{i}"), *minutes("{t},8,1{i}")], {"7": 3, "8": 13}),
+        (["_time,_field,_value", *minutes("{t},a,{i}"), *minutes("{t},b,1{i}")], {"a": 3, "b": 13}),
+        (["Time,Tag,Min,Max,Average", *minutes("{t},a,0,99,{i}"), *minutes("{t},b,0,99,1{i}")], {"a": 3, "b": 13}),
+        (["Tag: FI101", "Time,Value", *minutes("{t},{i}")], {"FI101": 3}),
+        (
+            ["Time,TS-101,Time in service,质量流量1", *minutes("{t},{i},1{i},2{i}")],
+            {"TS-101": 3, "Time in service": 13, "质量流量1": 23},
+        ),
+        (
+            ["Time,Signal strength,Value A,Status A,Status B", *minutes("{t},{i},5,1,0")],
+            {"Signal strength": 3, "Value A": 5, "Status A": 1, "Status B": 0},
+        ),
+        (["Time,a,a Status,b", *minutes("{t},{i},Good,1", 3), "2026-01-01 08:03,0,Bad,1"], {"a": None, "b": 1}),
+        (
+            [
+                "NAME,IP_TREND_TIME,IP_TREND_VALUE,IP_TREND_QSTATUS",
+                *minutes("a,{t},1,Good", 3),
+                "a,2026-01-01 08:03,0,Bad",
+                *minutes("b,{t},2,Good"),
+            ],
+            {"a": None, "b": 2},
+        ),
+        (["Tag,Time,Value,Status", *minutes("a,{t},1,0x80000000"), *minutes("b,{t},2,0x0", 4)], {"b": 2}),
+        (
+            ["FI101,,TI102,", "Number of Values:,12,Number of Values:,12", *minutes("{t},{i},{t},1{i}")],
+            {"FI101": 3, "TI102": 13},
+        ),
+        (["Time,Date,a", *(f"08:0{i},2026-01-01,{i}" for i in range(6))], {"a": 3}),
+        (["t_stamp,a", *(f"{1767254400000 + 60000 * i},{i}" for i in range(6))], {"a": 3}),
+        (["Time,a", *minutes("{t},{i}", 3), "2026-01-01 08:03,-9999"], {"a": None}),
+    ],
+)
+def test_each_column_gets_its_true_role(tmp_path, lines, expected):
+    table = read_lines(tmp_path, lines)
+    assert utc(table)[3] == "08:03"
+    assert {
+        tag: None if np.isnan(own) else own for tag, own in zip(table.tags, table.values[3], strict=True)
+    } == expected
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["Time,a,b", *minutes("{t},1,2"), "Time,b,a", "2026-01-01 09:00,2,1"], "line 14: 'b' begins another table"),
+        (["a", "Time,Value", *minutes("{t},1"), "b", "Time,Value", *minutes("{t},2")], "begins another table"),
+        (["Date,Hour,a", *(f"2026-01-01,{i},{i}" for i in range(9))], "no time of day"),
+        (["Time,a", *minutes("{t} CET,{i}")], "CET' is no time that it knows"),
+    ],
+)
+def test_what_would_be_misread_is_refused(tmp_path, lines, message):
+    with pytest.raises(InputError, match=message):
+        read_lines(tmp_path, lines)
+
+
+def test_24_00_ends_its_day(tmp_path):
+    table = read_lines(tmp_path, ["Time,a", "2026-01-01 23:00,1", "2026-01-01 24:00,2", "2026-01-02 01:00,3"])
+    assert np.diff(table.times).tolist() == [60 * MINUTE] * 2
+
+
+def test_a_lab_file_with_a_column_that_changes_its_meaning_is_not_half_read(tmp_path):
+    (path := tmp_path / "lab.csv").write_text("time,value,Reported at\n1970-01-01 00:00,1,1970-01-01 00:01")
+    assert read_references(path)[0][0].reported == MINUTE
+    path.write_text("time,analyte,value\n1970-01-01 00:00,SO2,50\n1970-01-01 00:01,pH,5")
+    with pytest.raises(InputError, match="'analyte' changes what the rows mean"):
+        read_references(path)

@@ -78,6 +78,9 @@ def test_a_step_that_an_input_explains_is_the_plants_own():
     tripped = (ROWS > 500) & (ROWS < 560)
     assert suspect_spans(Y + 60 * tripped)
     assert not suspect_spans(Y + 60 * tripped, (A - 100 * tripped)[:, None])
+    assert suspect_spans(
+        np.where(tripped, Y / 100, Y), np.where(tripped, 20.9, A / 5)[:, None]
+    )  # the same analyser's oxygen
 
 
 @pytest.mark.parametrize("plant", ["scrubber", "boiler"])
@@ -199,3 +202,40 @@ def test_the_real_scrubbers_loop_and_idle_pump_are_caught(real_data, tmp_path):
     lines = softsense(*words, cwd=tmp_path).stdout.splitlines()
     assert any("#1吸收塔供浆电磁流量计" in line and "follows the target" in line for line in lines)
     assert any("#1吸收塔C再循环泵电流" in line and "never moved" in line for line in lines)
+
+
+def test_a_refit_does_not_disarm_a_guard_that_moved_late():
+    changes = {"pump": ROWS >= 1400, "y": Y - 5 * (ROWS >= 1400)}
+    assert set(predict(trained(changes).bundle, table(COLUMNS | changes)).reasons[1400:]) == {("unseen_state:pump",)}
+
+
+def test_a_calibration_flag_is_no_guard():
+    assert trained({"cal": (ROWS > 1300) & (ROWS < 1330)}, valid_when="cal == 0").bundle.spec.guards == ()
+
+
+def test_a_twin_with_an_outage_of_its_own_is_still_a_twin():
+    assert "twin" in trained({"B": np.where((ROWS > 300) & (ROWS < 400), 0, 1.02 * Y)}).dropped["B"]
+
+
+def test_a_shutdown_that_was_left_out_is_not_in_range_either():
+    stopped = (ROWS > 500) & (ROWS < 700)
+    changes = {"a": A * ~stopped, "y": Y * ~stopped}
+    assert Quality.GOOD not in predict(trained(changes).bundle, table(COLUMNS | changes)).quality[stopped]
+
+
+def test_span_gas_within_the_plants_range_is_known_by_its_recurrence():
+    checks, smooth = ROWS % 300 >= 280, 50 + 7 * wander(np.random.default_rng(0), 1500, 0.995)
+    y = np.where(checks, 70 + np.random.default_rng(1).normal(0, 0.1, 1500), smooth)
+    assert [span[:2] for span in suspect_spans(y)] == [(start, start + 20) for start in range(280, 1500, 300)]
+
+
+def test_a_dead_last_fifth_moves_the_score_to_rows_that_have_one():
+    assert trained({"y": np.where(ROWS > 1150, 50.5, Y)}).bundle.manifest.training.scored_rows > 200
+
+
+def test_a_forecast_past_a_dead_time_is_no_closed_loop():
+    assert "follows" not in said(trained(horizon=100_000))
+
+
+def test_a_skipped_span_that_holds_no_row_is_reported():
+    assert "no row lies in it" in prepare(CLEAN, Recipe(target="y", skip=("1999-01-01..1999-01-02",))).dropped.values()

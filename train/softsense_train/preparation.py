@@ -21,6 +21,7 @@ from softsense_train.replay import at_times, measured_at
 from softsense_train.study import Study
 
 MOST_ROWS = 2_000_000
+MOST_FLAG_STATES = 8
 HOLD_OFF_ROWS = 3  # an analyser needs a while to flush its line
 
 
@@ -56,6 +57,13 @@ def prepare(table: Table, recipe: Recipe) -> Study:
         for tag, own in present.items()
     }
     dropped = {f"{which.sum():,} rows": cause for cause, which in ruled_out.items() if which.any()}
+    dropped |= {
+        f"nothing for {span!r}": "no row lies in it"
+        for span in recipe.skip
+        if not within_spans((span,), recipe.reading, grid, rows.time, 0).any()
+    }
+    if recipe.reference and table.notes and table.notes[-1].startswith(recipe.reference):
+        dropped["some lab results"] = table.notes[-1].rstrip(".")
     dropped |= {tag: "is not on the PLC" for tag in table.tags if tag in table.not_on_plc and tag not in targets}
     return Study(
         recipe,
@@ -75,7 +83,7 @@ def prepare(table: Table, recipe: Recipe) -> Study:
 
 def _with_references(table: Table, recipe: Recipe) -> Table:
     """Make the lab results the target's column, each at the first sample from its own time on."""
-    references, _ = read_references(recipe.reference or "", recipe.reading)
+    references, notes = read_references(recipe.reference or "", recipe.reading)
     taken, results = np.array([own.time for own in references]), np.array([own.value for own in references])
     rows = np.minimum(table.times.searchsorted(taken), len(table.times) - 1)
     near = (table.times[rows] >= taken) & (table.times[rows] - taken < usual_step(table.times))
@@ -95,6 +103,7 @@ def _with_references(table: Table, recipe: Recipe) -> Table:
         tags=(*(table.tags[i] for i in others), target),
         values=np.column_stack((table.values[:, others], column)),
         held=held,
+        notes=(*table.notes, *notes),
     )
 
 
@@ -102,6 +111,9 @@ def _eligible(table: Table, recipe: Recipe, expressions: dict[str, Expression]) 
     known, targets = [*table.tags, *expressions], {recipe.target, *recipe.other_targets}
     allowed = {*_matching(known, recipe.inputs), *expressions, *recipe.manipulated, *recipe.keep}
     allowed -= {*_matching(known, recipe.exclude), *targets, *table.not_on_plc}
+    if recipe.valid_when:  # a calibration flag says nothing of the plant; but load may stand in a condition too
+        flags = map(table.require, Expression(recipe.valid_when).tags)
+        allowed -= {tag for tag in flags if len(np.unique(table.logged(tag)[1])) <= MOST_FLAG_STATES}
     # A derived tag must be computable on the gateway, and must not carry a manipulated one past its sign.
     allowed -= {name for name, own in expressions.items() if set(own.tags) & {*table.not_on_plc, *recipe.manipulated}}
     if barred := set(recipe.manipulated) - allowed:

@@ -34,7 +34,7 @@ class Study:
     target: Floats  # (rows,) what each row should estimate; NaN where that is unknown
     other_targets: Mapping[str, Floats]
     present_target: Floats  # (rows,) the target in each row itself, whatever the horizon
-    stopped: Bools  # (rows,) where the plant was not running, or was skipped
+    stopped: Bools  # (rows,) where the plant was not running, or nothing shows how it was
     expressions: Mapping[str, Expression]
     eligible: tuple[str, ...]  # the measured and derived tags that may become inputs
     units: Mapping[str, str]
@@ -97,6 +97,7 @@ class Study:
             self,
             target=np.where(np.isin(times + self.horizon, lost), np.nan, self.target),
             present_target=present,
+            stopped=self.stopped | np.isin(times, lost),
             dropped=dropped,
         )
 

@@ -20,6 +20,7 @@ CREATE TABLE counts (dropped INTEGER);
 INSERT INTO counts VALUES (0)"""
 PAGE = 4_096
 GROWTH = 256 * 1_024
+SPARE_PAGES = 8
 DROPPED_SHARE = 0.02
 
 
@@ -42,6 +43,8 @@ class Spool:
             self._open()
         except sqlite3.Error as error:
             self._failed(error)
+        if not self._grow(0):  # now, while there is room: the log starts empty in each run
+            self._grow()
 
     def add(self, rows: Sequence[Row]) -> None:
         def insert(database: sqlite3.Connection) -> None:
@@ -97,7 +100,9 @@ class Spool:
         # A commit then survives a kill at once, and a power cut from the next flush on.
         database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF")
         database.execute("PRAGMA max_page_count = 1")  # which SQLite raises to the present size
-        self.rows, last_id = database.execute("SELECT count(*), coalesce(max(id), 0) FROM estimates").fetchone()
+        self.rows, last_id = database.execute(
+            "SELECT count(*), coalesce(max(id), 0) FROM estimates WHERE id > 0"
+        ).fetchone()
         (counted,) = database.execute("SELECT dropped FROM counts").fetchone()
         self.dropped += max(counted - self._dropped_on_disk, 0)
         self.last_id, self._dropped_on_disk = max(self.last_id, last_id), counted
@@ -115,22 +120,25 @@ class Spool:
             return False
         return True
 
-    def _grow(self) -> bool:
-        def grow(database: sqlite3.Connection) -> None:
-            pages = database.execute("PRAGMA page_count").fetchone()[0]
-            if pages + GROWTH // PAGE > self._most_pages:
-                raise InputError("it is at its cap")
-            if shutil.disk_usage(self._path.parent).free < 4 * GROWTH:  # for the file, its log, and other programs
-                raise InputError("the disk is full")
-            database.execute(f"PRAGMA max_page_count = {pages + GROWTH // PAGE + 8}")
-            database.execute("INSERT INTO estimates VALUES (-1, '', zeroblob(?))", (GROWTH,))
-            database.execute("DELETE FROM estimates WHERE id = -1")
+    def _grow(self, by: int = GROWTH) -> bool:
+        """Write a block and free it again, so that the disk has really given that room to the file and to its log."""
 
-        return self._change(grow) and self.flush()
+        def claim(database: sqlite3.Connection) -> None:
+            pages = database.execute("PRAGMA page_count").fetchone()[0] + by // PAGE + SPARE_PAGES * bool(by)
+            if pages > self._most_pages or shutil.disk_usage(self._path.parent).free < 4 * GROWTH:
+                raise InputError("there is no room")
+            database.execute(f"PRAGMA max_page_count = {pages}")
+            database.execute("REPLACE INTO estimates VALUES (-1, '', zeroblob(?))", (GROWTH,))
+
+        def free(database: sqlite3.Connection) -> None:
+            database.execute("DELETE FROM estimates WHERE id = -1")
+            database.execute("PRAGMA max_page_count = 1")
+
+        return self._change(claim) and self.flush() and self._change(free)
 
     def _drop_oldest(self, least: int) -> bool:
         count = min(max(least, int(DROPPED_SHARE * self.rows)), self.rows)
-        query = "DELETE FROM estimates WHERE id IN (SELECT id FROM estimates ORDER BY id LIMIT ?)"
+        query = "DELETE FROM estimates WHERE id IN (SELECT id FROM estimates WHERE id > 0 ORDER BY id LIMIT ?)"
         self.dropped += count
         if not count or not self.flush() or not self._change(lambda database: database.execute(query, (count,))):
             self.dropped -= count

@@ -37,6 +37,7 @@ class Choice:
     reach: int  # rows that the windows span after a dead time
     dead_times: Mapping[str, DeadTime]  # of every candidate
     left_out: Mapping[str, str]  # why each eligible tag that was no candidate was not
+    guards: tuple[Input, ...] = ()  # as they rested when the inputs were chosen; a refit must not widen them
 
     def top(self, count: int, study: Study) -> "Choice":
         """The same with the first `count` of the ranking as the inputs."""
@@ -50,8 +51,8 @@ class Choice:
             else entry
             for entry in study.inputs(self.tags)
         )
-        unchosen = [tag for tag in self.dead_times if tag not in found]
-        return inputs + guards(study, self.left_out, unchosen, {entry.tag for entry in inputs})
+        used = {entry.tag for entry in inputs}
+        return inputs + tuple(guard for guard in self.guards if guard.tag not in used)
 
     def features(self, study: Study, sequential: bool = False) -> tuple[Feature, ...]:
         steps = study.recipe.steps or (
@@ -83,7 +84,9 @@ def choose_inputs(study: Study) -> Choice:
     else:  # the best prefix is for the model itself to find
         chosen = chooser.graded(dead_times) if recipe.selection == "grade" else ranked
     chosen = chosen[: max(recipe.most_inputs or len(chosen), len(study.required))]
-    return Choice(_in_order(study, chosen), tuple(ranked), reach, dead_times, left_out)
+    return Choice(
+        _in_order(study, chosen), tuple(ranked), reach, dead_times, left_out, guards(study, left_out, candidates)
+    )
 
 
 def _in_order(study: Study, tags: Sequence[str]) -> tuple[str, ...]:
@@ -132,8 +135,13 @@ class Chooser:
                 found[tag] = DeadTime(self._study.earliest_lag(tag))
             else:
                 found[tag] = self._scan(column, self._on_grid(targets[tag]))
-                if before:  # whether a tag follows the target is a question about the target itself
+                # Whether a tag follows the target is a question about the target itself, in its own row.
+                if before:
                     found[tag] = replace(found[tag], follows=before[tag].follows)
+                elif self._study.horizon:
+                    found[tag] = replace(
+                        found[tag], follows=self._scan(column, self._on_grid(self._study.present_target)).follows
+                    )
         return found
 
     def choose(self, dead_times: Mapping[str, DeadTime], chosen: Sequence[str] = ()) -> tuple[list[str], int]:

@@ -37,11 +37,11 @@ def set_aside(study: Study) -> dict[str, str]:
     return causes
 
 
-def guards(study: Study, left_out: Mapping[str, str], unchosen: list[str], used: set[str]) -> tuple[Input, ...]:
+def guards(study: Study, left_out: Mapping[str, str], candidates: list[str]) -> tuple[Input, ...]:
     """The measured tags that never moved, or only as noise does."""
     still = [tag for tag, cause in left_out.items() if cause == NEVER_MOVES]
-    still += [tag for tag in unchosen if is_noise(study.running(tag))]
-    watched = [tag for tag in study.tags if tag in still and tag not in used][:MOST_GUARDS]
+    still += [tag for tag in candidates if is_noise(study.running(tag))]
+    watched = [tag for tag in study.tags if tag in still][:MOST_GUARDS]
     return tuple(
         Input(tag, *resting_range(study.running(tag)), unit=study.units.get(tag, ""), guard=True) for tag in watched
     )

@@ -16,6 +16,8 @@ FAR_SIGMAS = 4.0  # of the level
 NEAR_ZERO = 0.15  # of the usual level
 FLAT_SHARE = 0.1  # of its distance from the usual level that a plateau may wander
 MOST_RAMP_ROWS = 5
+LEAST_RECURRENCES = 3
+OXYGEN_IN_AIR = 20.9
 
 
 class Span(NamedTuple):
@@ -56,17 +58,27 @@ def _plateaus(known: Floats) -> list[Span]:
         far |= known < NEAR_ZERO * middle
     jumps = steps > max(JUMP_SIGMAS * step, spread / 2)
     edges = np.concatenate(([0], np.flatnonzero(jumps) + 1, [len(known)]))
-    spans = []
+    spans, calm = [], []
     for start, stop in pairwise(edges.tolist()) if spread else ():
-        if stop - start >= LEAST_FLAT_ROWS and far[start:stop].mean() > 0.9 and 2 * (stop - start) < len(known):
-            low, level, high = np.quantile(known[start:stop], [0.1, 0.5, 0.9])
-            if high - low < FLAT_SHARE * abs(level - middle) and _is_abrupt(known, start, stop, middle):
-                # The rows on the way there and back are no more real than the plateau.
-                before, after = (
-                    int(np.argmin(np.append(own, False))) for own in (jumps[:start][::-1], jumps[stop - 1 :])
-                )
-                cause = "stuck low, as when sampling air" if level < middle else "stuck high, as on span gas"
-                spans.append(Span(start - max(before - 1, 0), stop + max(after - 1, 0), cause))
+        if stop - start < LEAST_FLAT_ROWS or 2 * (stop - start) >= len(known):
+            continue
+        low, level, high = np.quantile(known[start:stop], [0.1, 0.5, 0.9])
+        if (
+            far[start:stop].mean() > 0.9
+            and high - low < FLAT_SHARE * abs(level - middle)
+            and _is_abrupt(known, start, stop, middle)
+        ):
+            # The rows on the way there and back are no more real than the plateau.
+            before, after = (int(np.argmin(np.append(own, False))) for own in (jumps[:start][::-1], jumps[stop - 1 :]))
+            cause = "stuck low, as when sampling air" if level < middle else "stuck high, as on span gas"
+            spans.append(Span(start - max(before - 1, 0), stop + max(after - 1, 0), cause))
+        elif stop - start > LEAST_FLAT_ROWS and 0 < high - low < step:
+            calm.append((level, start, stop))
+    # Span gas may lie within the plant's own range. It then shows by coming back to one calm level.
+    levels = np.sort([level for level, _, _ in calm])
+    for level, start, stop in calm:
+        if np.ptp(levels.searchsorted([level - step, level + step])) >= LEAST_RECURRENCES:
+            spans.append(Span(start, stop, "stuck at one level again and again, as on span gas"))
     return spans
 
 
@@ -78,12 +90,17 @@ def _is_abrupt(known: Floats, start: int, stop: int, middle: float) -> bool:
 
 
 def _plant_stepped(others: Floats, rows: Ints, span: Span) -> bool:
+    """Whether some tag made a step of its own and went on living there. One that sits as flat as the target, such as
+    the same analyser's oxygen channel or its calibration flag, shares the fault and explains nothing.
+    """
     start, stop = int(rows[span.start]), int(rows[span.stop - 1]) + 1
-    around = max(stop - start, 30)
+    around, inside = max(stop - start, 30), others[start:stop]
     outside = np.concatenate((others[max(start - around, 0) : start], others[stop : stop + around]))
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a tag may be missing throughout
-        usual = np.nanmedian(outside, axis=0)
+        usual, level = np.nanmedian(outside, axis=0), np.nanmedian(inside, axis=0)
         spread = MAD_TO_SIGMA * np.nanmedian(np.abs(outside - usual), axis=0)
-        moved = np.abs(np.nanmedian(others[start:stop], axis=0) - usual)
-    # A switch has no spread, and may be the analyser's own calibration flag, which explains nothing.
-    return bool(((moved > 2 * JUMP_SIGMAS * spread) & (spread > 0)).any())
+        life = MAD_TO_SIGMA * np.nanmedian(np.abs(inside - level), axis=0)
+    in_air = np.abs(level - OXYGEN_IN_AIR) < 1
+    return bool(
+        ((np.abs(level - usual) > 2 * JUMP_SIGMAS * spread) & (life > spread / 4) & (spread > 0) & ~in_air).any()
+    )

@@ -7,16 +7,21 @@ import numpy as np
 from softsense.arrays import Floats
 from softsense_train.analysis.ranges import trained_range
 from softsense_train.analysis.whitening import filtered, whitener
+from softsense_train.guards.suspect_spans import suspect_spans
 
 LEAST_ALIKE = 0.92  # correlation of the levels
 LEAST_SHARED_NEWS = 0.6  # correlation of what is new in each row
+LEAST_RELATED = 0.1
 MOST_ROWS = 50_000
 _OTHER_PLACE = re.compile(r"(?i)inlet|upstream|raw.?gas|入口|原烟气")
 
 
 def is_twin(name: str, values: Floats, target_name: str, target: Floats) -> bool:
     """A twin runs with the target in the very same row, noise and all; a cause runs ahead of it."""
-    values, target = (own[-MOST_ROWS:].clip(*trained_range(own)) for own in (values, target))
+    values, target = values[-MOST_ROWS:].copy(), target[-MOST_ROWS:]
+    for start, stop, _ in suspect_spans(values) if abs(_correlation(values, target)) > LEAST_RELATED else ():
+        values[start:stop] = np.nan  # a second analyser has outages of its own
+    values, target = (own.clip(*trained_range(own)) for own in (values, target))
     if abs(_correlation(values, target)) < LEAST_ALIKE:
         return False
     if len(target_name) > 2 and target_name.casefold() in name.casefold() and not _OTHER_PLACE.search(name):

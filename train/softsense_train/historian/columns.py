@@ -9,6 +9,7 @@ import polars as pl
 
 from softsense.arrays import Floats
 from softsense.errors import InputError
+from softsense.times import DAY
 from softsense_train.historian.layout import Kind, Layout, find_layout
 from softsense_train.historian.numbers import parse_numbers, uses_decimal_comma
 from softsense_train.historian.options import ReadOptions
@@ -47,7 +48,15 @@ class Columns:
         """As written, and None unless the column holds stamps. Clock times beside dates are joined to them."""
         if self.layout.kinds[column] is Kind.NUMBER:
             return counted_stamps(self.numbers(column))
-        stamps = parse_stamps(self._stamp_cells(column), self._options.date_order)
+        cells = self._stamp_cells(column)
+        stamps = parse_stamps(cells, self._options.date_order)
+        if np.isnan(stamps).any():  # 24:00 is the midnight that ends a day
+            ending = cells.str.contains(r"[ T]24:00").fill_null(False).to_numpy()
+            if ending.any():
+                stamps = (
+                    parse_stamps(cells.str.replace(r"([ T])24:00", "${1}00:00"), self._options.date_order)
+                    + DAY * ending
+                )
         return stamps if np.isfinite(stamps).any() else None
 
     def in_utc(self, column: int, stamps: Floats) -> Floats:
@@ -85,9 +94,12 @@ class Columns:
 
     def _stamp_cells(self, column: int, rows: int | None = None) -> pl.Series:
         cells = self._body[column][:rows].cast(pl.String)
-        if self.layout.kinds[column + 1 : column + 2] == [Kind.CLOCK]:
+        clocks = [
+            i for i in (column + 1, column - 1) if 0 <= i < self.sheet.width and self.layout.kinds[i] is Kind.CLOCK
+        ]
+        if clocks:
             # A workbook gives a bare date a midnight, and a bare time a date at the start of its calendar.
-            clock = self._body[column + 1][:rows].str.strip_chars().str.replace(r"^1899-12-3\d ", "")
+            clock = self._body[clocks[0]][:rows].str.strip_chars().str.replace(r"^1899-12-3\d ", "")
             cells = cells.str.strip_chars().str.replace(" 00:00:00$", "") + " " + clock
         return cells
 

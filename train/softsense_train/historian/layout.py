@@ -40,6 +40,11 @@ class Layout:
     codes: list[str]  # another row of names, such as tag codes under descriptions
     above: list[str]  # the row over the names, which in side-by-side blocks may hold the tags
 
+    @property
+    def title(self) -> str:
+        """The last words above the names, without a label such as "Tag:"."""
+        return next(filter(None, reversed(self.above)), "").rpartition(": ")[2]
+
     def columns(self, *kinds: Kind) -> list[int]:
         return [i for i, kind in enumerate(self.kinds) if kind in kinds]
 
@@ -89,7 +94,7 @@ def find_layout(head: Sequence[Sequence[str]], width: int) -> Layout:
     best = max(header, key=lambda row: _distinctness(row, used), default=[""] * width)
     blank, below = [""] * width, header[header.index(best) + 1 :] if header else []
     units = next((row for row in below if _is_units(row, used)), blank)
-    others = [row for row in header if row is not best and row is not units]
+    others = [row for row in header if row is not best and row is not units and any(_distinctness(row, used))]
     codes = next((row for row in others if _distinctness(row, used)[1] >= LEAST_FILL * len(used)), blank)
     above = next((row for row in reversed(rows[: rows.index(best)]) if any(row)), blank) if header else blank
     # A column that the names leave blank, as they often do the time's, takes its name from any other row.
@@ -130,12 +135,17 @@ def _is_data(row: Sequence[Kind], kinds: Sequence[Kind]) -> bool:
 def _distinctness(row: Sequence[str], used: Sequence[int]) -> tuple[int, int]:
     names = {row[column] for column in used} - {""}
     words = sum(kind_of(name) is Kind.TEXT for name in names)
-    return len(names) + words, words
+    labelled = any(name.endswith(":") for name in names)  # as in "Number of Values:", and then that number
+    return (0, 0) if labelled else (len(names) + words, words)
 
 
 def _is_units(row: Sequence[str], used: Sequence[int]) -> bool:
     cells = [row[column] for column in used[1:] if row[column]]
-    unit_like = [cell for cell in cells if len(cell) <= LONGEST_UNIT and not re.search(r"\d\d|_", cell)]
+    unit_like = [
+        cell
+        for cell in cells
+        if len(cell) <= LONGEST_UNIT and not re.search(r"\d\d|_", cell) and kind_of(cell) is Kind.TEXT
+    ]
     return len(unit_like) >= LEAST_FILL * len(cells) > 0
 
 

@@ -31,7 +31,10 @@ def read(paths: str | Path | Sequence[str | Path], options: ReadOptions | None =
             for sheet_name, columns in _tables_in(path, options, notes):
                 # Sheets and files without stamps follow one another.
                 shaper = Shaper(
-                    columns, options.period, int(parts[-1].times[-1]) + (options.period or 0) if parts else 0
+                    columns,
+                    options.period,
+                    int(parts[-1].times[-1]) + (options.period or 0) if parts else 0,
+                    columns.layout.title or (columns.sheet.name if sheet_name else path.stem),
                 )
                 parts += [in_order(series) for series in shaper.series() if len(series.times)]
                 notes += [f"{path}{sheet_name}: {note}." for note in shaper.notes]

@@ -3,12 +3,13 @@
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from softsense.arrays import Floats
 from softsense.errors import InputError
 from softsense.sensor.correction import Reference
 from softsense_train.historian.columns import Columns, blaming
-from softsense_train.historian.layout import NoTable
+from softsense_train.historian.layout import Kind, NoTable
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.sheet import open_sheets
 
@@ -24,6 +25,16 @@ def read_references(path: str | Path, options: ReadOptions | None = None) -> tup
         for needed in ("time", "value"):
             if names.count(needed) != 1:
                 raise InputError(f"it needs one column named {needed}; write its first line as time,value,reported")
+        # An unknown column may hold the time of reporting, or say that the rows are of different analytes.
+        names = ["reported" if name.startswith("report") else name for name in names]
+        for i, name in enumerate(names):
+            if name not in ("time", "value", "reported") and (
+                columns.layout.kinds[i] is Kind.STAMP or _is_key(columns, i, names)
+            ):
+                raise InputError(
+                    f"its column {columns.layout.names[i]!r} changes what the rows mean; keep one analyte, and "
+                    "the columns time,value,reported"
+                )
         time, value = names.index("time"), names.index("value")
         sampled, values = _stamps(columns, time), columns.numbers(value)
         reported = sampled
@@ -48,3 +59,12 @@ def read_references(path: str | Path, options: ReadOptions | None = None) -> tup
 def _stamps(columns: Columns, column: int) -> Floats:
     stamps = columns.stamps(column)
     return np.full(columns.rows, np.nan) if stamps is None else columns.in_utc(column, stamps)
+
+
+def _is_key(columns: Columns, column: int, names: list[str]) -> bool:
+    cells = pl.DataFrame({"time": columns.text(names.index("time")), "own": columns.text(column)})
+    telling = (
+        names[column] in ("analyte", "parameter", "tag", "component", "test")
+        and cells["own"].drop_nulls().n_unique() > 1
+    )
+    return telling or (columns.layout.kinds[column] is Kind.TEXT and cells.n_unique() > 1.4 * cells["time"].n_unique())

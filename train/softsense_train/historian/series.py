@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from softsense.arrays import Bools, Floats, Ints
+from softsense.errors import InputError
 from softsense.times import DAY, MINUTE, SECOND
 
 # With this share of rows repeating a stamp but not its values, the stamps were cut short, not the rows doubled.
@@ -40,6 +41,8 @@ def in_order(series: Series) -> Series:
     resolution = next((unit for unit in (DAY, MINUTE, SECOND) if not (series.times % unit).any()), None)
     if resolution is None or np.mean(same_stamp & ~same_values) < CUT_SHORT_SHARE:
         return series
+    if resolution == DAY:
+        raise InputError("many rows share a date and have no time of day; put the date and time in one column")
     _, starts, counts = np.unique(series.times, return_index=True, return_counts=True)
     places = np.arange(len(series.times)) - starts.repeat(counts)
     offsets = (places * resolution // counts.repeat(counts)).astype(np.int64)

@@ -1,5 +1,6 @@
 """The `--tags` list: each tag's unit, the name to go by, and whether the PLC has it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,10 +29,12 @@ def read_tag_list(path: Path, encoding: str | None) -> Mapping[str, Listed]:
     with blaming(path):
         for sheet in open_sheets(path, encoding):
             for row, cells in enumerate(sheet.head):
-                names = [cell.casefold().replace("_", " ") for cell in cells]
+                names = [re.sub(r"[\W_]+", " ", cell.casefold()).strip() for cell in cells]
                 columns = {
                     key: names.index(word) for key, words in HEADINGS.items() for word in words[::-1] if word in names
                 }
+                if mentions := [i for i, name in enumerate(names) if "plc" in name.split()]:
+                    columns.setdefault("plc", mentions[0])
                 if "tag" not in columns:
                     continue
                 body = sheet.body(row + 1, sorted(columns.values()))
