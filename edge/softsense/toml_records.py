@@ -109,5 +109,5 @@ def _decode_text(kind: type[Duration | Location], value: object) -> Duration | L
 
 
 def _as_written(value: object) -> str:
-    """Without the user and password that a URL may hold."""
-    return re.sub(r"//.*@", "//...@", json.dumps(value, ensure_ascii=False, default=str))[:200]
+    """Without the user and password that a URL or host may hold."""
+    return re.sub(r'(?<=[/"])[^/"]*@', "...@", json.dumps(value, ensure_ascii=False, default=str))[:200]

@@ -30,6 +30,25 @@ def test_when_the_clock_is_set_stamps_follow_it_and_history_is_kept(step):
     assert (clock.steps, clock.overruns) == (1, 0)
 
 
+@pytest.mark.parametrize("step", [-1_000, 1_000, 25_000, 50_000, -3_630_000])
+def test_no_clock_step_shifts_a_good_value_when_the_period_is_longer_than_the_scan(step):
+    now = {"steady": 0.0, "offset": float(START)}
+    clock = ScanClock(1000, lambda: now["steady"], lambda: now["steady"] + now["offset"])
+    channel, errors = Channel("y", linear({("a", 2, 1): 1}, 60_000, high=1000), None, 1000, {"a": 0}), []
+    for second in range(900):
+        now["offset"] += step * (second == 305)
+        now["steady"] += clock.seconds_to_next() * 1000
+        messages = channel.process(clock.begin(), np.array([now["steady"] / 1000]), lambda _: 0)
+        errors += [m.payload.value - (now["steady"] / 1000 - 149.5) for m in messages if m.payload.quality == "good"]
+    assert len(errors) >= 8
+    assert np.abs(errors).max() <= 6
+
+
+def test_seq_does_not_start_again_while_a_spool_may_hold_old_numbers(tmp_path):
+    (tmp_path / "spool.db").touch()
+    assert State(tmp_path, ["y"]).take("y") > 10**9
+
+
 def test_damaged_state_is_set_aside_and_seq_still_never_repeats(tmp_path):
     state = State(tmp_path, ["y"])
     used = [state.take("y") for _ in range(5)]

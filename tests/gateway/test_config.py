@@ -70,6 +70,7 @@ def test_the_commented_out_values_of_the_full_example_are_the_defaults(tmp_path)
             "mqtt: the password would cross the network unencrypted",
         ),
         ("[mqtt]", '[mqtt]\npassword = "s3cret"', "mqtt.password has no place in a config; use"),
+        ('host = "127.0.0.1"', 'host = "me:s3cret@plc"', 'host is "...@plc"'),
         ("[mqtt]", "[mqqt]", "mqqt is not a known section"),
         ('"inlet SO2"', "inlet", "its model needs 'inlet SO2'"),
         ('"inlet SO2"', "inlet SO2", "not valid TOML.*line 9"),

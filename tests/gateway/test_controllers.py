@@ -107,3 +107,9 @@ def test_an_unsafe_write_back_is_refused(site, bundle, changes, message):
     target = RULES | {"source": "plc", "address": 100} | changes
     site.configure({"y": bundle}, TAGS, free_port(), free_port(), write_back={"sensors": {"y": target}})
     assert message in softsense("run", site.config, status=2).stderr
+
+
+def test_two_blocks_may_not_overlap(site):
+    targets = {name: RULES | {"source": "plc", "address": address} for name, address in (("y", 100), ("z", 104))}
+    site.configure({"y": Y["y"], "z": Y["y"]}, TAGS, free_port(), free_port(), write_back={"sensors": targets})
+    assert "would overwrite the block of 'y'" in softsense("run", site.config, status=2).stderr

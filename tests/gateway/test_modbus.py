@@ -209,3 +209,11 @@ def test_nan_and_infinity_are_failed_readings(device, connect):
     source = connect({str(i): word(2 * i, "float32") for i in range(4)})
     assert same(read(source), [NAN, NAN, 1.5, NAN])
     assert "NaN" in source.problems()["0"]
+
+
+def test_registers_between_the_tags_do_not_end_a_boot(device, connect):
+    source = connect({"a": word(0), "b": word(9)}, port=device.port)
+    read(source)
+    device.start().set("holding", 5, [1])
+    assert same(read(source), [NAN, NAN])
+    assert "all zeros" in source.problems()["a"]

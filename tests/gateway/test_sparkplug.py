@@ -61,7 +61,7 @@ def test_operational_behavior_data_publish_nbirth_values():
     y, z, control = (found["named"][name] for name in ("y/value", "z/value", "Node Control/Rebirth"))
     assert (y["value"], y["properties"]["engUnit"]["value"], z["value"]) == (21.5, "mg/m3", None)
     assert (control["type"], control["value"], "alias" in control) == ("Boolean", False, False)
-    assert all(metric["timestamp"] == 9000 for metric in found["metrics"])
+    assert (y["timestamp"], z["timestamp"], control["timestamp"]) == (7000, 9000, 9000)
 
 
 def test_payloads_propertyset_quality_value_value():

@@ -44,6 +44,16 @@ def test_a_workbook_with_a_cover_a_title_and_a_sheet_a_day(tmp_path):
     assert any("line 6: 'I/O Timeout'" in note for note in table.notes)
 
 
+def test_numbers_that_a_workbook_holds_as_text_follow_its_decimal_comma(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "x.xlsx") as book:
+        sheet = book.add_worksheet()
+        for i, row in enumerate(
+            [["time", "a", "b", "c"], ["2026-01-01", "1,5", "24.746", 0.25], ["2026-01-02", "2,5", "25.100", 1.125]]
+        ):
+            sheet.write_row(i, 0, row)
+    assert read(tmp_path / "x.xlsx").values.tolist() == [[1.5, 24746, 0.25], [2.5, 25100, 1.125]]
+
+
 def test_parquet_keeps_its_zone_and_its_digits(tmp_path):
     times = pl.datetime_range(
         pl.datetime(2026, 1, 1, 8), pl.datetime(2026, 1, 1, 10), "1h", time_zone="Asia/Shanghai", eager=True

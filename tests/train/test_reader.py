@@ -78,6 +78,11 @@ def test_each_usual_encoding_gives_the_same_table(tmp_path, encoding):
     assert_clean(read_text(tmp_path, CLEAN, encoding))
 
 
+@pytest.mark.parametrize("name", ["m³/h", "Noë Lötâ-Foçmîrü", "Goto 👨‍🔧 ✅", "25 ℃, 34 µm"])
+def test_utf8_is_never_taken_for_a_code_page(tmp_path, name):
+    assert read_text(tmp_path, f'time,"{name}"\n2026-01-01,1').tags == (name,)
+
+
 def test_western_names_survive_a_windows_code_page(tmp_path):
     text = CLEAN.replace(HEADER, "time,Température °C,Débit m³/h")
     assert read_text(tmp_path, text, "cp1252").tags == ("Température °C", "Débit m³/h")

@@ -1,6 +1,7 @@
 """One live sensor: a scan's values in, numbered messages out."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -20,6 +21,7 @@ from softsense.times import MINUTE, SECOND, format_duration, format_stamp
 log = logging.getLogger(__name__)
 
 MOST_MISSED = 1_000  # scans made up for after a stall; anything older is simply a gap
+MOST_OVERLAP = 0.1  # of a step
 
 
 class Channel:
@@ -52,18 +54,27 @@ class Channel:
         self._resumed = False
         self.last: Payload | None = None
         self._crashed = False
+        self._misaligned_until = -math.inf
 
     def process(self, scan: Scan, values: Floats, number: Callable[[str], int]) -> list[Message]:
-        stamps, step = [*scan.missed[-MOST_MISSED:], scan.stamp], self._sensor.step
+        step = self._sensor.step
         if self._resumed:
-            self._bridge_downtime(stamps[0], scan.start - (scan.stamp - stamps[0]))
+            self._bridge_downtime(scan.missed.start, scan.start - (scan.stamp - scan.missed.start))
         elif scan.stepped and self._newest is not None:
-            self._shift = (scan.missed.start - self._newest - 1) // step * step
+            # Rows must end on the new clock's grid, so the sensor's own clock has to give. It waits out a slight
+            # overlap; otherwise it skips ahead, and the skipped scans count as failed, and until the jump has
+            # left the windows every dead time is off by it.
+            self._shift = (scan.missed.start - self._scan - self._newest + int(MOST_OVERLAP * step)) // step * step
+            if abs(scan.missed.start - self._scan - self._newest - self._shift) > MOST_OVERLAP * step:
+                self._misaligned_until = scan.stamp - self._shift + self.bundle.spec.look_back
+        now = scan.stamp - self._shift
+        made_up = range(now, now - 1 if self._newest is None else self._newest, -self._scan)
+        if not (stamps := list(made_up[: max(MOST_MISSED, step // self._scan + 1)][::-1])):
+            return []
         samples = np.full((len(stamps), len(self._sensor.tags)), np.nan)
         samples[-1, self._places] = values[self._columns]
-        self._newest = scan.stamp - self._shift
-        self._lead = self._newest - scan.start
-        estimates = self._estimate([stamp - self._shift for stamp in stamps], samples)
+        self._newest, self._lead = now, now - scan.start
+        estimates = self._estimate(stamps, samples)
         return [self._message(estimates, row, scan, number(self.name)) for row in range(len(estimates))]
 
     def history(self) -> SavedHistory | None:
@@ -87,7 +98,7 @@ class Channel:
         if stamps := sorted({*down[:edge], *down[-edge:]}):
             self._estimate(stamps, np.full((len(stamps), len(self._sensor.tags)), np.nan))
         self._sensor.advance(stamp - self._shift - 1)
-        self._resumed = False
+        self._newest, self._resumed = stamp - self._shift - 1, False
 
     def health(self) -> Mapping[str, Any]:
         quality, reasons = (self.last.quality, self.last.reasons) if self.last else ("bad", ("warming_up",))
@@ -107,7 +118,10 @@ class Channel:
 
     def _message(self, estimates: Estimates, row: int, scan: Scan, seq: int) -> Message:
         spec, stamp = self.bundle.spec, estimates.time.item(row) + self._shift
-        known = estimates.quality.item(row) != Quality.BAD
+        quality, reasons = estimates.quality.item(row), estimates.reasons[row]
+        if estimates.time.item(row) < self._misaligned_until:
+            quality, reasons = max(quality, Quality.UNCERTAIN), (*reasons, "clock_step")
+        known = quality != Quality.BAD
         self.last = Payload(
             time=format_stamp(stamp),
             for_time=format_stamp(stamp + spec.horizon) if spec.horizon else UNSET,
@@ -118,8 +132,8 @@ class Channel:
             high=estimates.high.item(row) if known else None,
             raw=estimates.raw.item(row) if known else None,
             unit=spec.output.unit,
-            quality=QUALITY_WORDS[estimates.quality.item(row)],
-            reasons=estimates.reasons[row],
+            quality=QUALITY_WORDS[quality],
+            reasons=reasons,
             model=self._model_id,
         )
         born = time.monotonic() - (scan.stamp - stamp + steady_ms() - scan.start) / SECOND

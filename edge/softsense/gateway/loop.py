@@ -181,7 +181,9 @@ class Gateway:
                     config.gateway.scan,
                     columns,
                 )
-            channel.wiring = sha256(repr([config.tags[tag] for tag in channel.tags]).encode()).hexdigest()
+            channel.wiring = sha256(
+                repr([(own := config.tags[tag], config.sources[own.source]) for tag in channel.tags]).encode()
+            ).hexdigest()
             channels.append(channel)
         return channels
 

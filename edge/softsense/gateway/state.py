@@ -45,6 +45,8 @@ class State:
         self._saving: Future[bool] | None = None
         self.histories: dict[str, SavedHistory] = {}
         stored = self._read()
+        if not stored and any(folder.glob("spool*.db")):
+            stored = None
         # With the record lost, the clock is the one number known to be beyond any count.
         self._next = {name: int(wall_ms()) if stored is None else stored.get(name, 0) for name in sensors}
         self._reserved = {name: number + RESERVE for name, number in self._next.items()}

@@ -40,6 +40,10 @@ class SparkplugSink(ForwardingSink):
         self._recent: deque[tuple[float, Message]] = deque()
         super().__init__(settings, f"softsense-{settings.group}-{node}", context.state_dir / "spool-sparkplug.db")
 
+    def publish(self, messages: list[Message]) -> None:
+        self._current = self._current | {message.sensor: message for message in messages}
+        super().publish(messages)
+
     def will(self) -> Publication:
         return self._session.death()
 
@@ -86,7 +90,6 @@ class SparkplugSink(ForwardingSink):
 
     def _take_live(self) -> list[Message]:
         live = list(islice(iter(self._outbox.take_live, None), MOST_A_MESSAGE))
-        self._current |= {message.sensor: message for message in live}
         return sorted(live, key=lambda message: message.born)
 
     def _confirm(self, live: list[Message]) -> None:

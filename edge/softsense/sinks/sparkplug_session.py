@@ -66,7 +66,7 @@ class Session:
         _add(payload, "bdSeq", INT64, self._bd_seq, now)
         _add(payload, REBIRTH, BOOLEAN, False, now)
         for sensor, unit in self._units.items():
-            _add_estimate(payload, sensor, current.get(sensor), now, unit=unit)
+            _add_estimate(payload, sensor, current.get(sensor), now, unit)
         return Publication(self._topic_of("NBIRTH"), payload.SerializeToString(), qos=0)
 
     def data(self, estimates: Iterable[tuple[str, Payload]], now: int, historical: bool = False) -> Publication:
@@ -74,8 +74,7 @@ class Session:
         payload = SparkplugPayload(timestamp=now, seq=self._seq)
         for sensor, estimate in estimates:
             if sensor in self._units:  # the spool may hold one that has since left the config, and so the birth
-                stamp = round(datetime.fromisoformat(estimate.time).timestamp() * SECOND)
-                _add_estimate(payload, sensor, estimate, stamp)
+                _add_estimate(payload, sensor, estimate, now)
         for metric in payload.metrics if historical else ():
             metric.is_historical = True
         return Publication(self._topic_of("NDATA"), payload.SerializeToString(), qos=0)
@@ -90,8 +89,9 @@ class Session:
         return f"spBv1.0/{self._group}/{verb}/{self._node}"
 
 
-def _add_estimate(payload: Any, sensor: str, estimate: Payload | None, stamp: int, unit: str | None = None) -> None:
+def _add_estimate(payload: Any, sensor: str, estimate: Payload | None, now: int, unit: str | None = None) -> None:
     quality = estimate.quality if estimate else "bad"
+    stamp = round(datetime.fromisoformat(estimate.time).timestamp() * SECOND) if estimate else now
     for name in ("value", "low", "high"):
         metric = _add(payload, f"{sensor}/{name}", DOUBLE, getattr(estimate, name, None), stamp)
         metric.properties.keys.append("Quality")

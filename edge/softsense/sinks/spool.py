@@ -3,6 +3,7 @@
 import logging
 import shutil
 import sqlite3
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -43,6 +44,7 @@ class Spool:
             self._open()
         except sqlite3.Error as error:
             self._failed(error)
+            self.last_id = time.time_ns()  # beyond any that the file may turn out to hold
         if not self._grow(0):  # now, while there is room: the log starts empty in each run
             self._grow()
 
@@ -96,14 +98,19 @@ class Spool:
         self._database = None
 
     def _open(self) -> sqlite3.Connection:
-        database = self._database = open_database(self._path, FORMAT_VERSION, SCHEMA)
-        # A commit then survives a kill at once, and a power cut from the next flush on.
-        database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF")
-        database.execute("PRAGMA max_page_count = 1")  # which SQLite raises to the present size
-        self.rows, last_id = database.execute(
-            "SELECT count(*), coalesce(max(id), 0) FROM estimates WHERE id > 0"
-        ).fetchone()
-        (counted,) = database.execute("SELECT dropped FROM counts").fetchone()
+        database = open_database(self._path, FORMAT_VERSION, SCHEMA)
+        try:
+            # A commit then survives a kill at once, and a power cut from the next flush on.
+            database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF")
+            database.execute("PRAGMA max_page_count = 1")  # which SQLite raises to the present size
+            self.rows, last_id = database.execute(
+                "SELECT count(*), coalesce(max(id), 0) FROM estimates WHERE id > 0"
+            ).fetchone()
+            (counted,) = database.execute("SELECT dropped FROM counts").fetchone()
+        except sqlite3.Error:
+            database.close()
+            raise
+        self._database = database
         self.dropped += max(counted - self._dropped_on_disk, 0)
         self.last_id, self._dropped_on_disk = max(self.last_id, last_id), counted
         return database

@@ -28,11 +28,17 @@ class WriteBack(ControllerSink):
         super().__init__("write_back", settings.sensors, context)
         self._targets, self._context = settings.sensors, context
         self._problems: dict[str, str | None] = dict.fromkeys(settings.sensors)
+        taken = {
+            place: f"the tag {tag!r}" for own in context.sources.values() for place, tag in own.tag_places().items()
+        }
         for name, target in settings.sensors.items():
             try:
                 if target.source not in context.sources:
                     raise InputError(f'source is "{target.source}"; {choose_from(context.sources)}')
-                context.sources[target.source].check_outlet(target)
+                for place in context.sources[target.source].places(target):
+                    if place in taken:
+                        raise InputError(f"it would overwrite {taken[place]}")
+                    taken[place] = f"the block of {name!r}"
             except InputError as error:
                 raise InputError(f"{key_path('write_back', 'sensors', name)}: {error}") from None
 

@@ -1,7 +1,7 @@
 """Tags in. Each protocol is a module with `Settings`, `Tag` and `open_source(settings, tags) -> Source`."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Annotated, Literal, NamedTuple, Protocol
 
 from msgspec import Meta
@@ -80,8 +80,13 @@ class Source:
         """What will be asked of the device, for the log."""
         return []
 
-    def check_outlet(self, outlet: Outlet) -> None:
+    def places(self, outlet: Outlet) -> list[Hashable]:
+        """What writing to an outlet would change, in terms that are equal for two sources to one device."""
         raise InputError("this source cannot be written to")
+
+    def tag_places(self) -> Mapping[Hashable, str]:
+        """The same for the tags that could be written over, with their names."""
+        return {}
 
     def write(self, outlet: Outlet, block: Callable[[], ControlBlock]) -> None:
         """Write the block as it is once the link is ready, or raise `WriteFailed`."""

@@ -2,14 +2,13 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
 from softsense.arrays import Floats
-from softsense.errors import InputError
 from softsense.resting import rest_after
 from softsense.sensor.spec import Record
 from softsense.sources import ControlBlock, Outlet, Source, Unit, WriteFailed
@@ -91,7 +90,7 @@ class UnitPoller:
                 causes |= dict.fromkeys(block.places.tolist(), str(refusal))
             else:
                 values[block.places] = block.decode(words)
-                zero = zero and not any(words)
+                zero = zero and not any(words[i] for i in block.words_used)
             done.append(block)
         self._blocks = done
         if len(causes) < len(values) and self._still_booting(zero):
@@ -135,11 +134,18 @@ class ModbusSource(Source):
             f"unit {unit.number}: {block} ({len(block.places)} tags)" for unit in self._units for block in unit.plan
         ]
 
-    def check_outlet(self, outlet: Outlet) -> None:
-        address = block_address(outlet)
-        for name, tag in self._tags.get(self._unit_of(outlet), {}).items():
-            if tag.table == "holding" and tag.address < address + BLOCK_REGISTERS and address < tag.end:
-                raise InputError(f"its {BLOCK_REGISTERS} registers from {address} would overwrite the tag {name!r}")
+    def places(self, outlet: Outlet) -> list[Hashable]:
+        return [(self._link.where, self._unit_of(outlet), block_address(outlet) + i) for i in range(BLOCK_REGISTERS)]
+
+    def tag_places(self) -> Mapping[Hashable, str]:
+        holding = [
+            (unit, name, tag) for unit, own in self._tags.items() for name, tag in own.items() if tag.table == "holding"
+        ]
+        return {
+            (self._link.where, unit, address): name
+            for unit, name, tag in holding
+            for address in range(tag.address, tag.end)
+        }
 
     def write(self, outlet: Outlet, block: Callable[[], ControlBlock]) -> None:
         number = self._unit_of(outlet)

@@ -48,7 +48,7 @@ class Link:
     """
 
     def __init__(self, client: ModbusBaseSyncClient, where: str, pause: float, drain: float = 0.0) -> None:
-        self._client, self._where, self._pause, self._drain = client, where, pause, drain
+        self._client, self.where, self._pause, self._drain = client, where, pause, drain
         self._open = False
         self._quiet_until = 0.0
         self._unanswered: dict[int, int] = {}  # by unit: the count that a late reply would have
@@ -97,7 +97,7 @@ class Link:
         reused = self._open
         self._open = self._open or self._client.connect()
         if not self._open:
-            raise Silent(f"cannot connect to {self._where}")
+            raise Silent(f"cannot connect to {self.where}")
         try:
             reply = request()
         except (ConnectionException, OSError):
@@ -105,15 +105,15 @@ class Link:
             self.breaks += 1
             if reused:  # many devices close a connection that has been idle
                 return self._ask(unit, function, what, request)
-            raise Silent(f"{self._where} closed the connection") from None
+            raise Silent(f"{self.where} closed the connection") from None
         except Exception:  # a timeout, or any of pymodbus's complaints about a garbled frame
             self._distrust()
-            raise Silent(f"unit {unit} at {self._where} gave no valid reply in time") from None
+            raise Silent(f"unit {unit} at {self.where} gave no valid reply in time") from None
         self._quiet_until = time.monotonic() + self._pause
         if reply.function_code == function | 0x80:
             code = reply.exception_code
             if code in _BRIDGE_EXCEPTIONS:
-                raise Silent(f"the bridge at {self._where} cannot reach unit {unit}")
+                raise Silent(f"the bridge at {self.where} cannot reach unit {unit}")
             raise _Declined(f"unit {unit} answered {_EXCEPTIONS.get(code, f'exception {code}')} for {what}", code)
         if reply.function_code != function:
             self._distrust()

@@ -62,6 +62,7 @@ class Block:
         self.places = np.array([place for place, _ in placed])
         self.table, self.address = tags[0].table, tags[0].address
         self.count = max(tag.end for tag in tags) - self.address
+        self.words_used = [address - self.address for tag in tags for address in range(tag.address, tag.end)]
         self._scale, self._offset = np.array([(tag.scale, tag.offset) for tag in tags]).T
         self._bits = [(i, tag.bit) for i, tag in enumerate(tags) if tag.bit is not None]
         by_type = defaultdict(list)

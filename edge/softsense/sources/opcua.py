@@ -1,6 +1,6 @@
 """OPC UA nodes as tags. They are read at each scan: a subscription is silent whether a value or the link is."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -14,9 +14,12 @@ from softsense.sources.opcua_session import Session, Settings, Unreachable
 
 __all__ = ["Settings", "Tag", "open_source"]
 
-_WRITABLE = {"Float": float, "Double": float} | dict.fromkeys(
-    ("Int16", "UInt16", "Int32", "UInt32", "Int64", "UInt64"), round
-)
+VALUE, QUALITY, HEARTBEAT, AGE = range(4)
+GOOD = 2
+_LIMITS = dict.fromkeys(("Float", "Double"), (-np.inf, np.inf)) | {
+    name: (np.iinfo(name.lower()).min, np.iinfo(name.lower()).max)
+    for name in ("Int16", "UInt16", "Int32", "UInt32", "Int64", "UInt64")
+}
 
 
 def node_id(text: str) -> Any:
@@ -69,12 +72,13 @@ class OpcUaSource(Source):
     def describe(self) -> list[str]:
         return [f"{len(self._nodes)} nodes from {self._settings.url}, security {self._settings.security}"]
 
-    def check_outlet(self, outlet: Outlet) -> None:
+    def places(self, outlet: Outlet) -> list[Hashable]:
         if not all(texts := _outlet_nodes(outlet)):
             raise InputError("give value_node, quality_node, heartbeat_node and age_node")
-        if taken := [name for name, node in zip(self._tags, self._nodes, strict=True) if node in map(node_id, texts)]:
-            raise InputError(f"it would overwrite the tag {taken[0]!r}")
-        list(map(node_id, texts))
+        return [(self._settings.url, node_id(text)) for text in texts]
+
+    def tag_places(self) -> Mapping[Hashable, str]:
+        return {(self._settings.url, node): name for name, node in zip(self._tags, self._nodes, strict=True)}
 
     def write(self, outlet: Outlet, block: Callable[[], ControlBlock]) -> None:
         texts = _outlet_nodes(outlet)
@@ -86,18 +90,19 @@ class OpcUaSource(Source):
                 own.Value.VariantType if own.Value else ua.VariantType.Null
                 for own in await self._read_nodes(client, nodes)
             ]
-            writes = []
-            for text, kind, number in zip(texts, kinds, block(), strict=True):
-                if kind.name not in _WRITABLE:
+            given, writes = block(), []
+            for text, kind, number in zip(texts, kinds, given, strict=True):
+                if kind.name not in _LIMITS:
                     return f"{text} is missing, or holds no number of 16 bits or more"
-                writes.append(ua.DataValue(ua.Variant(_WRITABLE[kind.name](number), kind), SourceTimestamp=None))
-            # The value goes first and alone, so that quality and heartbeat never vouch for one that was refused.
-            for part in (slice(1), slice(1, None)):
-                answers = await client.uaclient.write_attributes(nodes[part], writes[part], ua.AttributeIds.Value)
-                if refused := [
-                    f"{text}: {own.name}" for text, own in zip(texts[part], answers, strict=True) if not own.is_good()
-                ]:
-                    return refused[0]
+                if not _LIMITS[kind.name][0] <= number <= _LIMITS[kind.name][1]:
+                    return f"{text} cannot hold {number:g}"
+                typed = float(number) if kind.name in ("Float", "Double") else round(number)
+                writes.append(ua.DataValue(ua.Variant(typed, kind), SourceTimestamp=None))
+            # One at a time, so that at no moment does a good quality or a heartbeat vouch for something else.
+            for i in (VALUE, AGE, QUALITY, HEARTBEAT) if given.quality == GOOD else (QUALITY, VALUE, AGE, HEARTBEAT):
+                (answer,) = await client.uaclient.write_attributes([nodes[i]], [writes[i]], ua.AttributeIds.Value)
+                if not answer.is_good():
+                    return f"{texts[i]}: {answer.name}"
             return None
 
         try:

@@ -11,7 +11,7 @@ from softsense.arrays import Floats
 from softsense.errors import InputError
 from softsense.times import DAY
 from softsense_train.historian.layout import Kind, Layout, find_layout
-from softsense_train.historian.numbers import parse_numbers, uses_decimal_comma
+from softsense_train.historian.numbers import is_grouped_by_points, parse_numbers, uses_decimal_comma
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.sheet import Sheet
 from softsense_train.historian.stamps import counted_stamps, has_offsets, local_to_utc, parse_stamps
@@ -37,7 +37,10 @@ class Columns:
         self._body = self.sheet.body(self.layout.first_row, range(self.sheet.width + 1), numeric, bool(self._comma))
         self.rows = len(self._body[0])
         self._stored: dict[int, pl.Series] = {}  # a workbook's numbers, which as text would lose digits
-        if doubtful := [i for i in numeric if self._body[i].null_count()]:
+        # A workbook hands over the text "24.746" as a small number, even where the point separates thousands.
+        spelled = [i for i in numeric if self._comma and sheet.separator is None and is_grouped_by_points(self.text(i))]
+        self._body |= sheet.body(self.layout.first_row, spelled) if spelled else {}
+        if doubtful := [i for i in numeric if i not in spelled and self._body[i].null_count()]:
             self._stored = {i: self._body[i] for i in doubtful}
             self._body |= self.sheet.body(self.layout.first_row, doubtful)
             if self._comma is None:
@@ -82,7 +85,7 @@ class Columns:
         cells = self._body[column]
         if cells.dtype != pl.String:
             cells = self.sheet.body(self.layout.first_row, [column])[column]
-        return cells.str.strip_chars(' \t"')
+        return cells.str.strip_chars(' \t"\0')
 
     def written(self, column: int) -> pl.Series:
         """Whether each cell holds anything."""

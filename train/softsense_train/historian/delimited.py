@@ -89,9 +89,10 @@ def _read_utf8(path: Path, encoding: str | None) -> bytes | Path:
     if encoding is None:
         # Cut at a line's end, with the zero that follows it in UTF-16, so that no character is cut in two.
         sample = re.sub(rb"(?s)^(.*\n\0?).*", rb"\1", sample) if large else sample
-        if (match := charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS).best()) is None:
+        if not (matches := charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=0.9)):
             raise InputError("it is not text in a usual encoding; export it as CSV, or give --encoding")
-        encoding = match.encoding
+        # It ranks by how much like prose the text looks, which a few tag names never do. UTF-8 is no accident.
+        encoding = max(matches, key=lambda match: match.encoding == "utf_8").encoding
     if encoding == "utf_8" and large and b"\n" in sample:
         return path
     try:

@@ -30,6 +30,11 @@ def uses_decimal_comma(cells: pl.Series, separator: str | None) -> bool | None:
     return False if len(marked["."]) else None
 
 
+def is_grouped_by_points(cells: pl.Series) -> bool:
+    pointed = cells.filter(cells.str.contains(".", literal=True))
+    return bool(len(pointed) and pointed.str.contains(_grouped(".")).all())
+
+
 def parse_numbers(cells: pl.Series, decimal_comma: bool) -> Floats:
     """NaN for anything that is not a number, such as a historian's "I/O Timeout"."""
     numbers = np.full(len(cells), np.nan)
