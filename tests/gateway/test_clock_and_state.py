@@ -44,6 +44,27 @@ def test_no_clock_step_shifts_a_good_value_when_the_period_is_longer_than_the_sc
     assert np.abs(errors).max() <= 6
 
 
+@pytest.mark.parametrize("step", [0, 25_000, -3_600_000])
+@pytest.mark.parametrize("down", [1, 45, 100, 4000])
+def test_no_good_value_is_shifted_by_a_restart_whatever_the_clock_did_meanwhile(down, step):
+    now, errors, saved, qualities = {"steady": 0.0, "offset": float(START)}, [], None, []
+    for _ in range(2):
+        clock = ScanClock(1000, lambda: now["steady"], lambda: now["steady"] + now["offset"])
+        channel = Channel("y", linear({("a", 2, 1): 1}, 60_000, high=9000), None, 1000, {"a": 0})
+        channel.resume(saved)
+        qualities.clear()
+        for _ in range(610):
+            now["steady"] += clock.seconds_to_next() * 1000
+            for message in channel.process(clock.begin(), np.array([now["steady"] / 1000]), lambda _: 0):
+                qualities.append(message.payload.quality)
+                if qualities[-1] == "good":
+                    errors.append(message.payload.value - (now["steady"] / 1000 - 149.5))
+        saved, now["steady"], now["offset"] = channel.history(), now["steady"] + down * 1000, now["offset"] + step
+    assert np.abs(errors).max() <= 6
+    assert qualities[-1] == "good"
+    assert (qualities[0] == "good") == (down < 4000 and step != 25_000)
+
+
 def test_seq_does_not_start_again_while_a_spool_may_hold_old_numbers(tmp_path):
     (tmp_path / "spool.db").touch()
     assert State(tmp_path, ["y"]).take("y") > 10**9

@@ -238,4 +238,4 @@ def test_a_forecast_past_a_dead_time_is_no_closed_loop():
 
 
 def test_a_skipped_span_that_holds_no_row_is_reported():
-    assert "no row lies in it" in prepare(CLEAN, Recipe(target="y", skip=("1999-01-01..1999-01-02",))).dropped.values()
+    assert "there are none" in prepare(CLEAN, Recipe(target="y", skip=("1999-01-01..1999-01-02",))).dropped.values()

@@ -1,7 +1,6 @@
 """A table and a recipe to the rows of a study."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -12,9 +11,9 @@ from softsense.sensor.expression import Expression
 from softsense.sensor.rows import reduce_samples, row_end
 from softsense.sensor.spec import Grid
 from softsense.times import Duration, Interval, format_duration
-from softsense_train.guards.exclusions import failing, within_spans
+from softsense_train.guards.exclusions import rule_out
 from softsense_train.historian.grid import phase_of, usual_step
-from softsense_train.historian.references import read_references
+from softsense_train.historian.references import with_references
 from softsense_train.historian.table import Table
 from softsense_train.recipe import Recipe
 from softsense_train.replay import at_times, measured_at
@@ -27,7 +26,7 @@ HOLD_OFF_ROWS = 3  # an analyser needs a while to flush its line
 
 def prepare(table: Table, recipe: Recipe) -> Study:
     """Reduce a table to rows of the tags that the recipe allows, beside the targets."""
-    table = _with_references(table, recipe) if recipe.reference else table
+    table = with_references(table, recipe.reference, recipe.target, recipe.reading) if recipe.reference else table
     recipe = _completed(recipe, table)
     period, targets = int(recipe.period or 0), [recipe.target, *recipe.other_targets]
     grid = Grid(period, phase_of(table.times, period), "snapshot" if recipe.reading.rows == "snapshot" else "mean")
@@ -43,24 +42,11 @@ def prepare(table: Table, recipe: Recipe) -> Study:
     tags = tuple(tag for tag in table.tags if tag in eligible or tag in sources)
     rows = reduce_samples(ends, table.columns(tags), grid)
 
-    hold_off = int(recipe.hold_off or 0)
-    ruled_out = {"in the skipped spans": within_spans(recipe.skip, recipe.reading, grid, rows.time, hold_off)}
-    if recipe.running_when:
-        ruled_out["the plant was not running"] = failing(table, recipe.running_when, grid, rows.time, hold_off)
-    stopped = np.logical_or.reduce(list(ruled_out.values()))
-    if recipe.valid_when:
-        ruled_out["the target was not valid"] = failing(table, recipe.valid_when, grid, rows.time, hold_off)
-    invalid = np.logical_or.reduce(list(ruled_out.values()))
+    stopped, invalid, dropped = rule_out(table, recipe, grid, rows.time)
     present = {tag: np.where(invalid, np.nan, measured_at(table, tag, grid, rows.time)) for tag in targets}
     ahead = {
         tag: np.where(stopped, np.nan, at_times(rows.time, own, rows.time + (recipe.horizon or 0)))
         for tag, own in present.items()
-    }
-    dropped = {f"{which.sum():,} rows": cause for cause, which in ruled_out.items() if which.any()}
-    dropped |= {
-        f"nothing for {span!r}": "no row lies in it"
-        for span in recipe.skip
-        if not within_spans((span,), recipe.reading, grid, rows.time, 0).any()
     }
     if recipe.reference and table.notes and table.notes[-1].startswith(recipe.reference):
         dropped["some lab results"] = table.notes[-1].rstrip(".")
@@ -78,32 +64,6 @@ def prepare(table: Table, recipe: Recipe) -> Study:
         eligible,
         table.units,
         dropped,
-    )
-
-
-def _with_references(table: Table, recipe: Recipe) -> Table:
-    """Make the lab results the target's column, each at the first sample from its own time on."""
-    references, notes = read_references(recipe.reference or "", recipe.reading)
-    taken, results = np.array([own.time for own in references]), np.array([own.value for own in references])
-    rows = np.minimum(table.times.searchsorted(taken), len(table.times) - 1)
-    near = (table.times[rows] >= taken) & (table.times[rows] - taken < usual_step(table.times))
-    if not near.any():
-        raise InputError(
-            f"no sample in {recipe.reference} was taken during {table.name}; check the dates and --timezone."
-        )
-    with np.errstate(invalid="ignore"):
-        column = np.bincount(rows[near], results[near], len(table.times)) / np.bincount(
-            rows[near], None, len(table.times)
-        )
-    target = table.find(recipe.target) or recipe.target
-    others = [i for i, tag in enumerate(table.tags) if tag != target]
-    held = None if table.held is None else np.column_stack((table.held[:, others], np.zeros(len(column), bool)))
-    return replace(
-        table,
-        tags=(*(table.tags[i] for i in others), target),
-        values=np.column_stack((table.values[:, others], column)),
-        held=held,
-        notes=(*table.notes, *notes),
     )
 
 

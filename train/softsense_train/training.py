@@ -80,12 +80,10 @@ def _train(table: Table, recipe: Recipe, choice: Choice | None, journal: Path | 
     with threadpool_limits(1):
         study = prepare(table, recipe)
         learned, first_scored = split(study)
-        if (
-            np.isfinite(study.without_suspect_spans().target[first_scored:]).mean()
-            < np.isfinite(study.target[first_scored:]).mean() / 2
-        ):
-            learned, first_scored = split(study.without_suspect_spans())  # the last fifth would score next to nothing
-        early, study = study[learned].without_suspect_spans().cleaned(), study.without_suspect_spans()
+        screened = study.without_suspect_spans()
+        if 2 * np.isfinite(screened.target[first_scored:]).sum() < np.isfinite(study.target[first_scored:]).sum():
+            learned, first_scored = split(screened)  # the last fifth would score next to nothing
+        early, study = study[learned].without_suspect_spans().cleaned(), screened
         settled = Settled(early, choice) if choice else settle(early, choose_inputs(early), journal)
         early, choice = settled.study, settled.choice
         problem = member_problem(early, choice)

@@ -174,17 +174,12 @@ class Gateway:
         config, load_once, channels = self._config, cache(load), []
         for name, settings in config.sensors.items():
             with self._blaming("sensors", name):
-                channel = Channel(
-                    name,
-                    load_once(config.locate(settings.model)),
-                    settings.update_every or None,
-                    config.gateway.scan,
-                    columns,
+                bundle = load_once(config.locate(settings.model))
+                tags = [config.tags[tag] for tag in bundle.spec.tags if tag in config.tags]
+                wiring = sha256(repr([(tag, config.sources[tag.source]) for tag in tags]).encode()).hexdigest()
+                channels.append(
+                    Channel(name, bundle, settings.update_every or None, config.gateway.scan, columns, wiring)
                 )
-            channel.wiring = sha256(
-                repr([(own := config.tags[tag], config.sources[own.source]) for tag in channel.tags]).encode()
-            ).hexdigest()
-            channels.append(channel)
         return channels
 
     def _stop_pollers(self) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Annotated, Literal, NamedTuple, Protocol
 
 from msgspec import Meta
@@ -67,6 +68,7 @@ class Source:
 
     # The tags, in sets that arrive together. A sensor waits only for the groups that it uses.
     groups: Sequence[Sequence[str]]
+    _problems: Mapping[str, str] = MappingProxyType({})  # replaced whole by each read
 
     def read(self) -> Iterator[tuple[int, Floats]]:
         """Read now. Yield every group's index and values, NaN for each tag that has no fresh, good value."""
@@ -74,7 +76,7 @@ class Source:
 
     def problems(self) -> Mapping[str, str]:
         """Why each tag that failed in the last read did. Safe to call from another thread."""
-        raise NotImplementedError
+        return self._problems
 
     def describe(self) -> Sequence[str]:
         """What will be asked of the device, for the log."""

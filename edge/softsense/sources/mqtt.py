@@ -61,7 +61,6 @@ class MqttSource(BrokerThread, Source):
         for name, tag in tags.items():
             self._by_topic[tag.topic].append(name)
         self._heard: dict[str, tuple[float, float]] = {}  # each tag's value, and when that expires
-        self._problems: Mapping[str, str] = {}
 
     def read(self) -> Iterator[tuple[int, Floats]]:
         if not self._tags:
@@ -79,9 +78,6 @@ class MqttSource(BrokerThread, Source):
                 values[i] = value
         self._problems = problems
         yield 0, values
-
-    def problems(self) -> Mapping[str, str]:
-        return self._problems
 
     def describe(self) -> list[str]:
         return [f"{len(self._by_topic)} topics"]

@@ -43,7 +43,6 @@ class OpcUaSource(Source):
     def __init__(self, settings: Settings, tags: Mapping[str, Tag]) -> None:
         self._session, self._settings, self._tags = Session(settings), settings, tags
         self._nodes = [node_id(tag.node) for tag in tags.values()]
-        self._problems: Mapping[str, str] = {}
         self.groups = [list(tags)] if tags else []
 
     def read(self) -> Iterator[tuple[int, Floats]]:
@@ -65,9 +64,6 @@ class OpcUaSource(Source):
                     values[i] = value
         self._problems = problems
         yield 0, values
-
-    def problems(self) -> Mapping[str, str]:
-        return self._problems
 
     def describe(self) -> list[str]:
         return [f"{len(self._nodes)} nodes from {self._settings.url}, security {self._settings.security}"]

@@ -12,9 +12,25 @@ from softsense.times import DAY
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.stamps import has_offsets, local_to_utc, parse_stamps
 from softsense_train.historian.table import Table
+from softsense_train.recipe import Recipe
 
 
-def failing(table: Table, condition: str, grid: Grid, times: Ints, hold_off: int) -> Bools:
+def rule_out(table: Table, recipe: Recipe, grid: Grid, times: Ints) -> tuple[Bools, Bools, dict[str, str]]:
+    """Of the rows ending at `times`: those that show no running plant, those without a valid target, and why."""
+    hold_off = int(recipe.hold_off or 0)
+    rows = {f"in the span {span}": _spanned(span, recipe.reading, grid, times, hold_off) for span in recipe.skip}
+    if recipe.running_when:
+        rows["with the plant not running"] = _failing(table, recipe.running_when, grid, times, hold_off)
+    stopped = np.logical_or.reduce([np.zeros(len(times), bool), *rows.values()])
+    if recipe.valid_when:
+        rows["with the target not valid"] = _failing(table, recipe.valid_when, grid, times, hold_off)
+    causes = {
+        f"the rows {what}": f"there are {own.sum():,}" if own.any() else "there are none" for what, own in rows.items()
+    }
+    return stopped, np.logical_or.reduce([stopped, *rows.values()]), causes
+
+
+def _failing(table: Table, condition: str, grid: Grid, times: Ints, hold_off: int) -> Bools:
     """The rows, of those ending at `times`, with a sample at or within `hold_off` after one that fails a condition.
 
     It is tested on samples, since a row's mean would hide a short blow-back. A sample that lacks its tags fails.
@@ -27,9 +43,9 @@ def failing(table: Table, condition: str, grid: Grid, times: Ints, hold_off: int
     return _touched(failed, failed + hold_off, grid, times)
 
 
-def within_spans(spans: tuple[str, ...], options: ReadOptions, grid: Grid, times: Ints, hold_off: int) -> Bools:
-    firsts, lasts = np.array([_parse_span(span, options) for span in spans], np.int64).reshape(-1, 2).T
-    return _touched(firsts, lasts + hold_off, grid, times)
+def _spanned(span: str, options: ReadOptions, grid: Grid, times: Ints, hold_off: int) -> Bools:
+    first, last = _parse_span(span, options)
+    return _touched(np.array([first]), np.array([last + hold_off]), grid, times)
 
 
 def _touched(firsts: Ints, lasts: Ints, grid: Grid, times: Ints) -> Bools:

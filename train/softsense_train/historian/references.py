@@ -1,5 +1,6 @@
 """`lab.csv`: when each sample was taken, its result, and when that became known."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,11 @@ from softsense.arrays import Floats
 from softsense.errors import InputError
 from softsense.sensor.correction import Reference
 from softsense_train.historian.columns import Columns, blaming
+from softsense_train.historian.grid import usual_step
 from softsense_train.historian.layout import Kind, NoTable
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.sheet import open_sheets
+from softsense_train.historian.table import Table
 
 
 def read_references(path: str | Path, options: ReadOptions | None = None) -> tuple[list[Reference], list[str]]:
@@ -68,3 +71,27 @@ def _is_key(columns: Columns, column: int, names: list[str]) -> bool:
         and cells["own"].drop_nulls().n_unique() > 1
     )
     return telling or (columns.layout.kinds[column] is Kind.TEXT and cells.n_unique() > 1.4 * cells["time"].n_unique())
+
+
+def with_references(table: Table, path: str, target: str, options: ReadOptions) -> Table:
+    """Make the lab results the target's column, each at the first sample from its own time on."""
+    references, notes = read_references(path, options)
+    taken, results = np.array([own.time for own in references]), np.array([own.value for own in references])
+    rows = np.minimum(table.times.searchsorted(taken), len(table.times) - 1)
+    near = (table.times[rows] >= taken) & (table.times[rows] - taken < usual_step(table.times))
+    if not near.any():
+        raise InputError(f"no sample in {path} was taken during {table.name}; check the dates and --timezone.")
+    with np.errstate(invalid="ignore"):
+        column = np.bincount(rows[near], results[near], len(table.times)) / np.bincount(
+            rows[near], None, len(table.times)
+        )
+    target = table.find(target) or target
+    others = [i for i, tag in enumerate(table.tags) if tag != target]
+    held = None if table.held is None else np.column_stack((table.held[:, others], np.zeros(len(column), bool)))
+    return replace(
+        table,
+        tags=(*(table.tags[i] for i in others), target),
+        values=np.column_stack((table.values[:, others], column)),
+        held=held,
+        notes=(*table.notes, *notes),
+    )
