@@ -222,7 +222,7 @@ def minutes(template, count=12):
             {"B1.flow": 3, "B2.flow": 13},
         ),
         (["Time,ID,Value", *minutes("{t},7,{i}"), *minutes("{t},8,1{i}")], {"7": 3, "8": 13}),
-        (["_time,_field,_value", *minutes("{t},a,{i}"), *minutes("{t},b,1{i}")], {"a": 3, "b": 13}),
+        (["result,_time,_field,_value", *minutes("x,{t},a,{i}"), *minutes("x,{t},b,1{i}")], {"a": 3, "b": 13}),
         (["Time,Tag,Min,Max,Average", *minutes("{t},a,0,99,{i}"), *minutes("{t},b,0,99,1{i}")], {"a": 3, "b": 13}),
         (["Tag: FI101", "Time,Value", *minutes("{t},{i}")], {"FI101": 3}),
         (

@@ -89,9 +89,8 @@ class Shaper:
 
     def _long(self, column: int, stamps: Floats, keys: list[int]) -> list[Series]:
         columns, others = self._columns, {*keys, column, *self._roles.matching(QUALITY)}
-        value = next(
-            i for i in [*self._roles.matching(VALUE), *self._layout.columns(Kind.NUMBER), -1] if i not in others
-        )
+        numeric, named = self._layout.columns(Kind.NUMBER), self._roles.matching(VALUE)
+        value = next(i for i in [*(i for i in named if i in numeric), *named, *numeric, -1] if i not in others)
         if value < 0:
             raise InputError("it names a tag in each row, but has no column of values")
         values = np.array(columns.numbers(value))
