@@ -1,13 +1,12 @@
 """What was understood of a table, tag by tag."""
 
-from hashlib import sha256
-
 import numpy as np
 from msgspec import Struct
 
 from softsense.arrays import Floats, Ints
 from softsense.times import SECOND, format_stamp
 from softsense_train.analysis.ranges import trained_range
+from softsense_train.guards.copies import Copies
 from softsense_train.guards.idle_tags import idle_cause
 from softsense_train.guards.suspect_spans import suspect_spans
 from softsense_train.historian.grid import usual_step
@@ -51,13 +50,12 @@ class Inspection(Struct, frozen=True):
 
 
 def inspect(table: Table) -> Inspection:
-    times, first_with = table.times, dict[bytes, str]()
+    times, copies = table.times, Copies()
     period = (table.resolution or usual_step(times)) if len(times) > 1 else None
     gaps = [(int(i), int(i) + 1, "no rows") for i in np.flatnonzero(np.diff(times) > GAP_STEPS * (period or 0))]
     tags = []
     for tag, values in zip(table.tags, table.values.T, strict=True):
-        original = first_with.setdefault(sha256(np.ascontiguousarray(values).data).digest(), tag)
-        tags.append(_summarise(table, tag, values, None if original == tag else f"is a copy of {original!r}"))
+        tags.append(_summarise(table, tag, values, copies.cause(tag, values)))
     first, last = format_stamp(int(times[0])), format_stamp(int(times[-1]))
     return Inspection(
         len(times), first, last, period and period / SECOND, len(gaps), _longest(gaps, times), tags, table.notes

@@ -1,11 +1,11 @@
 """Which eligible tags may be inputs at all, and which of the rest should be watched instead."""
 
 from collections.abc import Mapping
-from hashlib import sha256
 
 import numpy as np
 
 from softsense.sensor.spec import Input
+from softsense_train.guards.copies import Copies
 from softsense_train.guards.idle_tags import NEVER_MOVES, idle_cause, is_noise, resting_range
 from softsense_train.guards.twins import is_twin
 from softsense_train.study import Study
@@ -18,11 +18,11 @@ TWIN = "is a twin of the target"
 
 def set_aside(study: Study) -> dict[str, str]:
     """Each eligible tag that is no candidate, with the cause."""
-    recipe, causes, first_with = study.recipe, {}, dict[bytes, str]()
+    recipe, causes, copies = study.recipe, {}, Copies()
     scored, wanted = np.isfinite(study.target), {*recipe.keep, *recipe.manipulated, *study.own_past}
     for tag in sorted(study.eligible, key=lambda tag: tag not in wanted):
         values = study.running(tag)
-        original = first_with.setdefault(sha256(np.ascontiguousarray(values).data).digest(), tag)
+        copy = copies.cause(tag, values)
         idle = idle_cause(values) if np.isfinite(values).any() else None
         if (absent := 1 - np.isfinite(values[scored]).mean()) > MOST_ABSENT_SHARE:
             causes[tag] = f"has no value in {absent:.0%} of the rows"
@@ -30,8 +30,8 @@ def set_aside(study: Study) -> dict[str, str]:
             causes[tag] = idle
         elif tag in wanted:
             continue
-        elif original != tag:
-            causes[tag] = f"is a copy of {original!r}"
+        elif copy:
+            causes[tag] = copy
         elif is_twin(tag, values, recipe.target, study.present_target):
             causes[tag] = TWIN
     return causes
