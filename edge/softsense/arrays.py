@@ -9,5 +9,6 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
-Flags = NDArray[np.uint8]
+Flags = NDArray[np.uint16]
+Codes = NDArray[np.uint8]
 Arrays = Mapping[str, NDArray[Any]]

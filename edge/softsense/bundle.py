@@ -1,8 +1,9 @@
 """The .model file: a sensor's spec and weights as plain data, with hashes and a self-test. See docs/model-file.md."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
@@ -10,15 +11,17 @@ import msgspec
 import numpy as np
 
 from softsense import archive, self_test
-from softsense.arrays import Arrays, Floats
+from softsense.arrays import Arrays
 from softsense.errors import InputError
 from softsense.files import replacing
 from softsense.manifest import FORMAT_VERSION, Manifest, Training, Version
 from softsense.models.blend import Blend
 from softsense.sensor.core import Sensor
 from softsense.sensor.spec import Spec
+from softsense.sensor.upkeep import Upkeep
 
 MANIFEST, MANIFEST_HASH = "manifest.json", "manifest.sha256"
+SIGNATURE = "manifest.ed25519"
 
 
 @dataclass(frozen=True)
@@ -32,14 +35,30 @@ class Bundle:
     def spec(self) -> Spec:
         return self.manifest.sensor
 
-    @property
+    @cached_property
     def id(self) -> str:
         """Eight hex digits that change with anything in the file."""
         return _hash(self.entries[MANIFEST])[:8]
 
-    def sensor(self, update_every: int | None = None, phase: int | None = None, corrected: bool = False) -> Sensor:
-        """A new sensor with no history. `phase` moves its grid; `corrected` lets it take references."""
-        return Sensor(self.spec, Blend(self.spec, self.member_arrays()), update_every, phase, corrected)
+    def sensor(
+        self,
+        update_every: int | None = None,
+        phase: int | None = None,
+        upkeep: Upkeep | None = None,
+        present: Container[str] | None = None,
+    ) -> Sensor:
+        """A new sensor with no history. `phase` moves its grid. It asks for no guard or spare that is not `present`."""
+        absent = [] if present is None else [tag for tag in self.spec.tags if tag not in present]
+        return Sensor((upkeep or Upkeep()).applied(self.spec, absent), self.blend(), update_every, phase, upkeep)
+
+    def blend(self) -> Blend:
+        return Blend(self.spec, self.member_arrays(), _decode_arrays(self.entries, "adaptation"))
+
+    def self_test(self) -> None:
+        """Raise `InputError` unless this machine computes the estimates that training did."""
+        spread = max(float(own["y_scaling"][1]) for own in self.member_arrays())
+        with np.errstate(all="ignore"):
+            self_test.check_vectors(self.spec, self.blend(), _decode_arrays(self.entries, "self_test"), spread)
 
     def member_arrays(self) -> list[Arrays]:
         return [_decode_arrays(self.entries, f"members/{i}") for i in range(len(self.spec.members))]
@@ -52,9 +71,12 @@ class Bundle:
             file.write(archive.pack(self.entries))
 
 
-def build(spec: Spec, arrays: Sequence[Arrays], typical: Floats | None = None) -> Bundle:
+def build(
+    spec: Spec, arrays: Sequence[Arrays], typical: Mapping[str, float] | None = None, adaptation: Arrays | None = None
+) -> Bundle:
     """Bundle each member's arrays. The self-test's samples lie around the `typical` values of the tags."""
-    entries = _encode_arrays(self_test.make_vectors(spec, Blend(spec, arrays), typical), "self_test")
+    entries = _encode_arrays(self_test.make_vectors(spec, Blend(spec, arrays), typical or {}), "self_test")
+    entries |= _encode_arrays(adaptation or {}, "adaptation")
     for i, own in enumerate(arrays):
         entries |= _encode_arrays(own, f"members/{i}")
     return _seal(Manifest(FORMAT_VERSION, spec, None, {name: _hash(own) for name, own in entries.items()}), entries)
@@ -78,16 +100,13 @@ def _seal(manifest: Manifest, entries: Mapping[str, bytes]) -> Bundle:
 
 def _verify(entries: Mapping[str, bytes]) -> Bundle:
     bundle = Bundle(_read_manifest(entries), entries)
-    found = {name: _hash(content) for name, content in entries.items() if name not in (MANIFEST, MANIFEST_HASH)}
+    found = {
+        name: _hash(content) for name, content in entries.items() if name not in (MANIFEST, MANIFEST_HASH, SIGNATURE)
+    }
     if differing := set(found.items()) ^ set(bundle.manifest.hashes.items()):
         raise _altered(min(differing)[0])
     try:
-        arrays = bundle.member_arrays()
-        spread = max(float(own["y_scaling"][1]) for own in arrays)
-        with np.errstate(all="ignore"):
-            self_test.check_vectors(
-                bundle.spec, Blend(bundle.spec, arrays), _decode_arrays(entries, "self_test"), spread
-            )
+        bundle.self_test()
     except InputError:
         raise
     except Exception as error:  # numpy has a different complaint for each way that an array can be misshapen

@@ -1,10 +1,14 @@
 """Known samples and their estimates, replayed at every load to show that this machine computes the same."""
 
+from collections.abc import Mapping
+
 import numpy as np
+from msgspec.structs import replace
 
 from softsense.arrays import Arrays, Floats
 from softsense.errors import InputError
-from softsense.sensor.core import Model, Sensor
+from softsense.sensor.core import Sensor
+from softsense.sensor.lane import Model
 from softsense.sensor.spec import Spec
 
 SETTLED_ROWS = 8
@@ -13,13 +17,13 @@ SETTLED_ROWS = 8
 TOLERANCE = 1e-6
 
 
-def make_vectors(spec: Spec, model: Model, typical: Floats | None) -> Arrays:
+def make_vectors(spec: Spec, model: Model, typical: Mapping[str, float]) -> Arrays:
     """Make up samples that wander around `typical` values of the tags, so no plant data travels in the file."""
-    low, high = np.array([(entry.low, entry.high) for entry in spec.inputs if entry.expression is None]).T
+    measured = [entry for entry in spec.used if entry.expression is None]
+    middle = np.array([typical.get(entry.tag, (entry.low + entry.high) / 2) for entry in measured])
     rows = np.arange(spec.look_back // spec.grid.period + SETTLED_ROWS)[:, None]
-    waves = np.sin(rows * 0.4 + np.arange(len(low)) * 2.4)
-    samples = ((low + high) / 2 if typical is None else typical) + waves * (high - low) / 20
-    samples[:, [spec.tags.index(tag) for tag in spec.guards]] = np.nan
+    waves = np.sin(rows * 0.4 + np.arange(len(measured)) * 2.4)
+    samples = middle + waves * [entry.high - entry.low for entry in measured] / 20
     return {"samples": samples, "estimates": _replay(spec, model, samples)}
 
 
@@ -35,4 +39,7 @@ def check_vectors(spec: Spec, model: Model, vectors: Arrays, spread: float) -> N
 
 
 def _replay(spec: Spec, model: Model, samples: Floats) -> Floats:
-    return Sensor(spec, model).replay(np.arange(len(samples)) * spec.grid.period, samples).raw
+    """Made-up samples keep to no habit of the plant's, so they are not screened."""
+    inputs = tuple(replace(entry, spike=None, frozen_after=0) for entry in spec.used)
+    sensor = Sensor(replace(spec, inputs=inputs, relations=(), running_when=None), model)
+    return sensor.replay(np.arange(len(samples)) * spec.grid.period, samples).raw

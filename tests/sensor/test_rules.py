@@ -65,7 +65,7 @@ def rough_references(rng, times):
 
 def run(case, times, values, references, cuts=()):
     """Give each reference only once it is known, and advance to just before each block's first sample."""
-    sensor, waiting, parts = case.bundle.sensor(case.step, corrected=True), list(references), []
+    sensor, waiting, parts = case.bundle.sensor(case.step), list(references), []
     edges = [0, *sorted(cuts), len(times)]
     for first, last in pairwise(edges):
         now = times[last] - 1 if last < len(times) else times[-1] + PERIOD

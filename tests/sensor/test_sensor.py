@@ -118,7 +118,7 @@ def test_a_model_without_skill_never_reads_good():
 
 
 def corrected(references, horizon=0):
-    sensor = linear({("a", 0, 1): 1}, horizon=horizon).sensor(corrected=True)
+    sensor = linear({("a", 0, 1): 1}, horizon=horizon).sensor()
     for sampled, value, reported in references:
         sensor.add_reference(Reference(START + 1000 * sampled, value, START + 1000 * reported))
     found = sensor.replay(START + 1000 * np.arange(100), np.arange(100.0)[:, None])

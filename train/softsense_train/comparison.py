@@ -19,7 +19,7 @@ from softsense_train.historian.table import Table
 from softsense_train.models import FAMILIES, RECURRENT, family
 from softsense_train.progress import track
 from softsense_train.recipe import Comparison, Recipe
-from softsense_train.replay import samples_for
+from softsense_train.replay import sensor_for
 from softsense_train.search import METHODS
 from softsense_train.study import LEAST_ROWS
 from softsense_train.training import Trained, train, trial
@@ -90,8 +90,8 @@ def compare(
 
 def gateway_cost(bundle: Bundle, table: Table) -> float:
     """The median microseconds for the whole sensor to take one sample and give its estimate."""
-    sensor, spent = bundle.sensor(), []
-    rows = samples_for(bundle, table[-TIMED_ROWS:])
+    sensor, spent = sensor_for(bundle, table), []
+    rows = table[-TIMED_ROWS:].columns(sensor.tags)
     for i, values in enumerate(rows):
         stamp, began = sensor.grid.phase + i * sensor.step, time.perf_counter()
         sensor.add_samples([stamp], [values])

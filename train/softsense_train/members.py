@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from softsense.arrays import Arrays
+from softsense.arrays import Arrays, Floats, Ints
 from softsense.errors import InputError, choose_from
 from softsense.sensor.spec import Member, Verdict
 from softsense_train.analysis.drift import TRAILING_ROWS
@@ -30,7 +30,7 @@ LEAST_SKILL, USABLE_SKILL = 0.05, 0.25
 class Validation:
     interval: float  # half the width that held 95% of the residuals on forward folds, in the target's units
     skill: float
-    by_fold: tuple[float, ...] = ()  # RMSE, in the target's units
+    errors: tuple[tuple[Ints, Floats], ...] = ()  # each fold's rows of the study, and its errors in those units
 
     @property
     def verdict(self) -> Verdict:
@@ -106,4 +106,5 @@ def validate(problem: Problem, members: Sequence[Member], recipe: Recipe) -> Val
     residuals = np.concatenate(by_fold)
     interval = np.quantile(np.abs(residuals), COVERAGE, method="higher") * problem.y_scaling[1]
     skill = 1 - rmse(residuals) / max(rmse(np.concatenate(of_mean)), 1e-12)
-    return Validation(float(interval), skill, tuple(rmse(errors) * float(problem.y_scaling[1]) for errors in by_fold))
+    scaled = [(problem.rows[fold], errors * problem.y_scaling[1]) for fold, errors in zip(folds, by_fold, strict=True)]
+    return Validation(float(interval), skill, tuple(scaled))

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from softsense.errors import InputError, choose_from
+from softsense.sensor.analyser import HOLD_OFF_ROWS
 from softsense.sensor.expression import Expression
 from softsense.sensor.rows import reduce_samples, row_end
 from softsense.sensor.spec import Grid
@@ -21,7 +22,6 @@ from softsense_train.study import Study
 
 MOST_ROWS = 2_000_000
 MOST_FLAG_STATES = 8
-HOLD_OFF_ROWS = 3  # an analyser needs a while to flush its line
 
 
 def prepare(table: Table, recipe: Recipe) -> Study:
@@ -64,6 +64,7 @@ def prepare(table: Table, recipe: Recipe) -> Study:
         eligible,
         table.units,
         dropped,
+        table.not_on_plc,
     )
 
 

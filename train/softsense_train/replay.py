@@ -8,31 +8,41 @@ import polars as pl
 
 from softsense.arrays import Floats, Ints
 from softsense.bundle import Bundle
+from softsense.sensor.core import Sensor
 from softsense.sensor.correction import Reference
 from softsense.sensor.estimates import QUALITY_WORDS, Estimates
 from softsense.sensor.rows import reduce_samples, row_end
 from softsense.sensor.spec import Grid
+from softsense.sensor.upkeep import Upkeep
 from softsense_train.historian.grid import phase_of
 from softsense_train.historian.table import Table, write_csv
 
 
 def predict(
-    bundle: Bundle, table: Table, references: Sequence[Reference] = (), update_every: int | None = None
+    bundle: Bundle,
+    table: Table,
+    references: Sequence[Reference] = (),
+    update_every: int | None = None,
+    upkeep: Upkeep | None = None,
 ) -> Estimates:
-    """An estimate for each period that has data. The target's column, if there is one, plays no part."""
-    sensor = bundle.sensor(update_every, phase_of(table.times, bundle.spec.grid.period), corrected=bool(references))
+    """An estimate for each period that has data. The target's column plays no part, unless it is made the analyser."""
+    sensor = sensor_for(bundle, table, references, update_every, upkeep)
+    return sensor.replay(table.times, table.columns(sensor.tags))
+
+
+def sensor_for(
+    bundle: Bundle,
+    table: Table,
+    references: Sequence[Reference] = (),
+    update_every: int | None = None,
+    upkeep: Upkeep | None = None,
+) -> Sensor:
+    """A sensor on the table's own grid, which asks for no guard or spare that the table lacks."""
+    present = [tag for tag in bundle.spec.tags if table.find(tag)]
+    sensor = bundle.sensor(update_every, phase_of(table.times, bundle.spec.grid.period), upkeep, present)
     for reference in references:
         sensor.add_reference(reference)
-    return sensor.replay(table.times, samples_for(bundle, table))
-
-
-def samples_for(bundle: Bundle, table: Table) -> Floats:
-    """(samples, the sensor's tags). A guard that the table lacks is NaN."""
-    spec = bundle.spec
-    present = [tag for tag in spec.tags if tag not in spec.guards or table.find(tag)]
-    samples = np.full((len(table.times), len(spec.tags)), np.nan)
-    samples[:, [spec.tags.index(tag) for tag in present]] = table.columns(present)
-    return samples
+    return sensor
 
 
 def measured_at(table: Table, tag: str, grid: Grid, times: Ints) -> Floats:

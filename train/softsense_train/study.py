@@ -39,6 +39,7 @@ class Study:
     eligible: tuple[str, ...]  # the measured and derived tags that may become inputs
     units: Mapping[str, str]
     dropped: Mapping[str, str]  # rows and tags that were ruled out, with the cause
+    off_plc: frozenset[str]  # the tags that a gateway cannot read
 
     @property
     def hold(self) -> int:

@@ -9,21 +9,19 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from softsense import __version__
-from softsense.bundle import Bundle, build
+from softsense.bundle import Bundle
 from softsense.errors import InputError
 from softsense.manifest import Training
-from softsense.sensor.spec import Member, Output, Spec
 from softsense_train.analysis.inputs import Choice, choose_inputs
+from softsense_train.assembly import assemble
 from softsense_train.evaluation.holdout import Holdout, replay_holdout
 from softsense_train.evaluation.splits import SCORED_SHARE
 from softsense_train.guards import findings
-from softsense_train.guards.signs import fit_signed
 from softsense_train.historian.table import Table
 from softsense_train.members import (
     Validation,
     check_settings,
     family_name,
-    fit_member,
     member_problem,
     tune_members,
     validate,
@@ -34,8 +32,6 @@ from softsense_train.recipe import Recipe
 from softsense_train.search.space import Tuning
 from softsense_train.settling import Settled, settle
 from softsense_train.study import LEAST_ROWS, Study
-
-NEGATIVE_NOISE = 0.02
 
 
 @dataclass(frozen=True)
@@ -89,10 +85,10 @@ def _train(table: Table, recipe: Recipe, choice: Choice | None, journal: Path | 
         problem = member_problem(early, choice)
         members, tuning = tune_members(problem, early.recipe)
         validation = validate(problem, members, early.recipe) if validated else Validation(0.0, 0.0)
-        bundle = _fit(early, choice, members, validation)
+        bundle = assemble(early, choice, members, validation)
         holdout = replay_holdout(bundle, table, study, early, first_scored, list(choice.dead_times))
         if recipe.refit:
-            bundle = _fit(study[learned.start :].cleaned().with_recipe(early.recipe), choice, members, validation)
+            bundle = assemble(study[learned.start :].cleaned().with_recipe(early.recipe), choice, members, validation)
     with_twins = None
     if validated and (twins := findings.twins(choice)):
         quick = replace(recipe, keep=(*recipe.keep, *twins), model=AUTO, settings={}, grid=(), selection="auto")
@@ -123,24 +119,6 @@ def split(study: Study) -> tuple[slice, int]:
     if len(np.unique(targets[np.isfinite(targets)])) < 2:
         raise InputError(f"{recipe.target!r} does not move in the first four fifths of the data; give more history.")
     return learned, int(known[count])
-
-
-def _fit(study: Study, choice: Choice, members: tuple[Member, ...], validation: Validation) -> Bundle:
-    recipe, problem = study.recipe, member_problem(study, choice)
-    low, middle, high = np.nanquantile(study.target, [0, 0.5, 1])
-    # A concentration near zero reads a little negative now and then, but never truly is.
-    minimum = 0.0 if low >= 0 or (middle > 0 and low > -NEGATIVE_NOISE * high) else None
-    output = Output(recipe.target, validation.interval, recipe.unit, minimum)
-    arrays = [fit_member(problem, member, recipe) for member in members]
-    members = tuple(
-        replace(member, settings=member.settings | family(member.family).findings(own))
-        for member, own in zip(members, arrays, strict=True)
-    )
-    if signed := fit_signed(study, choice):
-        members, arrays = (*members, signed.member), [*arrays, signed.arrays]
-    spec = Spec(study.grid, choice.inputs(study), members, output, study.hold, study.horizon, validation.verdict)
-    typical = np.array([np.nanmedian(study.column(tag)) for tag in spec.tags])
-    return build(spec, arrays, typical)
 
 
 def _record(

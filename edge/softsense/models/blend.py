@@ -9,27 +9,45 @@ from softsense.arrays import Arrays, Floats
 from softsense.models import load_forward
 from softsense.sensor.spec import Member, Spec
 
+MOST_TERM = 8.0  # a term is near 1 in size; far from the trained rows it must not carry a correction away
+
 
 class Blend:
-    """Maps (rows, spec.features) to (rows,) in the target's units."""
+    """Maps (rows, spec.features) to the estimate in the target's units, and to the terms that references re-weight.
 
-    def __init__(self, spec: Spec, arrays: Sequence[Arrays]) -> None:
+    `adaptation` has `weights` (features + members, terms) and `offsets` (terms,), which make the terms from the
+    features and the members' own estimates.
+    """
+
+    def __init__(self, spec: Spec, arrays: Sequence[Arrays], adaptation: Arrays | None = None) -> None:
         place = {feature: i for i, feature in enumerate(spec.features)}
         self._members = [
-            (member.weight, np.array([place[feature] for feature in member.features]), ScaledMember(member, own))
+            (np.array([place[feature] for feature in member.features]), ScaledMember(member, own))
             for member, own in zip(spec.members, arrays, strict=True)
         ]
+        self._weights = np.array([member.weight for member in spec.members])
+        self._adaptation = adaptation
+        self.terms = len(adaptation["offsets"]) if adaptation else 0
 
     def fresh(self) -> "Blend":
         other = copy(self)
-        other._members = [(weight, columns, member.fresh()) for weight, columns, member in self._members]
+        other._members = [(columns, member.fresh()) for columns, member in self._members]
         return other
 
+    def by_member(self, features: Floats) -> Floats:
+        """(rows, members)"""
+        return np.column_stack([member(features.take(columns, axis=1)) for columns, member in self._members])
+
+    def estimate(self, features: Floats) -> Floats:
+        return self(features)[:, 0]
+
     def __call__(self, features: Floats) -> Floats:
-        total = np.zeros(len(features))
-        for weight, columns, member in self._members:
-            total += weight * member(features.take(columns, axis=1))
-        return total
+        members, outputs = self.by_member(features), np.empty((len(features), 1 + self.terms))
+        outputs[:, 0] = members @ self._weights
+        if self._adaptation:
+            terms = np.hstack((features, members)) @ self._adaptation["weights"] + self._adaptation["offsets"]
+            outputs[:, 1:] = terms.clip(-MOST_TERM, MOST_TERM)
+        return outputs
 
 
 class ScaledMember:

@@ -1,4 +1,4 @@
 """Stamped samples in, estimates out. Nothing here touches a socket, a clock or a file.
 
-samples -> rows -> checks -> history -> features -> model -> correction -> estimates
+samples -> rows -> screen -> checks -> history -> features -> model -> correction -> estimates
 """

@@ -1,31 +1,24 @@
 """The sensor. Training, `predict` and the gateway all get their estimates from this one class."""
 
 from collections.abc import Mapping
-from typing import Protocol
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from softsense.arrays import Arrays, Flags, Floats, Ints
+from softsense.arrays import Arrays, Floats
 from softsense.errors import InputError
-from softsense.sensor.checks import InputChecks
+from softsense.sensor import reasons as why
+from softsense.sensor.analyser import Analyser
 from softsense.sensor.correction import Correction, Reference
 from softsense.sensor.estimates import Estimates, Quality
-from softsense.sensor.features import Windows
-from softsense.sensor.history import History
-from softsense.sensor.reasons import FAILED, spell_reasons
-from softsense.sensor.rows import Rows, SampleBuffer
+from softsense.sensor.lane import Lane, Layout, Model, Raw
+from softsense.sensor.rows import SampleBuffer
 from softsense.sensor.spec import Spec
+from softsense.sensor.upkeep import Upkeep
 
-
-class Model(Protocol):
-    def __call__(self, features: Floats) -> Floats:
-        """(rows, spec.features) to (rows,), in the target's units."""
-
-    def fresh(self) -> "Model":
-        """The same model, sharing no cache with this one."""
-
+# An estimate with one of these says more about a failed input than about the model, so nothing is learned from it.
+UNSOUND = why.WARMING_UP | why.HELD | why.MISSING | why.SPIKE | why.FROZEN | why.SUBSTITUTED
 
 _NONE = np.empty(0)
 _NO_ESTIMATES = Estimates(np.empty(0, np.int64), _NONE, _NONE, _NONE, _NONE, np.empty(0, np.uint8), [])
@@ -44,41 +37,43 @@ class Sensor:
         model: Model,
         update_every: int | None = None,
         phase: int | None = None,
-        corrected: bool = False,
+        upkeep: Upkeep | None = None,
     ) -> None:
-        self.spec, self.tags = spec, spec.tags
+        upkeep = upkeep or Upkeep()
+        self.spec, self._model, self._layout = spec, model, Layout(spec)
         self.grid = spec.grid if phase is None else replace(spec.grid, phase=phase)
         self.step = self.grid.period if update_every is None else update_every
-        self._model = model
-        self._names = [entry.tag for entry in spec.inputs]
         self._samples = SampleBuffer(self.grid, self.step)
-        self._checks = InputChecks(spec.inputs)
-        self._windows = Windows(spec.features, self._names, self.grid.period)
-        self._lanes: dict[int, tuple[History, Model]] = {}
-        self._correction = Correction(self.step, spec.horizon, spec.output.interval) if corrected else None
+        self._analyser = Analyser(upkeep.analyser, self.grid) if upkeep.analyser else None
+        analysed = self._analyser.tags if self._analyser else []
+        self.tags = tuple(dict.fromkeys([*self._layout.tags, *analysed]))
+        self._analysed = [self.tags.index(tag) for tag in analysed]
+        self._lanes: dict[int, Lane] = {}
+        self.correction = Correction(spec, self.step, model.terms, upkeep)
 
     def add_samples(self, times: ArrayLike, values: ArrayLike) -> None:
         """Take (samples,) stamps, oldest first, and (samples, tags) values with NaN for a failed reading."""
         stamps, readings = np.array(times, np.int64), np.array(values, np.float64, order="C")
         if stamps.ndim != 1 or readings.shape != (len(stamps), len(self.tags)):
             raise InputError(f"values have shape {readings.shape}; give a row a stamp, with the columns {self.tags}")
-        self._samples.add(stamps, readings)
+        self._samples.add(stamps, readings[:, : len(self._layout.tags)])
+        if self._analyser:
+            self._analyser.add(stamps, readings[:, self._analysed])
 
     def add_reference(self, reference: Reference) -> None:
-        if self._correction is None:
-            raise InputError("this sensor keeps no past estimates to compare with; make it with corrected=True")
-        self._correction.add(reference)
+        self.correction.add(reference)
 
     def advance(self, time: int) -> Estimates:
         """Declare that every sample up to `time` has been given, and estimate the rows that have now ended."""
-        lanes = [self._run_lane(phase, rows) for phase, rows in self._samples.close(int(time)).items()]
-        if not lanes:
-            return _NO_ESTIMATES
-        if len(lanes) == 1:
-            return self._estimates(*lanes[0])
-        times, raw, flags = (np.concatenate(part) for part in zip(*lanes, strict=True))
-        order = times.argsort()
-        return self._estimates(times[order], raw[order], flags[order])
+        lanes = self._samples.close(int(time))
+        for reference in self._analyser.close(int(time)) if self._analyser else ():
+            self.correction.add(reference, from_analyser=True)
+        parts = [part for phase, rows in lanes.items() for part in self._lane(phase)(rows)]
+        if len(parts) < 2:
+            return self._estimates(parts[0]) if parts else _NO_ESTIMATES
+        joined = list(map(np.concatenate, zip(*parts, strict=True)))
+        order = joined[0].argsort() if len(lanes) > 1 else slice(None)
+        return self._estimates(Raw(*(part[order] for part in joined)))
 
     def replay(self, times: ArrayLike, values: ArrayLike) -> Estimates:
         """Take recorded samples, and advance to the end of the row that holds the last of them."""
@@ -87,49 +82,41 @@ class Sensor:
         return self.advance(last[0] + (self.grid.phase - last[0]) % self.step) if last else _NO_ESTIMATES
 
     def export_state(self) -> dict[str, Arrays]:
-        """The samples and rows that it holds, for a sensor of the same model and `update_every` to go on from."""
-        return {"samples": self._samples.export_state()} | {
-            str(phase): own.export_state() for phase, (own, _) in self._lanes.items()
-        }
+        """The samples and rows that it holds, for a sensor of the same model and settings to go on from."""
+        parts = {"samples": self._samples, "analyser": self._analyser, **{str(k): v for k, v in self._lanes.items()}}
+        return {name: part.export_state() for name, part in parts.items() if part}
 
     def restore_state(self, state: Mapping[str, Arrays]) -> None:
-        for name, part in state.items():
-            (self._samples if name == "samples" else self._lane(int(name))[0]).restore_state(part)
+        for name, own in state.items():
+            part = {"samples": self._samples, "analyser": self._analyser}.get(name) or self._lane(int(name))
+            part.restore_state(own)
 
-    def _lane(self, phase: int) -> tuple[History, Model]:
+    def _lane(self, phase: int) -> Lane:
         if phase not in self._lanes:
-            history = History(self._windows, len(self._names), self.grid.period, self.spec.hold)
-            self._lanes[phase] = history, self._model.fresh()
+            self._lanes[phase] = Lane(self._layout, self._model.fresh())
         return self._lanes[phase]
 
-    def _run_lane(self, phase: int, rows: Rows) -> tuple[Ints, Floats, Flags]:
-        history, model = self._lane(phase)
-        raw, flags = np.full(len(rows), np.nan), np.empty((len(rows), len(self._names)), np.uint8)
-        done = 0
-        for features, found in history.push(*self._checks(rows)):
-            piece = slice(done, done := done + len(found))
-            flags[piece] = found
-            usable = found.max(axis=1) < FAILED
-            if usable.all():
-                raw[piece] = model(features)
-            elif usable.any():
-                raw[piece][usable] = model(features[usable])
-        return rows.time, raw, flags
-
-    def _estimates(self, times: Ints, raw: Floats, flags: Flags) -> Estimates:
-        output, worst = self.spec.output, flags.max(axis=1)
-        quality = np.minimum(worst, Quality.UNCERTAIN.value)
-        reasons = spell_reasons(flags, self._names)
+    def _estimates(self, found: Raw) -> Estimates:
+        times, outputs, flags, stopped, doubt = found
+        output, worst, bad = self.spec.output, np.bitwise_or.reduce(flags, axis=1), ~np.isfinite(outputs[:, 0])
+        outputs[bad] = np.nan
+        whole = stopped * np.uint16(why.NOT_RUNNING) | (bad & (worst < why.FAILED)) * np.uint16(why.MODEL_FAILED)
         if self.spec.verdict == "no_skill":
-            quality[:] = Quality.UNCERTAIN
-            reasons = [(*words, "no_skill") for words in reasons]
-        bad = ~np.isfinite(raw)
-        if bad.any():
-            raw[bad], quality[bad] = np.nan, Quality.BAD
-            for row in np.flatnonzero(bad & (worst < FAILED)):
-                reasons[row] = (*reasons[row], "model_failed")
-        value = raw if self._correction is None else raw + self._correction(times, raw)
-        floor = -np.inf if output.minimum is None else output.minimum
-        value = np.maximum(value, floor)
-        low, high = np.maximum(value - output.interval, floor), value + output.interval
-        return Estimates(times, value, low, high, np.maximum(raw, floor), quality, reasons)
+            whole |= why.NO_SKILL
+        sound = np.where((worst & UNSOUND)[:, None], np.nan, outputs)
+        raw, value, interval = outputs[:, 0], outputs[:, 0], np.hypot(output.interval, doubt)
+        if corrected := self.correction(times, outputs, sound, 1 - stopped):
+            value, interval, whole = (
+                raw + corrected.change,
+                np.hypot(corrected.interval, doubt),
+                whole | corrected.flags,
+            )
+        quality = np.where(bad, Quality.BAD.value, (worst | whole) > 0).astype(np.uint8)
+        reasons = why.spell_reasons(flags, whole, self._layout.blamed)
+        value = self._floored(value)
+        return Estimates(
+            times, value, self._floored(value - interval), value + interval, self._floored(raw), quality, reasons
+        )
+
+    def _floored(self, values: Floats) -> Floats:
+        return np.maximum(values, -np.inf if self.spec.output.minimum is None else self.spec.output.minimum)

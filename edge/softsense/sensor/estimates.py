@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from enum import IntEnum
 
-from softsense.arrays import Flags, Floats, Ints
+from softsense.arrays import Codes, Floats, Ints
 
 
 class Quality(IntEnum):
@@ -24,7 +24,7 @@ class Estimates:
     low: Floats
     high: Floats
     raw: Floats  # before correction by references
-    quality: Flags  # a `Quality` each
+    quality: Codes  # a `Quality` each
     reasons: list[tuple[str, ...]]
 
     def __len__(self) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from softsense.arrays import Arrays, Flags, Floats, Ints
 from softsense.sensor.features import Windows
-from softsense.sensor.reasons import FAILED, HELD, MISSING, OUT_OF_RANGE, WARMING_UP
+from softsense.sensor.reasons import FAILED, FROZEN, HELD, MISSING, OUT_OF_RANGE, WARMING_UP
 from softsense.sensor.rows import Rows
 
 # Long runs of rows go through in pieces of about this many cells, which stay in the processor's cache.
@@ -30,7 +30,7 @@ class History:
         self._piece = min(max(PIECE_CELLS // max(windows.cells, inputs), 1), MOST_PIECE_ROWS)
         self._values: Floats = np.zeros((self._kept, inputs))
         self._cover: Floats = np.zeros((self._kept, inputs))
-        self._flags: Flags = np.zeros((self._kept, inputs), np.uint8)
+        self._flags: Flags = np.zeros((self._kept, inputs), np.uint16)
         self._age: Ints = np.full(inputs, self._restart)  # rows since each input's last valid one
         self._time: int | None = None
         self._clean = False  # no gap or flag in any kept row
@@ -75,7 +75,7 @@ class History:
             return self._windows.means(values, at), new_flags
 
         values = np.full((length, len(self._age)), np.nan)
-        cover, flags = np.zeros(values.shape), np.zeros(values.shape, np.uint8)
+        cover, flags = np.zeros(values.shape), np.zeros(values.shape, np.uint16)
         values[:kept], cover[:kept], flags[:kept] = self._values, self._cover, self._flags
         values[at], cover[at], flags[at] = rows.values, rows.cover, new_flags
         age = self._fill(values, flags)[places]
@@ -85,7 +85,8 @@ class History:
         found = self._windows.flags(flags, cover, at)
         found[age > 0] |= HELD
         failed = age > self._hold
-        found[failed] = FAILED | np.where(new_flags[failed] & OUT_OF_RANGE, OUT_OF_RANGE, MISSING)
+        cause = new_flags[failed] & (OUT_OF_RANGE | FROZEN)
+        found[failed] = FAILED | np.where(cause, cause, MISSING)
         return self._windows.means(values, at), found
 
     def _fill(self, values: Floats, flags: Flags) -> Ints:

@@ -1,10 +1,12 @@
 """Stamped samples to rows: one for each period `(t - period, t]` that holds a sample."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from softsense.arrays import Arrays, Floats, Ints
+from softsense.arrays import Arrays, Bools, Floats, Ints
 from softsense.errors import InputError
 from softsense.sensor.spec import Grid
 from softsense.times import format_duration, format_stamp
@@ -25,10 +27,21 @@ class Rows:
     def __getitem__(self, part: slice) -> "Rows":
         return Rows(self.time[part], self.values[part], self.cover[part])
 
+    def columns(self, part: slice) -> "Rows":
+        return Rows(self.time, self.values[:, part], self.cover[:, part])
+
 
 def row_end(times: Ints, period: int, phase: int) -> Ints:
     """The time of the row that each stamp falls in."""
     return times + (phase - times) % period
+
+
+def carried(before: NDArray[Any], values: NDArray[Any], taken: Bools) -> NDArray[Any]:
+    """(1 + rows, columns): `before`, and then for each row the newest of the `values` that are `taken`."""
+    newest = np.maximum.accumulate(taken * np.arange(1, len(values) + 1)[:, None], axis=0)
+    joined = np.vstack((before, values))
+    joined[1:] = joined.take(newest * values.shape[1] + np.arange(values.shape[1]))
+    return joined
 
 
 def reduce_samples(ends: Ints, values: Floats, grid: Grid) -> Rows:

@@ -38,7 +38,8 @@ class Input(Record, frozen=True):
     if it does. Outside `limits` a value is no measurement; without them, that is far outside the range.
 
     A `guard` is a tag that never moved in training. It has no features and may be absent; but once it leaves
-    `low` to `high`, the plant is in a state that the model has never seen.
+    `low` to `high`, the plant is in a state that the model has never seen. A `spare` has none either, and may be
+    absent too: it moves with an input, so it can check that one and stand in for it.
     """
 
     tag: str
@@ -51,6 +52,38 @@ class Input(Record, frozen=True):
     sure: float = 0.0
     follows: Span = 0
     guard: bool = False
+    spare: bool = False
+    spike: float | None = None  # a longer step from one row to the next is one
+    frozen_after: Span = 0  # at one value; 0 for a tag that may rest, such as a setpoint
+    rests_at: tuple[float, ...] = ()  # values at which it may stay even so, such as a closed valve's
+    gain: float = 0.0  # how far a lasting change of one unit moves the estimate
+
+
+class Relation(Record, frozen=True):
+    """How a measured tag moves with the others. `correlations` has an entry for each of a spec's relations."""
+
+    tag: str
+    mean: float
+    spread: Annotated[float, Meta(gt=0)]
+    correlations: tuple[float, ...]
+    inflation: float = 1.0  # its error when worked out from the others, on later rows, over that on the rows fitted
+    limit: float | None = None  # in those errors: any further from what the others say is unusual
+
+
+class Wander(Record, frozen=True):
+    """A part of the model's error that changes at random, and forgets its past over `memory`."""
+
+    variance: Annotated[float, Meta(ge=0)]
+    memory: Period
+
+
+class Drift(Record, frozen=True):
+    """How the model's error behaved on rows that it had not seen. Variances are in the target's units, squared."""
+
+    noise: Annotated[float, Meta(gt=0)]  # the variance that is new in each row
+    lasting: Wander  # a random walk, which gains its variance anew in each `memory`
+    passing: tuple[Wander, ...] = ()
+    weights_memory: Period = LONGEST  # of changes to the output weights
 
 
 class Feature(Record, frozen=True, array_like=True):
@@ -77,6 +110,7 @@ class Output(Record, frozen=True):
     interval: Annotated[float, Meta(ge=0)]
     unit: str = ""
     minimum: float | None = None
+    spread: float = 0.0  # the standard deviation in training
 
 
 class Spec(Record, frozen=True):
@@ -89,6 +123,9 @@ class Spec(Record, frozen=True):
     hold: Span
     horizon: Span = 0
     verdict: Verdict = "usable"
+    running_when: str | None = None
+    relations: tuple[Relation, ...] = ()
+    drift: Drift | None = None
 
     def __post_init__(self) -> None:
         period, known = self.grid.period, {entry.tag for entry in self.inputs}
@@ -97,6 +134,8 @@ class Spec(Record, frozen=True):
         for feature in self.features:
             if feature.tag not in known or feature.delay % period or feature.width % period:
                 raise InputError(f"a window of {feature.tag!r} is not on an input's {format_duration(period)} rows")
+        if any(own.tag not in self.tags or len(own.correlations) != len(self.relations) for own in self.relations):
+            raise InputError("the relations are not between its measured inputs")
         window_rows = sum(feature.width for feature in self.features) // period
         if max(self.look_back, self.hold) > MOST_ROWS_BACK * period or window_rows > MOST_WINDOW_ROWS:
             raise InputError(f"windows may reach back {MOST_ROWS_BACK:,} rows and hold {MOST_WINDOW_ROWS:,} in all")
@@ -108,12 +147,21 @@ class Spec(Record, frozen=True):
 
     @property
     def tags(self) -> tuple[str, ...]:
-        """The measured tags, in the order of a sample's columns."""
+        """The measured inputs, guards and spares."""
         return tuple(entry.tag for entry in self.inputs if entry.expression is None)
 
     @property
     def guards(self) -> tuple[str, ...]:
         return tuple(entry.tag for entry in self.inputs if entry.guard)
+
+    @property
+    def spares(self) -> tuple[str, ...]:
+        return tuple(entry.tag for entry in self.inputs if entry.spare)
+
+    @property
+    def used(self) -> tuple[Input, ...]:
+        """The inputs that an estimate is made from: the selected ones, and those that they are derived from."""
+        return tuple(entry for entry in self.inputs if not (entry.guard or entry.spare))
 
     @property
     def selected(self) -> list[Input]:

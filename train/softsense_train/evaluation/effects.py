@@ -3,23 +3,27 @@
 import numpy as np
 
 from softsense.arrays import Floats
-from softsense.bundle import Bundle
 from softsense.models.blend import Blend
+from softsense.sensor.spec import Spec
 from softsense_train.study import Study
 
-MOST_ROWS, NEWEST_ROWS = 300, 20_000
+NEWEST_ROWS = 20_000
 STEP = 0.05  # of the trained range
 
 
-def steady_gains(bundle: Bundle, study: Study) -> dict[str, Floats]:
-    """For each input, at a sample of rows: the change in the estimate for a lasting rise of one unit."""
-    spec, blend = bundle.spec, Blend(bundle.spec, bundle.member_arrays())
+def sample_features(spec: Spec, study: Study, most: int) -> Floats:
+    """(rows, spec.features), spread over the newest rows in which the plant ran and every input had a value."""
     recent = study[: int(np.flatnonzero(np.isfinite(study.target))[-1]) + 1][-NEWEST_ROWS:]
-    features = recent.feature_values(spec.inputs, spec.features)
-    features = features[np.isfinite(features).all(axis=1)]
-    features, gains = features[:: len(features) // MOST_ROWS + 1], {}
+    features = recent.feature_values(spec.used, spec.features)
+    features = features[np.isfinite(features).all(axis=1) & ~recent.stopped]
+    return features[:: len(features) // most + 1]
+
+
+def steady_gains(spec: Spec, blend: Blend, features: Floats) -> dict[str, Floats]:
+    """For each input, at each of these rows: the change in the estimate for a lasting rise of one unit."""
+    gains = {}
     for entry in spec.selected if len(features) else ():
         step = STEP * (entry.high - entry.low)
         moved = np.array([feature.tag == entry.tag for feature in spec.features]) * step / 2
-        gains[entry.tag] = (blend(features + moved) - blend(features - moved)) / step
+        gains[entry.tag] = (blend.estimate(features + moved) - blend.estimate(features - moved)) / step
     return gains

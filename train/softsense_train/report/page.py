@@ -15,7 +15,7 @@ from softsense.summary import VERDICTS
 from softsense.text_table import Cell, format_cell
 from softsense.times import SECOND, format_duration
 from softsense_train.comparison import HEADS, Result
-from softsense_train.evaluation.effects import steady_gains
+from softsense_train.evaluation.effects import sample_features, steady_gains
 from softsense_train.evaluation.metrics import rmse
 from softsense_train.report import figures
 from softsense_train.report.figures import Figure
@@ -23,6 +23,7 @@ from softsense_train.training import Trained
 
 MOST_CURVES = 12
 LOAD_BANDS = 5
+EFFECT_ROWS = 300
 _LOAD = re.compile(r"load|power|\bMW\b|负荷|功率", re.IGNORECASE)
 
 
@@ -69,7 +70,7 @@ def _accuracy(trained: Trained) -> Section:
     if holdout.scored.any():
         charts += [figures.trend(holdout, caption, spec.horizon, trained.recipe.limit), figures.parity(holdout)]
         charts += [figures.error_histogram(holdout), _error_by_load(trained)]
-        errors = [*trained.validation.by_fold, holdout.scores()["model"].rmse or 0.0]
+        errors = [*(rmse(own) for _, own in trained.validation.errors), holdout.scores()["model"].rmse or 0.0]
         labels = [*(f"fold {i + 1}" for i in range(len(errors) - 1)), "last fifth"]
         charts.append(figures.bars("Error over time", labels, errors, "", "RMSE"))
     return Section(
@@ -96,7 +97,8 @@ def _error_by_load(trained: Trained) -> Figure:
 
 def _inputs(trained: Trained) -> Section:
     spec, period = trained.bundle.spec, trained.bundle.spec.grid.period
-    gains, rows, charts = steady_gains(trained.bundle, trained.study), list[list[Cell]](), []
+    gains = steady_gains(spec, trained.bundle.blend(), sample_features(spec, trained.study, EFFECT_ROWS))
+    rows, charts = list[list[Cell]](), []
     for entry in spec.selected:
         low, middle, high = np.quantile(gains[entry.tag], [0.1, 0.5, 0.9]).tolist() if gains else [None] * 3
         effect = f"{format_cell(middle)} {spec.output.unit} per {entry.unit or 'unit'}"

@@ -1,0 +1,114 @@
+"""Finding the tags that have failed while still giving a number, and standing in for those that are lost.
+
+Only a tag that says nothing is stood in for: one that is absent, absurd, or frozen where it was. A tag that has moved,
+however oddly, may be telling the truth about a trip, so it is flagged and then believed or given up, never replaced.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from softsense.arrays import Arrays, Bools, Flags, Floats
+from softsense.sensor.checks import Bounds
+from softsense.sensor.habits import Habits
+from softsense.sensor.reasons import FROZEN, SPIKE, SUBSTITUTED, UNSEEN, UNUSUAL
+from softsense.sensor.relations import Relations
+from softsense.sensor.rows import Rows, carried
+from softsense.sensor.spec import Spec
+
+ABSURD = 100.0  # widths of the trained range; no plant gets there
+Z_95 = 1.96
+_PLAINLY_INSIDE = 0.999
+
+
+class Screened(NamedTuple):
+    rows: Rows  # NaN where a value is not to be used
+    flags: Flags  # (rows, tags)
+    doubt: Floats  # (rows,) what the flagged inputs add to the half interval
+
+
+class Limits:
+    """What the screens of all lanes share. The columns are `tags`: the measured inputs, then guards, then spares."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.inputs = sorted((own for own in spec.inputs if own.expression is None), key=lambda e: (e.spare, e.guard))
+        self.tags, self.bounds = [entry.tag for entry in self.inputs], Bounds(self.inputs)
+        self.period, self.hold = spec.grid.period, spec.hold
+        self.guard = np.array([entry.guard for entry in self.inputs])
+        self.used = np.array([not (entry.guard or entry.spare) for entry in self.inputs])
+        self.gain = np.array([entry.gain for entry in self.inputs]) * self.used
+        self.relations = Relations(spec.relations, spec.spares) if spec.relations else None
+        self.related = np.array([self.tags.index(own.tag) for own in spec.relations], np.int64)
+        self.tests, self.offsets = self._linear_tests()
+
+    def _linear_tests(self) -> tuple[Floats, Floats]:
+        """Ranges, steps and scores as one product with a row and the row before: all is well inside -1 to 1."""
+        bounds, nothing = self.bounds, np.zeros((len(self.tags),) * 2)
+        half = np.maximum((bounds.high - bounds.low) / 2, 1e-100)
+        step = np.diag([1 / (entry.spike or np.inf) for entry in self.inputs])
+        scoring, offset = nothing[:, self.related], np.zeros(len(self.related))
+        if own := self.relations:
+            scoring[self.related] = own.pattern(bytes([1] * len(offset))).scoring / own.spread[:, None] / own.limit
+            offset = -own.mean @ scoring[self.related]
+        tests = np.block([[np.diag(1 / half), step, scoring], [nothing, -step, 0 * scoring]])
+        return tests, np.concatenate((-(bounds.high + bounds.low) / 2 / half, nothing[0], offset))
+
+
+class Screen:
+    """One lane's."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits, self._habits = limits, Habits(limits.inputs, limits.period)
+        self._usable_at = np.full(len(limits.tags), -(2**62))  # when each tag last was
+        self._passed_at = -(2**62)  # when all of them last were, by the short way
+
+    def passes(self, time: int, values: Floats) -> bool:
+        """The short way for one row, which a gateway takes nearly always. If it does not pass, call the screen."""
+        limits = self._limits
+        with np.errstate(all="ignore"):
+            found = np.abs(np.concatenate((values, self._habits.newest)).dot(limits.tests) + limits.offsets)
+        if np.count_nonzero(found < _PLAINLY_INSIDE) < len(found) or not self._habits.step(time, values):
+            return False
+        self._passed_at = time
+        return True
+
+    def __call__(self, rows: Rows) -> Screened:
+        limits, bounds, values = self._limits, self._limits.bounds, rows.values
+        measured = (values >= bounds.lowest) & (values <= bounds.highest)
+        outside = np.isfinite(values) & ((values < bounds.low) | (values > bounds.high))
+        jumped, stuck, frozen = self._habits(rows.time, np.where(measured, values, np.nan))
+        flags = jumped * np.uint16(SPIKE) | (stuck | frozen) * np.uint16(FROZEN)
+        flags |= (outside & limits.guard) * np.uint16(UNSEEN)
+        # Tags that jump together are the plant's doing. One by itself waits a row to be confirmed.
+        failed = frozen | (jumped & (jumped.sum(axis=1) == 1)[:, None])
+        screened, cover, doubt = np.where(failed, np.nan, values), rows.cover * ~failed, np.zeros(values.shape)
+        usable, times = measured & ~failed, np.broadcast_to(rows.time[:, None], values.shape)
+        usable_at = carried(np.maximum(self._usable_at, self._passed_at), times, usable)[1:]
+        self._usable_at = usable_at[-1].copy()
+        if relations := limits.relations:
+            related = limits.related
+            known = (usable & ~outside & ~stuck & ~jumped)[:, related]
+            doubt[:, related], odd = relations.out_of_step(values[:, related], known)
+            flags |= (doubt > 0) * np.uint16(UNUSUAL)
+            if (lost := (times - usable_at > limits.hold) & limits.used).any():
+                silent = self._silent(values, frozen & ~stuck & ~outside)
+                lost &= silent & ~(odd | ((outside | stuck) & ~silent).any(axis=1))[:, None]
+                guesses, errors = np.full(values.shape, np.nan), np.zeros(values.shape)
+                guesses[:, related], errors[:, related] = relations.guess(values[:, related], known)
+                lost &= ~np.isnan(guesses)
+                screened[lost], cover[lost], doubt[lost] = guesses[lost], 1, Z_95 * errors[lost]
+                flags[lost] |= SUBSTITUTED
+        return Screened(Rows(rows.time, screened, cover), flags, doubt @ limits.gain)
+
+    def export_state(self) -> Arrays:
+        return {**self._habits.export_state(), "usable_at": np.maximum(self._usable_at, self._passed_at)}
+
+    def restore_state(self, state: Arrays) -> None:
+        self._habits.restore_state(state)
+        self._usable_at = state["usable_at"]
+
+    def _silent(self, values: Floats, frozen: Bools) -> Bools:
+        """A tag that has come to rest at zero may be a stopped pump's."""
+        bounds = self._limits.bounds
+        silent: Bools = ~(np.abs(values - bounds.low) < ABSURD * bounds.width) | (frozen & (values != 0))
+        return silent

@@ -1,0 +1,76 @@
+"""How the measured inputs move together, and which other tags are worth having as spares for them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from softsense.arrays import Floats
+from softsense.sensor.relations import MOST_ERROR, Relations
+from softsense.sensor.spec import Relation
+from softsense_train.evaluation.splits import forward_folds
+
+MOST_ROWS = 30_000
+MOST_RELATED = 64
+SPARES_AN_INPUT, MOST_SPARES = 2, 8
+WORTH_WIRING = 0.6  # a spare must leave at most this share of the error in working an input out
+RESOLUTION = 1e-4  # of a tag's variance: no two instruments are taken to agree better than this
+QUANTILE, MARGIN, LEAST_LIMIT = 0.998, 1.3, 5.0
+
+
+def choose_spares(columns: Mapping[str, Floats], inputs: Sequence[str]) -> list[str]:
+    """Of the other tags in `columns`, for each of the `inputs` in turn, those that tell most about it."""
+    tags, spares = list(columns), list[str]()
+    values = np.column_stack([own[:: len(own) // MOST_ROWS + 1] for own in columns.values()])
+    values = np.nan_to_num(values - np.nanmean(values, axis=0))
+    correlations = _correlations(values)
+    for tag in [tag for tag in inputs for _ in range(SPARES_AN_INPUT)]:
+        own, known = tags.index(tag), [tags.index(other) for other in (*inputs, *spares) if other != tag]
+        left = correlations - correlations[:, known] @ np.linalg.solve(
+            correlations[np.ix_(known, known)], correlations[known]
+        )
+        errors = np.sqrt(np.maximum(left[own, own] - left[own] ** 2 / np.maximum(left.diagonal(), 1e-12), 0))
+        errors[[own, *known]] = np.inf
+        if errors.min() < min(WORTH_WIRING * np.sqrt(left[own, own]), MOST_ERROR) and len(spares) < MOST_SPARES:
+            spares.append(tags[errors.argmin()])
+    return spares
+
+
+def learn_relations(columns: Mapping[str, Floats]) -> tuple[Relation, ...]:
+    """Limits come from forward folds, so that they allow for the way in which relations themselves drift."""
+    tags = list(columns)[:MOST_RELATED]
+    values = np.column_stack([columns[tag] for tag in tags])
+    values = values[np.isfinite(values).all(axis=1)]
+    values = values[:: len(values) // MOST_ROWS + 1]
+    if len(tags) < 2 or len(values) < 20 * len(tags):
+        return ()
+    everything, errors = bytes([1] * len(tags)), []
+    for fold in forward_folds(len(values)):
+        earlier = Relations(_fitted(tags, values[: fold.start]), ())
+        pattern = earlier.pattern(everything)
+        errors.append((values[fold] - earlier.mean) / earlier.spread @ pattern.scoring * pattern.error * earlier.spread)
+    relations = Relations(fitted := _fitted(tags, values), ())
+    error = relations.pattern(everything).error
+    scores = np.abs(np.concatenate(errors)) / (error * relations.spread)
+    inflation = np.maximum(np.sqrt(np.mean(scores**2, axis=0)), 1)
+    limits = np.maximum(MARGIN * np.quantile(scores, QUANTILE, axis=0), LEAST_LIMIT)
+    return tuple(
+        Relation(own.tag, own.mean, own.spread, own.correlations, float(inflation[i]), limit)
+        for i, own in enumerate(fitted)
+        for limit in [float(limits[i]) if error[i] <= MOST_ERROR else None]
+    )
+
+
+def _fitted(tags: Sequence[str], values: Floats) -> list[Relation]:
+    mean, spread = values.mean(axis=0), values.std(axis=0)
+    correlations = _correlations(values - mean).round(9)
+    return [
+        Relation(tag, float(mean[i]), float(spread[i]) or 1.0, tuple(correlations[i].tolist()))
+        for i, tag in enumerate(tags)
+    ]
+
+
+def _correlations(centred: Floats) -> Floats:
+    scaled = centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
+    correlations: Floats = scaled.T @ scaled * (1 - RESOLUTION)
+    np.fill_diagonal(correlations, 1)
+    return correlations
