@@ -58,7 +58,7 @@ def detection(bundle, table, first, healthy, rng):
 
 
 def standing_in(bundle, table, first, healthy, rng):
-    """The RMS change in the estimate with one input lost, over that with it held; and the share that had an estimate."""
+    """The RMS change in the estimate with one input lost, over that with it held; and the share with an estimate."""
     squares, rows_known, rows_lost = np.zeros(2), 0, 0
     for entry in bundle.spec.selected:
         for start in rng.integers(first, max(len(table.times) - LOST_ROWS, first + 1), PLACES).tolist():

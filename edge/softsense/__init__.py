@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from softsense.sensor.core import Sensor
     from softsense.sensor.correction import Reference
     from softsense.sensor.estimates import Estimates, Quality
+    from softsense.sensor.upkeep import Upkeep
 
 __version__ = "0.1.0"
-__all__ = ["Bundle", "Estimates", "InputError", "Quality", "Reference", "Sensor", "load"]
+__all__ = ["Bundle", "Estimates", "InputError", "Quality", "Reference", "Sensor", "Upkeep", "load"]
 
 # Imported on first use: `--help` must not wait for numpy, and the gateway limits BLAS threads before numpy loads.
 _HOMES = {
@@ -22,6 +23,7 @@ _HOMES = {
     "Reference": "sensor.correction",
     "Estimates": "sensor.estimates",
     "Quality": "sensor.estimates",
+    "Upkeep": "sensor.upkeep",
 }
 
 

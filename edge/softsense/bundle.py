@@ -17,6 +17,7 @@ from softsense.files import replacing
 from softsense.manifest import FORMAT_VERSION, Manifest, Training, Version
 from softsense.models.blend import Blend
 from softsense.sensor.core import Sensor
+from softsense.sensor.lane import Model
 from softsense.sensor.spec import Spec
 from softsense.sensor.upkeep import Upkeep
 
@@ -54,11 +55,11 @@ class Bundle:
     def blend(self) -> Blend:
         return Blend(self.spec, self.member_arrays(), _decode_arrays(self.entries, "adaptation"))
 
-    def self_test(self) -> None:
+    def self_test(self, model: Model | None = None) -> None:
         """Raise `InputError` unless this machine computes the estimates that training did."""
         spread = max(float(own["y_scaling"][1]) for own in self.member_arrays())
         with np.errstate(all="ignore"):
-            self_test.check_vectors(self.spec, self.blend(), _decode_arrays(self.entries, "self_test"), spread)
+            self_test.check_vectors(self.spec, model or self.blend(), _decode_arrays(self.entries, "self_test"), spread)
 
     def member_arrays(self) -> list[Arrays]:
         return [_decode_arrays(self.entries, f"members/{i}") for i in range(len(self.spec.members))]
@@ -90,6 +91,16 @@ def load(path: str | Path) -> Bundle:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     except InputError as error:
         raise InputError(f"{path} is refused: {error}.") from None
+
+
+def check_successor(old: Bundle, new: Bundle) -> None:
+    """SCADA takes a sensor's number to mean what it always has."""
+    before, after = ((own.output.tag, own.output.unit, own.horizon) for own in (old.spec, new.spec))
+    if any(was != now for was, now in zip(before, after, strict=True) if "" not in (was, now)):
+        raise InputError(
+            f"model {new.id} has another target, unit or horizon ({after[0]!r} in {after[1]!r}) than model {old.id} "
+            f"({before[0]!r} in {before[1]!r}); to change what a sensor means, give its model another file name"
+        )
 
 
 def _seal(manifest: Manifest, entries: Mapping[str, bytes]) -> Bundle:

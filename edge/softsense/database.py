@@ -9,7 +9,7 @@ from softsense.errors import InputError
 log = logging.getLogger(__name__)
 
 
-def open_database(path: Path, version: int, schema: str) -> sqlite3.Connection:
+def open_database(path: Path, version: int, schema: str, exclusive: bool = True) -> sqlite3.Connection:
     """Raises `sqlite3.Error` for a damaged file or a full disk, and `InputError` for what a person must mend."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -17,7 +17,7 @@ def open_database(path: Path, version: int, schema: str) -> sqlite3.Connection:
     except (OSError, ValueError, sqlite3.Error) as error:
         raise _unusable(path, str(error)) from None
     try:
-        database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        database.execute(f"PRAGMA locking_mode = {'EXCLUSIVE' if exclusive else 'NORMAL'}")
         database.executescript("BEGIN EXCLUSIVE; COMMIT")
         found = database.execute("PRAGMA user_version").fetchone()[0]
         if found > version:

@@ -28,8 +28,10 @@ def as_json(bundle: Bundle) -> dict[str, Any]:
         "rows": spec.grid.rows,
         "horizon_s": spec.horizon / SECOND,
         "look_back_s": spec.look_back / SECOND,
-        "tags": [tag for tag in spec.tags if tag not in spec.guards],
+        "tags": spec.needed,
         "guards": spec.guards,
+        "spares": spec.spares,
+        "running_when": spec.running_when,
         "inputs": [
             {
                 "tag": entry.tag,
@@ -38,6 +40,8 @@ def as_json(bundle: Bundle) -> dict[str, Any]:
                 "follows_s": entry.follows / SECOND,
                 "low": entry.low,
                 "high": entry.high,
+                "spike": entry.spike,
+                "frozen_after_s": entry.frozen_after / SECOND or None,
                 "unit": entry.unit,
                 "expression": entry.expression,
                 "windows": [
@@ -61,9 +65,17 @@ def as_text(bundle: Bundle) -> str:
         f"within {format_cell(f'{format_cell(output.interval)} {output.unit}'.strip())} (95%).\n"
         f"Verdict: {VERDICTS[spec.verdict]}.",
         format_table(
-            ["Input", "Dead time", "Sure", "Trained from", "to"],
+            ["Input", "Dead time", "Sure", "Trained from", "to", "Spike over", "Frozen after"],
             [
-                [_name(entry), format_duration(entry.delay), f"{entry.sure:.0%}", entry.low, entry.high]
+                [
+                    _name(entry),
+                    format_duration(entry.delay),
+                    f"{entry.sure:.0%}",
+                    entry.low,
+                    entry.high,
+                    entry.spike,
+                    format_duration(entry.frozen_after) if entry.frozen_after else None,
+                ]
                 for entry in spec.selected
             ],
         ),
@@ -79,6 +91,12 @@ def as_text(bundle: Bundle) -> str:
         parts.append(
             f"It also watches, where they are wired, tags that never moved: {format_cell(', '.join(spec.guards))}."
         )
+    if spec.spares:
+        parts.append(
+            f"Where wired, these can check an input or stand in for it: {format_cell(', '.join(spec.spares))}."
+        )
+    if spec.running_when:
+        parts.append(f"It gives estimates only while {format_cell(spec.running_when)}.")
     if training := bundle.manifest.training:
         parts += [_scores(training), *(f"Warning: {format_cell(warning)}" for warning in training.warnings)]
     return "\n\n".join(parts)

@@ -5,6 +5,8 @@ from unicodedata import east_asian_width
 
 Cell = str | int | float | None
 
+FORMULA_STARTS = ("=", "+", "-", "@")
+
 
 def format_table(heads: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
     lines = [[format_cell(cell) for cell in row] for row in (heads, *rows)]
@@ -20,6 +22,11 @@ def format_cell(cell: Cell) -> str:
     if isinstance(cell, float):
         return f"{cell:.0f}" if 1e4 <= abs(cell) < 1e9 else f"{cell:.4g}"
     return "-" if cell is None else "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(cell))
+
+
+def as_cell_text(text: str) -> str:
+    """Keep a spreadsheet from running a name as a formula. Reading takes the apostrophe off again."""
+    return f"'{text}" if text.startswith(FORMULA_STARTS) else text
 
 
 def _width(text: str) -> int:

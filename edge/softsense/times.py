@@ -44,3 +44,15 @@ def format_duration(length: int) -> str:
 
 def format_stamp(stamp: int) -> str:
     return (_EPOCH + timedelta(milliseconds=stamp)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def parse_stamp(text: str, local: bool = False) -> int:
+    """An ISO 8601 date and time. One without an offset is refused, unless it may be taken as this machine's."""
+    try:
+        moment = datetime.fromisoformat(text.strip())
+        if moment.tzinfo or local:
+            return (moment.astimezone(UTC) - _EPOCH) // timedelta(milliseconds=1)
+    except (ValueError, OverflowError, OSError):
+        pass
+    example = "2027-01-05 08:00" if local else "2027-01-05T08:00:00+01:00, with its offset or Z"
+    raise InputError(f"{text[:50]!r} is not a time that leaves no doubt; write it like {example}")

@@ -4,6 +4,7 @@ import json
 import re
 import tomllib
 from pathlib import Path
+from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin
 
 import msgspec
@@ -76,16 +77,23 @@ def expect_table(table: object, *place: str) -> dict[str, Any]:
 def convert_value(value: object, kind: Any, *place: str) -> Any:
     if named := named_records(kind):
         return {name: convert(own, named, *place, name) for name, own in expect_table(value, *place).items()}
+    if nested := nested_record(kind):
+        return convert(value, nested, *place)
     try:
         return msgspec.convert(value, kind, dec_hook=_decode_text)
     except msgspec.ValidationError as error:
         raise InputError(f"{key_path(*place)} is {_as_written(value)}; {_remedy(kind, error)}") from None
 
 
+def nested_record(kind: Any) -> type[Struct] | None:
+    """The record, if `kind` is one, or one or None."""
+    entry = get_args(kind)[0] if get_origin(kind) is UnionType else kind
+    return entry if isinstance(entry, type) and issubclass(entry, Struct) else None
+
+
 def named_records(kind: Any) -> type[Struct] | None:
     """The record, if `kind` is a table of them by name."""
-    entry = get_args(kind)[1] if get_origin(kind) is dict else None
-    return entry if isinstance(entry, type) and issubclass(entry, Struct) else None
+    return nested_record(get_args(kind)[1]) if get_origin(kind) is dict else None
 
 
 def _remedy(kind: Any, error: msgspec.ValidationError) -> str:

@@ -6,6 +6,7 @@ import random
 import struct
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from made_up import linear
 from peers.programs import fill_disk, wait_for
 from peers.wire import Wire, exception, registers
 from site_under_test import holding
-from softsense.gateway.status_port import ask_gateway
+from softsense.gateway.control_port import NotRunning, ask_gateway
 
 FAULTS, SCAN = int(os.environ.get("SOFTSENSE_FAULTS", "60")), 50
 # The gateway, with a wall clock that the test can set.
@@ -62,14 +63,18 @@ def test_no_wrong_good_value_no_uncounted_loss_no_hang_and_no_leak(
         with clock.open("r+b") as file:
             file.write(struct.pack("d", rng.choice([rng.uniform(-9e4, 9e4), 1e4 - time.time(), 0])))
 
+    def answer():
+        with suppress(NotRunning):
+            return (own := ask_gateway(small_disk, "status"))["sinks"] and own
+
     def status():
-        return wait_for(lambda: (own := ask_gateway(small_disk)) and own["sinks"] and own)
+        return wait_for(answer)
 
     def restart():
         (small_disk / "filler").unlink(missing_ok=True)
         site.stop()
         site.start(launch=("-c", LAUNCH), CLOCK=str(clock))
-        wait_for(lambda: (own := ask_gateway(small_disk)) and own["sinks"])
+        status()
 
     def footprint():
         process = Path(f"/proc/{site.process.pid}")

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from made_up import START, linear_arrays, linear_member
 from softsense import Reference
 from softsense.bundle import Bundle, build
-from softsense.sensor.spec import Grid, Input, Output, Spec
+from softsense.sensor.spec import Drift, Grid, Input, Output, Relation, Spec, Wander
+from softsense.sensor.upkeep import AnalyserSettings, Upkeep
 
 PERIOD = 600
 NUMBERS = ("value", "low", "high", "raw")
@@ -23,6 +24,7 @@ class Case:
     bundle: Bundle
     step: int
     rng: np.random.Generator
+    upkeep: Upkeep
 
 
 @st.composite
@@ -30,7 +32,11 @@ def cases(draw):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     members = tuple(linear_member(own, PERIOD, 0.5) for own in draw(st.lists(terms, min_size=1, max_size=2)))
     grid = Grid(PERIOD, draw(st.sampled_from([0, 70])), draw(st.sampled_from(["mean", "snapshot"])))
-    inputs = (Input("a", 10, 30), Input("r", 0.3, 3, expression="a / b"), Input("b", 10, 30))
+    habits = {"spike": 16.0, "frozen_after": 3 * PERIOD, "gain": 1.0}
+    inputs = (Input("a", 10, 30, **habits), Input("r", 0.3, 3, expression="a / b"), Input("b", 10, 30, **habits))
+    relations = (Relation("a", 20, 6, (1, 0.9), limit=5), Relation("b", 20, 6, (0.9, 1), limit=5))
+    drift = Drift(0.5, Wander(1, 10**6), (Wander(2, 4_000),), 10**5)
+    upkeep = {"relations": relations, "drift": drift, "running_when": draw(st.sampled_from([None, "b > 10.5"]))}
     hold, horizon = (draw(st.integers(0, 3)) * PERIOD for _ in range(2))
     arrays = []
     for member in members:
@@ -41,8 +47,11 @@ def cases(draw):
             "output": rng.normal(size=5),
         }
         arrays.append(linear_arrays(rng.normal(size=count)) | hidden)
-    bundle = build(Spec(grid, inputs, members, Output("y", 1.0), hold, horizon), arrays)
-    return Case(bundle, draw(st.sampled_from([PERIOD, PERIOD // 2, PERIOD // 6])), rng)
+    spec = Spec(grid, inputs, members, Output("y", 10.0), hold, horizon, **upkeep)
+    adaptation = {"weights": rng.normal(0, 0.02, (len(spec.features) + len(members), 2)), "offsets": np.zeros(2)}
+    analyser = draw(st.sampled_from([None, AnalyserSettings("a", 900, "b < 28", 700, 1_500)]))
+    step = draw(st.sampled_from([PERIOD, PERIOD // 2, PERIOD // 6]))
+    return Case(build(spec, arrays, None, adaptation), step, rng, Upkeep(analyser=analyser))
 
 
 def rough_samples(rng, start=START, count=300):
@@ -54,7 +63,7 @@ def rough_samples(rng, start=START, count=300):
     for _ in range(rng.integers(6)):
         first = rng.integers(count)
         values[first : first + rng.choice([1, 2, 8, 40]), rng.integers(2)] = rng.choice(
-            [np.nan, np.nan, 0, 45, 3e38, np.inf]
+            [np.nan, np.nan, 0, 20, 45, 3e38, np.inf]
         )
     return start + steps.cumsum(), values
 
@@ -65,7 +74,7 @@ def rough_references(rng, times):
 
 def run(case, times, values, references, cuts=()):
     """Give each reference only once it is known, and advance to just before each block's first sample."""
-    sensor, waiting, parts = case.bundle.sensor(case.step), list(references), []
+    sensor, waiting, parts = case.bundle.sensor(case.step, upkeep=case.upkeep), list(references), []
     edges = [0, *sorted(cuts), len(times)]
     for first, last in pairwise(edges):
         now = times[last] - 1 if last < len(times) else times[-1] + PERIOD
@@ -99,7 +108,7 @@ def test_any_cutting_into_blocks_agrees(case, cuts):
 def test_the_size_of_inner_pieces_makes_no_difference(case, cells):
     times, values = rough_samples(case.rng)
     whole = run(case, times, values, [])
-    with patch("softsense.sensor.history.PIECE_CELLS", cells):
+    with patch("softsense.sensor.history.PIECE_CELLS", cells), patch("softsense.sensor.lane.BLOCK_ROWS", cells):
         assert_agree(whole, run(case, times, values, []))
 
 
@@ -120,7 +129,7 @@ def test_changing_later_samples_never_changes_an_earlier_estimate(case, kept):
 @given(cases())
 def test_updating_more_often_leaves_the_estimates_on_the_period_as_they_were(case):
     times, values = rough_samples(case.rng)
-    often, plain = run(case, times, values, []), run(Case(case.bundle, PERIOD, case.rng), times, values, [])
+    often, plain = (run(Case(case.bundle, step, case.rng, Upkeep()), times, values, []) for step in (case.step, PERIOD))
     on_period = (often["time"] - case.bundle.spec.grid.phase) % PERIOD == 0
     assert_agree({name: column[on_period] for name, column in often.items()}, plain)
 
@@ -130,3 +139,22 @@ def test_a_value_is_missing_exactly_when_bad_and_a_reason_given_exactly_when_not
     found = run(case, *rough_samples(case.rng), [])
     np.testing.assert_array_equal(np.isnan(found["value"]), found["quality"] == 2)
     np.testing.assert_array_equal(found["reasons"] == "", found["quality"] == 0)
+
+
+@given(cases(), st.integers(1, 299))
+def test_a_sensor_goes_on_from_saved_state_as_if_it_had_never_stopped(case, cut):
+    times, values = rough_samples(case.rng)
+    references, now = rough_references(case.rng, times), max(times[cut] - 1, times[cut - 1])
+    cut, (first, second) = (
+        times.searchsorted(now, "right"),
+        (case.bundle.sensor(case.step, None, case.upkeep) for _ in "12"),
+    )
+    for reference in references:
+        first.add_reference(reference)
+    first.add_samples(times[:cut], values[:cut])
+    first.advance(now)
+    second.restore_state(first.export_state())
+    second.correction.restore_state(first.correction.export_state())
+    expected, found = (sensor.replay(times[cut:], values[cut:]) for sensor in (first, second))
+    np.testing.assert_allclose([found.value, found.high], [expected.value, expected.high], rtol=0, atol=1e-10)
+    assert found.reasons == expected.reasons

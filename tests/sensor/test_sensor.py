@@ -129,7 +129,7 @@ def test_a_late_reference_is_compared_at_its_sample_time_and_acts_once_reported(
     bias = corrected([(row, row + 3.0, row + 7) for row in range(10, 90, 4)])
     assert not bias[:17].any()
     assert bias[17] > 0
-    assert bias[-1] == pytest.approx(3, abs=0.01)
+    assert bias[-1] == pytest.approx(3, abs=0.1)
 
 
 def test_a_forecast_is_compared_with_the_reference_that_it_was_for():

@@ -12,7 +12,7 @@ from peers.programs import softsense
 from softsense import InputError, Quality
 from softsense.times import format_stamp
 from softsense_train import Recipe, predict, read, simulate, train
-from softsense_train.evaluation.effects import steady_gains
+from softsense_train.evaluation.effects import sample_features, steady_gains
 from softsense_train.guards.suspect_spans import suspect_spans
 from softsense_train.preparation import prepare
 
@@ -116,11 +116,16 @@ def closed_loop():
     return table({"load": load, "slurry": 20 + slurry, "y": 30 + so2})
 
 
+def gains(result):
+    spec = result.bundle.spec
+    return steady_gains(spec, result.bundle.blend(), sample_features(spec, result.study, 300))
+
+
 def test_a_closed_loop_is_named_and_recorded():
     result = train(closed_loop(), Recipe(target="y"))
     assert result.bundle.manifest.training.closed_loop == ("slurry",)
     assert "'slurry' follows the target by 30s" in said(result)
-    assert np.median(steady_gains(result.bundle, result.study)["slurry"]) > 0
+    assert np.median(gains(result)["slurry"]) > 0
 
 
 @pytest.mark.parametrize("model", ["relm", "trees"])
@@ -134,7 +139,7 @@ def test_a_manipulated_input_never_acts_against_its_sign(model):
 
 def test_a_declared_sign_that_the_history_bears_out_costs_nothing():
     result = trained(manipulated={"b": "-"})
-    assert np.median(steady_gains(result.bundle, result.study)["b"]) == pytest.approx(-0.5, abs=0.02)
+    assert np.median(gains(result)["b"]) == pytest.approx(-0.5, abs=0.02)
     assert error_on_clean(result) < 0.22
 
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from softsense.arrays import Arrays, Floats
 from softsense.bundle import Bundle, build
 from softsense.models.blend import Blend
+from softsense.sensor.expression import condition_tags
 from softsense.sensor.spec import Input, Member, Output, Spec
-from softsense.sensor.upkeep import condition_tags
 from softsense_train.analysis.inputs import Choice
 from softsense_train.analysis.ranges import within
 from softsense_train.evaluation.effects import sample_features, steady_gains

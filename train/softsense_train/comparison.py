@@ -11,15 +11,18 @@ import numpy as np
 from msgspec.structs import replace
 
 from softsense import archive
-from softsense.bundle import Bundle
+from softsense.bundle import Bundle, check_successor
+from softsense.errors import InputError
 from softsense.manifest import Score
 from softsense.text_table import Cell
+from softsense.times import format_duration
 from softsense_train.analysis.inputs import Choice
+from softsense_train.evaluation.metrics import score
 from softsense_train.historian.table import Table
 from softsense_train.models import FAMILIES, RECURRENT, family
 from softsense_train.progress import track
 from softsense_train.recipe import Comparison, Recipe
-from softsense_train.replay import sensor_for
+from softsense_train.replay import at_times, predict, sensor_for
 from softsense_train.search import METHODS
 from softsense_train.study import LEAST_ROWS
 from softsense_train.training import Trained, train, trial
@@ -70,13 +73,21 @@ class Result:
 
 
 def compare(
-    table: Table, recipe: Recipe, by: Sequence[Comparison] = (), journal: Path | None = None
+    table: Table,
+    recipe: Recipe,
+    by: Sequence[Comparison] = (),
+    journal: Path | None = None,
+    against: Bundle | None = None,
 ) -> tuple[Trained, list[Result]]:
-    """Try the recipe, and then each variation of it that the tables in `by` call for."""
+    """Try the recipe, and then each variation of it that the tables in `by` call for.
+
+    With a model to score `against`, there are by default no tables but that one.
+    """
     base = train(table, replace(recipe, refit=False), journal)
     settled = dataclasses.replace(base, recipe=replace(base.settled.study.recipe, grid=()))
-    results = [Result("baseline", name, score) for name, score in base.holdout.scores().items() if name != "model"]
-    tables = by or recipe.compare or get_args(Comparison)
+    results = [Result("baseline", name, own) for name, own in base.holdout.scores().items() if name != "model"]
+    results += _against(against, base, table) if against else []
+    tables = by or (() if against else recipe.compare or get_args(Comparison))
     variants = [(name, variant) for name in dict.fromkeys(tables) for variant in VARIANTS[name](settled)]
     for name, variant in track(variants, "Comparing"):
         began = time.perf_counter()
@@ -86,6 +97,22 @@ def compare(
         cost = gateway_cost(bundle, table), len(archive.pack(bundle.entries)) / 1000
         results.append(Result(name, variant.label, trained.holdout.scores()["model"], fold_rmse, seconds, *cost))
     return base, results
+
+
+def _against(old: Bundle, base: Trained, table: Table) -> list[Result]:
+    """Both on the rows of the last fifth that both can estimate, and that the old model did not learn from."""
+    check_successor(old, base.bundle)
+    if old.spec.grid.period != base.bundle.spec.grid.period:
+        period = format_duration(old.spec.grid.period)
+        raise InputError(f"model {old.id} has another period; give --period {period} to compare like with like.")
+    new, found, training = base.holdout.estimates, predict(old, table), old.manifest.training
+    values = {f"old, {old.id}": at_times(found.time, found.value, new.time), "retrained": new.value}
+    rows = np.isfinite([*values.values(), base.holdout.measured]).all(axis=0)
+    if training:
+        rows &= (new.time < training.first) | (new.time > training.last)
+    if not rows.any():
+        raise InputError(f"the last fifth of {table.name} has no row that is new to model {old.id}; give later data.")
+    return [Result("against", name, score(own[rows], base.holdout.measured[rows])) for name, own in values.items()]
 
 
 def gateway_cost(bundle: Bundle, table: Table) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from softsense.errors import InputError
-from softsense.times import Duration, parse_duration
+from softsense.times import Duration, parse_duration, parse_stamp
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -28,3 +28,10 @@ class DurationType(click.ParamType):  # type: ignore[type-arg]  # generic only i
 
 
 DURATION, INTERVAL = DurationType(allow_zero=True), DurationType(allow_zero=False)
+
+
+def local_time(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
+    try:
+        return None if text is None else parse_stamp(text, local=True)
+    except InputError as error:
+        raise click.BadParameter(str(error)) from None

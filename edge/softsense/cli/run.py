@@ -14,7 +14,8 @@ from softsense.cli.options import FILE
 def command(config: Path) -> None:
     """Run the gateway that CONFIG describes, until SIGTERM or Ctrl-C.
 
-    It starts with devices or the broker down, and recovers by itself.
+    It starts with devices or the broker down, and recovers by itself. It takes up a new model file when it sees one,
+    and reads CONFIG again on SIGHUP or `softsense reload`.
     """
     # Before numpy loads: its matrices here are tiny, and idle BLAS threads spin.
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -27,4 +28,6 @@ def command(config: Path) -> None:
         gateway = Gateway(load_config(config))
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: gateway.stop())
+        if hasattr(signal, "SIGHUP"):
+            signal.signal(signal.SIGHUP, lambda *_: gateway.reload())
         gateway.run()

@@ -9,10 +9,21 @@ from typing import Any
 import click
 import msgspec
 
+from softsense.cli.asking import ask
 from softsense.cli.options import FILE
 from softsense.gateway.config import load_config
-from softsense.gateway.status_port import ask_gateway
-from softsense.text_table import format_table
+from softsense.text_table import format_cell, format_table
+
+SHADOW_HEADS = {
+    "Shadow of": "",
+    "Model": "model",
+    "Value": "value",
+    "Quality": "quality",
+    "RMS difference": "rms_difference",
+    "References": "references",
+    "Its RMSE": "rmse",
+    "The live model's": "live_rmse",
+}
 
 
 @click.command()
@@ -23,7 +34,7 @@ def command(config: Path, once: bool, json: bool) -> None:
     """Show the gateway that is running CONFIG on this machine. The exit status is 1 if there is none."""
     settings, live = load_config(config), sys.stdout.isatty() and not (once or json)
     with suppress(KeyboardInterrupt):
-        while status := ask_gateway(settings.locate(settings.gateway.state_dir)):
+        while status := ask(settings, "status"):
             if live:
                 click.clear()
             click.echo(
@@ -32,7 +43,6 @@ def command(config: Path, once: bool, json: bool) -> None:
             if not live:
                 return
             time.sleep(1)
-        raise click.ClickException(f"no gateway is running {config}; start one with `softsense run {config}`.")
 
 
 def _as_text(name: str, status: Any) -> str:
@@ -54,15 +64,32 @@ def _as_text(name: str, status: Any) -> str:
         ]
         for sink, own in status["sinks"].items()
     ]
+    shadows = [
+        [sensor, *(own["shadow"][key] for key in SHADOW_HEADS.values() if key)]
+        for sensor, _, own in estimates
+        if "shadow" in own
+    ]
     parts = [
         f"{name} at {status['time']}: {status['overruns']} overruns, {status['clock_steps']} clock steps",
         format_table(
-            ["Sensor", "Value", "Unit", "Quality", "Reasons"],
+            ["Sensor", "Value", "Unit", "Quality", "Reasons", "Model", "Days old", "Bias", "Last reference"],
             [
-                [sensor, last.get("value"), last.get("unit"), own["quality"], " ".join(own["reasons"])]
+                [
+                    sensor,
+                    last.get("value"),
+                    last.get("unit"),
+                    own["quality"],
+                    " ".join(own["reasons"]),
+                    own["model"],
+                    own["model_age_days"],
+                    own["bias"],
+                    (own["last_reference"] or {}).get("time"),
+                ]
                 for sensor, last, own in estimates
             ],
         ),
+        *(f"{sensor}: {format_cell(own['problem'])}" for sensor, _, own in estimates if "problem" in own),
+        *([format_table(list(SHADOW_HEADS), shadows)] if shadows else []),
         format_table(["Link", "State", "Backlog", "Dropped", "Problem"], links),
         format_table(
             ["Tag", "Value", "Problem"], [[tag, value, causes.get(tag, "")] for tag, value in status["tags"].items()]

@@ -1,31 +1,40 @@
-"""One live sensor: a scan's values in, numbered messages out."""
+"""One live sensor: a scan's values and lab results in, numbered messages out."""
 
 import logging
+import math
 import time
+import zlib
 from collections.abc import Callable, Mapping
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import UNSET
 
-from softsense.arrays import Floats
+from softsense.arrays import Floats, Ints
 from softsense.bundle import Bundle
 from softsense.errors import InputError
-from softsense.gateway.clock import Scan, steady_ms
+from softsense.gateway.clock import Scan, steady_ms, wall_ms
 from softsense.gateway.state import SavedHistory
 from softsense.gateway.timeline import Timeline
+from softsense.sensor.correction import Reference
 from softsense.sensor.estimates import QUALITY_WORDS, Estimates, Quality
-from softsense.sinks import Message, Payload
-from softsense.times import MINUTE, SECOND, format_duration, format_stamp
+from softsense.sensor.upkeep import Upkeep
+from softsense.sinks import Compared, Message, Payload
+from softsense.times import DAY, HOUR, MINUTE, SECOND, format_duration, format_stamp
 
 log = logging.getLogger(__name__)
 
 
-class Channel:
-    """`columns` gives each configured tag's place among a scan's values.
+class Wiring(NamedTuple):
+    """Stands for how a sensor's tags are read."""
 
-    `wiring` stands for how the tags are read: history that was read otherwise is not resumed.
-    """
+    inputs: str = ""  # the addresses and scaling of the model's inputs: a correction learned otherwise is not kept
+    whole: str = ""  # and of every tag, with their sources: nor is history
+
+
+class Channel:
+    """`columns` gives each configured tag's place among a scan's values."""
 
     def __init__(
         self,
@@ -34,57 +43,139 @@ class Channel:
         update_every: int | None,
         scan: int,
         columns: Mapping[str, int],
-        wiring: str = "",
+        upkeep: Upkeep | None = None,
+        wiring: Wiring | None = None,
     ) -> None:
-        self.name, self.bundle, self._model_id = name, bundle, bundle.id
-        self._sensor = bundle.sensor(update_every)
-        self.tags, step = [tag for tag in self._sensor.tags if tag in columns], self._sensor.step
-        self._unwatched = [tag for tag in bundle.spec.guards if tag not in columns]
-        if self._unwatched:
-            log.warning("%s cannot notice a change in %s; add to [tags] any that the PLC has", name, self._unwatched)
-        if absent := [tag for tag in self._sensor.tags if tag not in columns and tag not in self._unwatched]:
+        self.name, self.bundle, wiring = name, bundle, wiring or Wiring()
+        self._new_sensor = partial(bundle.sensor, update_every, None, upkeep, columns)
+        self._sensor = self._new_sensor()
+        self.tags, step = self._sensor.tags, self._sensor.step
+        self.unwatched = [tag for tag in bundle.spec.guards if tag not in columns]
+        if absent := [tag for tag in self.tags if tag not in columns]:
             raise InputError(f"its model needs {', '.join(map(repr, absent))}; add each to [tags], spelled the same")
         if scan > step:
             raise InputError(
                 f"it estimates every {format_duration(step)}, but gateway.scan is {format_duration(scan)}; "
                 "scan at least as often"
             )
-        self._columns = np.array([columns[tag] for tag in self.tags])
-        self._places = np.array([self._sensor.tags.index(tag) for tag in self.tags])
+        self.bind(columns)
         # Until the next estimate is due, and long enough after that for it to be late once or twice.
         self._valid_for = step + min(2 * step, max(MINUTE, 2 * scan))
         self._timeline = Timeline(scan, step, bundle.spec.grid.period, bundle.spec.look_back)
-        self._identity = f"{self._model_id} {step} {wiring}"
+        self.model = f"{bundle.id} {wiring.inputs}"
+        self.settings = f"{step} {self.tags} {upkeep and upkeep.analyser} {wiring.whole}"
         self.last: Payload | None = None
-        self._crashed = False
+        self._crashed = self._failed_test = False
+        self._lab_results = 0
+        self._tested, self._test_at = wall_ms(), steady_ms() + DAY - zlib.crc32(name.encode()) % HOUR  # not all at once
+
+    def bind(self, columns: Mapping[str, int]) -> None:
+        self._columns = np.array([columns[tag] for tag in self.tags])
 
     def process(self, scan: Scan, values: Floats, number: Callable[[str], int]) -> list[Message]:
+        if scan.start > self._test_at:
+            self._self_test(scan)
         if self._timeline.resuming and (down := self._timeline.downtime(scan)):
-            self._estimate(down, self._failed(down))  # nobody was there to hear these
+            self._estimate(down, self._nothing(down))  # nobody was there to hear these
         if not (stamps := self._timeline.stamps(scan)):
             return []
-        samples = self._failed(stamps)
-        samples[-1, self._places] = values[self._columns]
+        samples = self._nothing(stamps)
+        samples[-1] = values[self._columns]
         estimates = self._estimate(stamps, samples)
         return [self._message(estimates, row, scan, number(self.name)) for row in range(len(estimates))]
 
-    def history(self) -> SavedHistory | None:
-        if self._timeline.newest is None or self._timeline.resuming:
+    def take_lab(self, sampled: int, value: float) -> str:
+        """Take a result, or with NaN retract one. Give the answer for whoever sent it, or raise `InputError`."""
+        correction, own, when = self._sensor.correction, sampled - self._timeline.shift, format_stamp(sampled)
+        if sampled > wall_ms() + MINUTE:
+            raise InputError(f"{when} lies ahead of the gateway's clock, at {format_stamp(round(wall_ms()))}")
+        if math.isnan(value) and not correction.holds(own):
+            raise InputError(f"{self.name} holds no result for a sample taken at {when}")
+        raw = None if correction.holds(own) else correction.raw_for(own)
+        if raw is not None and math.isnan(raw):
+            raise InputError(f"{self.name} has no sound estimate for {when} to compare a result with")
+        self._sensor.add_reference(Reference(own, value, (self._timeline.newest or own) + 1))
+        taken = "is retracted" if math.isnan(value) else f"is {value:g}"
+        beside = "" if raw is None else f", beside a raw estimate of {raw:.4g}"
+        return f"The result for {when} {taken}{beside}. It counts from the next estimate on."
+
+    def compared(self) -> list[Compared]:
+        """What has become of references since the last call."""
+        outcomes, shift, found = self._sensor.correction.outcomes, self._timeline.shift, []
+        while outcomes:
+            reference, fate, estimate, from_analyser = outcomes.popleft()
+            self._lab_results += not from_analyser
+            times = reference.time + shift, reference.reported + shift
+            found.append(Compared(self.name, times[0], reference.value, times[1], fate, estimate, from_analyser))
+        return found
+
+    def history(self, whole: bool = True) -> SavedHistory | None:
+        """Past estimates are the bulk of it. Unless it is wanted `whole`, they go only where references are in use."""
+        timeline, correction = self._timeline, self._sensor.correction
+        if timeline.newest is None or timeline.resuming:
             return None
-        state = self._sensor.export_state() | {"channel": {"newest": np.array(self._timeline.newest)}}
-        return SavedHistory(self._identity, self._timeline.lead, state)
+        state = self._sensor.export_state() | {
+            "channel": {"clock": np.array([timeline.newest, timeline.shift])},
+            "correction": correction.export_state(whole or correction.in_use),
+        }
+        return SavedHistory(self.name, self.model, self.settings, timeline.lead, state)
 
     def resume(self, saved: SavedHistory | None) -> None:
-        if saved and saved.model == self._identity:
-            self._sensor.restore_state({name: part for name, part in saved.state.items() if name != "channel"})
-            self._timeline.resume(int(saved.state["channel"]["newest"]), saved.time)
+        """After a restart. The correction is kept even where the history cannot be."""
+        if saved and saved.settings == self.settings and saved.time is not None:
+            parts = dict(saved.state)
+            self._sensor.correction.restore_state(parts.pop("correction"))
+            self._timeline.resume(int(parts.pop("channel")["clock"][0]), saved.time)
+            self._sensor.restore_state(parts)
+        elif saved:
+            newest, shift = saved.state["channel"]["clock"].tolist()
+            self._sensor.correction.restore_state(saved.state["correction"], min(shift, int(wall_ms()) - newest))
 
-    def health(self) -> Mapping[str, Any]:
+    def warm(self, stamps: Ints, values: Floats, saved: SavedHistory | None) -> None:
+        """On joining a running gateway: replay its recent scans, and take up any correction that this model had."""
+        if len(stamps):
+            self._estimate(stamps.tolist(), values[:, self._columns])
+            self._sensor.correction.outcomes.clear()
+            self._timeline.join(int(stamps[-1]), wall_ms() - steady_ms())
+        if saved:
+            newest, shift = saved.state["channel"]["clock"].tolist()
+            unbroken = not shift and saved.time is not None and newest == self._timeline.newest
+            self._sensor.correction.restore_state(saved.state["correction"], None if unbroken else shift)
+
+    def health(self) -> dict[str, Any]:
+        """What is worth announcing whenever it changes."""
         quality, reasons = (self.last.quality, self.last.reasons) if self.last else ("bad", ("warming_up",))
-        return {"model": self._model_id, "quality": quality, "reasons": reasons, "unwatched": self._unwatched}
+        return {
+            "model": self.bundle.id,
+            "quality": quality,
+            "reasons": reasons,
+            "unwatched": self.unwatched,
+            "lab_results": self._lab_results,
+        }
 
-    def _failed(self, stamps: list[int]) -> Floats:
-        return np.full((len(stamps), len(self._sensor.tags)), np.nan)
+    def figures(self) -> dict[str, Any]:
+        """What may change with every estimate."""
+        correction, training = self._sensor.correction, self.bundle.manifest.training
+        last = correction.last
+        return {
+            "bias": correction.belief.bias,
+            "last_reference": last and {"time": format_stamp(last.time + self._timeline.shift), "value": last.value},
+            "model_age_days": training and int((wall_ms() - training.last) // DAY),
+            "self_test": format_stamp(round(self._tested)),
+        }
+
+    def _self_test(self, scan: Scan) -> None:
+        """On the very weights that are making the estimates."""
+        try:
+            self.bundle.self_test(self._sensor.model)
+            self._failed_test, self._tested, self._test_at = False, scan.stamp, scan.start + DAY
+            log.info("%s passed its daily self-test", self.name)
+        except Exception as error:
+            self._failed_test, self._test_at = True, scan.start + HOUR
+            log.error("%s gives no estimates, as %s", self.name, error)
+
+    def _nothing(self, stamps: list[int]) -> Floats:
+        return np.full((len(stamps), len(self.tags)), np.nan)
 
     def _estimate(self, stamps: list[int], samples: Floats) -> Estimates:
         try:
@@ -93,8 +184,9 @@ class Channel:
         except Exception:  # a fault in one sensor must neither stop the others nor fall silent
             if not self._crashed:
                 log.exception("sensor %s failed unexpectedly; starting it afresh", self.name)
-            self._crashed = True
-            self._sensor = self.bundle.sensor(self._sensor.step)
+            self._crashed, correction = True, self._sensor.correction
+            self._sensor = self._new_sensor()
+            self._sensor.correction = correction
             nothing, bad = np.full(1, np.nan), np.full(1, Quality.BAD, np.uint8)
             return Estimates(np.array(stamps[-1:]), nothing, nothing, nothing, nothing, bad, [("model_failed",)])
 
@@ -103,6 +195,8 @@ class Channel:
         quality, reasons = estimates.quality.item(row), estimates.reasons[row]
         if estimates.time.item(row) < self._timeline.misaligned_until:
             quality, reasons = max(quality, Quality.UNCERTAIN), (*reasons, "clock_step")
+        if self._failed_test:
+            quality, reasons = Quality.BAD, ("self_test_failed",)
         known = quality != Quality.BAD
         self.last = Payload(
             time=format_stamp(stamp),
@@ -116,7 +210,7 @@ class Channel:
             unit=spec.output.unit,
             quality=QUALITY_WORDS[quality],
             reasons=reasons,
-            model=self._model_id,
+            model=self.bundle.id,
         )
         born = time.monotonic() - (scan.stamp - stamp + steady_ms() - scan.start) / SECOND
         return Message(self.name, self.last, born, born + self._valid_for / SECOND)

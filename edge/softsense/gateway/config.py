@@ -1,6 +1,7 @@
 """`gateway.toml`, read into typed records."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -11,28 +12,31 @@ from msgspec import Meta
 from softsense.addresses import Name
 from softsense.errors import InputError, choose_from
 from softsense.sensor.spec import Record
+from softsense.sensor.upkeep import Upkeep
 from softsense.sinks import SINKS
 from softsense.sources import PROTOCOLS, SourceSettings, TagSettings
 from softsense.times import SECOND, Interval, format_duration
 from softsense.toml_records import convert, convert_value, expect_table, key_path, located, read_toml
 
 SHORTEST_SCAN = 10
-REQUIRED_SECTIONS = ("gateway", "sources", "tags", "sensors")
+REQUIRED_SECTIONS = ("gateway", "sources", "tags")
 
 
 class GatewaySettings(Record, frozen=True):
     name: Name
     scan: Annotated[Interval, Meta(description="How often every tag is read.")] = Interval(SECOND)
     state_dir: Annotated[str, Meta(description="Where the gateway keeps what must survive a restart.")] = "state"
+    trusted_keys: Annotated[tuple[str, ...], Meta(description="If given, one must have signed each model.")] = ()
 
     def __post_init__(self) -> None:
         if self.scan < SHORTEST_SCAN:
             raise InputError(f"scan is {format_duration(self.scan)}; the shortest is {format_duration(SHORTEST_SCAN)}")
 
 
-class SensorSettings(Record, frozen=True):
+class SensorSettings(Upkeep, frozen=True, kw_only=True):
     model: Annotated[str, Meta(description="A .model file from `softsense train`.")]
     update_every: Annotated[Interval, Meta(description="A divisor of the model's period.")] = Interval(0)
+    shadow: Annotated[str, Meta(description="A model to score beside it, whenever the file is there.")] = ""
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,24 @@ class Config:
         """A relative path starts at the config file."""
         return self.path.parent / written
 
+    @property
+    def state_dir(self) -> Path:
+        return self.locate(self.gateway.state_dir)
+
+    def sensor(self, name: str) -> SensorSettings:
+        if name not in self.sensors:
+            raise InputError(f"{self.path} has no sensor {name!r}; {choose_from(self.sensors, name)}.")
+        return self.sensors[name]
+
+    @contextmanager
+    def blaming(self, *place: str) -> Iterator[None]:
+        """Put the file and this place in it to any complaint raised inside."""
+        try:
+            yield
+        except InputError as error:
+            cause = str(error) if str(error).startswith(place[0]) else f"{key_path(*place)}: {error}"
+            raise InputError(f"{self.path}: {cause.rstrip('.')}.") from None
+
 
 def load_config(path: Path) -> Config:
     document = read_toml(path)
@@ -59,9 +81,9 @@ def load_config(path: Path) -> Config:
 
 def _convert_document(path: Path, document: dict[str, Any]) -> Config:
     for section in document:
-        if section not in (known := (*REQUIRED_SECTIONS, *SINKS)):
+        if section not in (known := (*REQUIRED_SECTIONS, "sensors", *SINKS)):
             raise InputError(f"{key_path(section)} is not a known section; {choose_from(known)}")
-    for section in REQUIRED_SECTIONS:
+    for section in REQUIRED_SECTIONS if "recorder" in document else (*REQUIRED_SECTIONS, "sensors"):
         if not expect_table(document.get(section, {}), section):
             raise InputError(f"[{section}] is missing or empty; add it")
     sinks = {
@@ -81,7 +103,7 @@ def _convert_document(path: Path, document: dict[str, Any]) -> Config:
     }
     sensors = {
         convert_value(name, Name, "sensors", name): convert(table, SensorSettings, "sensors", name)
-        for name, table in document["sensors"].items()
+        for name, table in expect_table(document.get("sensors", {}), "sensors").items()
     }
     return Config(path, convert(document["gateway"], GatewaySettings, "gateway"), sources, tags, sensors, sinks)
 

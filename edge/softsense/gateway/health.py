@@ -2,14 +2,14 @@
 
 import logging
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from softsense import __version__
 from softsense.arrays import Floats
-from softsense.gateway.channel import Channel
 from softsense.gateway.clock import Scan, ScanClock
-from softsense.gateway.poller import Poller
+from softsense.gateway.plan import Plan
+from softsense.gateway.poller import Group, Poller
 from softsense.sinks import Sink
 from softsense.times import SECOND, format_stamp
 
@@ -21,41 +21,47 @@ MOST_TAGS_LOGGED = 5
 
 
 class Health:
-    def __init__(
-        self, clock: ScanClock, pollers: Sequence[Poller], channels: Sequence[Channel], sinks: Mapping[str, Sink]
-    ) -> None:
-        self._clock, self._pollers, self._channels, self._sinks = clock, pollers, channels, sinks
+    def __init__(self, clock: ScanClock) -> None:
+        self._clock = clock
         self._looked = self._announced = -math.inf
         self._last: dict[str, Any] = {"overruns": 0, "clock_steps": 0, "sources": {}, "sensors": {}, "sinks": {}}
         self._time = "its start"
 
-    def update(self, scan: Scan, late_groups: set[int]) -> None:
+    def update(self, scan: Scan, late_groups: set[Group], plan: Plan, sinks: Mapping[str, Sink]) -> None:
         if scan.start - self._looked < LOOK_EVERY - 1:
             return
         self._looked, self._time = scan.start, format_stamp(scan.stamp)
-        health = {
+        health: dict[str, Any] = {
             "overruns": self._clock.overruns,
             "clock_steps": self._clock.steps,
-            "sources": {poller.name: self._source(poller, late_groups) for poller in self._pollers},
-            "sensors": {channel.name: channel.health() for channel in self._channels},
-            "sinks": {name: sink.health() for name, sink in self._sinks.items()},
+            "sources": {name: self._source(poller, late_groups) for name, poller in plan.pollers.items()},
+            "sensors": {name: post.live.health() for name, post in plan.posts.items()},
+            "sinks": {name: sink.health() for name, sink in sinks.items()},
         }
+        for name, problem in plan.files.problems.items():
+            health["sensors"][name]["problem"] = problem
         if health != self._last or scan.start - self._announced >= REPEAT_EVERY:
             self._last, self._announced = health, scan.start
-            for sink in self._sinks.values():
-                sink.announce({"online": True, "time": self._time, "version": __version__, **health})
+            status = {"online": True, "version": __version__, **self._with_figures(plan)}
+            for sink in sinks.values():
+                sink.announce(status)
 
-    def snapshot(self, tags: Iterable[str], values: Floats) -> Mapping[str, Any]:
-        """For `softsense status`, from its own thread."""
-        estimates = {channel.name: channel.last for channel in self._channels}
-        return {
-            "time": self._time,
-            **self._last,
-            "estimates": estimates,
-            "tags": dict(zip(tags, values.tolist(), strict=True)),
-        }
+    def repeat(self) -> None:
+        """For a sink that has just been opened."""
+        self._looked = self._announced = -math.inf
 
-    def _source(self, poller: Poller, late_groups: set[int]) -> Mapping[str, Any]:
+    def snapshot(self, plan: Plan, values: Floats) -> Mapping[str, Any]:
+        """For `softsense status`."""
+        estimates = {name: post.live.last for name, post in plan.posts.items()}
+        tags = dict(zip(plan.columns, values.tolist(), strict=False))
+        return {**self._with_figures(plan), "estimates": estimates, "tags": tags}
+
+    def _with_figures(self, plan: Plan) -> dict[str, Any]:
+        sensors = {name: self._last["sensors"].get(name, {}) for name in plan.posts}
+        sensors = {name: sensors[name] | post.live.health() | post.figures() for name, post in plan.posts.items()}
+        return {"time": self._time, **self._last, "sensors": sensors}
+
+    def _source(self, poller: Poller, late_groups: set[Group]) -> Mapping[str, Any]:
         problems = poller.problems(late_groups)
         health = {"ok": not problems, "problems": problems}
         if health != self._last["sources"].get(poller.name):

@@ -2,35 +2,36 @@
 
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import cache
-from hashlib import sha256
-from importlib import import_module
-from pathlib import Path
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, suppress
 from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
 import numpy as np
 
 from softsense.arrays import Floats
-from softsense.bundle import load
-from softsense.errors import InputError
-from softsense.gateway.channel import Channel
 from softsense.gateway.clock import Scan, ScanClock, steady_ms
 from softsense.gateway.config import Config
+from softsense.gateway.control_port import ControlPort
 from softsense.gateway.health import Health
-from softsense.gateway.poller import Poller, Reading
-from softsense.gateway.state import SavedHistory, State
-from softsense.gateway.status_port import StatusPort
+from softsense.gateway.keeper import Keeper
+from softsense.gateway.outlets import Outlets
+from softsense.gateway.plan import Plan
+from softsense.gateway.poller import Group, Reading
+from softsense.gateway.post import Post
+from softsense.gateway.recent import Recent
+from softsense.gateway.state import State
 from softsense.gateway.supervisor import Supervisor
-from softsense.sinks import SINKS, Context, Sink
-from softsense.sources import PROTOCOLS
+from softsense.sinks import Context
 from softsense.times import MINUTE, SECOND, format_duration
-from softsense.toml_records import key_path
 
 log = logging.getLogger(__name__)
 
-SAVE_EVERY = 5 * MINUTE  # history, for a restart after a crash; a clean stop saves it too
+T = TypeVar("T")
+
+SAVE_EVERY = 5 * MINUTE  # history, for a restart after a crash; a clean stop and a lab result save it too
 CLOSING_TIME = 1.0
 
 
@@ -38,62 +39,123 @@ class Gateway:
     """Making one checks the config against its models and touches nothing else."""
 
     def __init__(self, config: Config) -> None:
-        self._config = config
         self._inbox: SimpleQueue[Reading | None] = SimpleQueue()
-        self._stopping = False
-        self._pollers = self._make_pollers()
-        groups = [tags for poller in self._pollers for tags in poller.source.groups]
-        group_of = {tag: group for group, tags in enumerate(groups) for tag in tags}
-        columns = {tag: i for i, tag in enumerate(group_of)}
-        self._tags = list(columns)
-        self._values: Floats = np.full(len(columns), np.nan)
-        self._last_values = self._values
-        self._group_columns = [slice(columns[tags[0]], columns[tags[-1]] + 1) for tags in groups]
-        self._channels = self._make_channels(columns)
-        self._waiters: dict[frozenset[int], list[Channel]] = {}  # by the groups that they wait for
-        for channel in self._channels:
-            self._waiters.setdefault(frozenset(group_of[tag] for tag in channel.tags), []).append(channel)
-        self._sinks: dict[str, Sink] = {}
+        self._jobs: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._stopping = self._reloading = False
+        self.plan = Plan(config, self.post)
+        self._values: Floats = np.full(len(self.plan.columns), np.nan)
+        self._recent = _recent_for(self.plan)
         self._supervisor = Supervisor(
-            lambda: all(own.alive() for own in self._pollers) and all(own.alive() for own in self._sinks.values())
+            lambda: (
+                all(own.alive() for own in self.plan.pollers.values())
+                and all(own.alive() for own in self.outlets.sinks.values())
+            )
         )
 
     def run(self) -> None:
         """Scan until `stop` is called."""
-        settings, folder = self._config.gateway, self._config.locate(self._config.gateway.state_dir)
+        config = self.plan.config
         with ExitStack() as stack:
-            state = stack.enter_context(closing(State(folder, [channel.name for channel in self._channels])))
-            for channel in self._channels:
-                channel.resume(state.histories.pop(channel.name, None))
+            self.state = stack.enter_context(closing(State(config.state_dir, config.sensors)))
+            for channel in self.plan.channels:
+                channel.resume(self.state.histories.pop((channel.name, channel.model), None))
             stack.callback(self._stop_pollers)
-            self._open_sinks(stack, folder)
-            for poller in self._pollers:
+            self.outlets = stack.enter_context(closing(Outlets(config, self.context(self.plan))))
+            for poller in self.plan.pollers.values():
                 poller.start()
-            clock = ScanClock(settings.scan)
-            health = Health(clock, self._pollers, self._channels, self._sinks)
-            stack.enter_context(closing(StatusPort(folder, lambda: health.snapshot(self._tags, self._last_values))))
-            log.info("%s is scanning every %s", settings.name, format_duration(settings.scan))
+            self._health = Health(clock := ScanClock(config.gateway.scan))
+            keeper = stack.enter_context(closing(Keeper(self)))
+            stack.enter_context(closing(ControlPort(config.state_dir, keeper.requests)))
+            stack.callback(self.stop)
+            log.info("%s is scanning every %s", config.gateway.name, format_duration(config.gateway.scan))
             self._supervisor.tell("READY=1")
             saved = steady_ms()
             while scan := self._next_scan(clock):
-                health.update(scan, self._scan(scan, state))
-                self._last_values = self._values
-                for sink in self._sinks.values():
-                    sink.beat()
+                late = self._scan(scan)
+                for sink in self.outlets.sinks.values():
+                    sink.beat(scan.stamp, self._values)
+                self._recent.add(scan, self._values)
+                self._health.update(scan, late, self.plan, self.outlets.sinks)
+                keeper.look(scan, self._reloading)
+                self._reloading = False
                 if scan.start - saved > SAVE_EVERY:
                     saved = scan.start
-                    state.save(self._histories())
+                    self.state.save([own for channel in self.plan.channels if (own := channel.history(whole=False))])
             self._supervisor.tell("STOPPING=1")
-            state.save(self._histories(), last=True)
-        log.info("%s has stopped", settings.name)
+            self.state.save([own for channel in self.plan.channels if (own := channel.history())], surely=True)
+        log.info("%s has stopped", config.gateway.name)
 
     def stop(self) -> None:
-        """Safe to call from a signal handler or another thread."""
+        """Safe to call from a signal handler or another thread, as are the next four."""
         self._stopping = True
         self._inbox.put(None)
 
+    def reload(self) -> None:
+        self._reloading = True
+
+    def post(self, reading: Reading) -> None:
+        self._inbox.put(reading)
+
+    @property
+    def stopping(self) -> bool:
+        return self._stopping
+
+    def between_scans(self, job: Callable[[], T]) -> "Future[T]":
+        self._jobs.append((job, result := Future[T]()))
+        self._inbox.put(None)
+        return result
+
+    def context(self, plan: Plan) -> Context:
+        return Context(
+            plan.config.gateway.name,
+            plan.config.state_dir,
+            plan.config.gateway.scan,
+            list(plan.columns),
+            {name: post.live.bundle for name, post in plan.posts.items()},
+            {name: poller.source for name, poller in plan.pollers.items()},
+            lambda source, key, job: plan.pollers[source].submit(key, job),
+            lambda *result: self.between_scans(lambda: self.take_lab(*result)),
+        )
+
+    def take_lab(self, sensor: str, sampled: int, value: float) -> str:
+        """Between scans, as are the next two."""
+        self.plan.config.sensor(sensor)
+        answer = self.plan.posts[sensor].take_lab(sampled, value)
+        self.state.save(
+            [own for channel in self.plan.posts[sensor].channels if (own := channel.history())], surely=True
+        )
+        return answer
+
+    def snapshot(self) -> object:
+        return self._health.snapshot(self.plan, self._values)
+
+    def adopt(self, plan: Plan) -> None:
+        old, self.plan, recent = self.plan, plan, _recent_for(plan)
+        recent.take_over(self._recent, list(plan.columns), plan.same_columns(old))
+        self._recent, before, after = recent, set(old.channels), set(plan.channels)
+        retired = [own for channel in before - after if (own := channel.history())]
+        self.state.histories |= {(own.sensor, own.model): own for own in retired}
+        self.state.save(retired, surely=True)
+        stamps, values = recent.samples()
+        for channel in plan.channels:
+            channel.bind(plan.columns)
+            if channel not in before:
+                channel.warm(stamps, values, self.state.histories.pop((channel.name, channel.model), None))
+        for poller in set(old.pollers.values()) - set(plan.pollers.values()):
+            poller.stop()
+        for poller in set(plan.pollers.values()) - set(old.pollers.values()):
+            poller.start()
+        self._values = values[-1] if len(values) else np.full(len(plan.columns), np.nan)
+        self._health.repeat()
+
     def _next_scan(self, clock: ScanClock) -> Scan | None:
         while not self._stopping:
+            if self._jobs:  # one even when the next scan is overdue, so that a hung device cannot hold them all up
+                job, result = self._jobs.popleft()
+                try:
+                    result.set_result(job())
+                except Exception as error:
+                    result.set_exception(error)
             if (wait := clock.seconds_to_next()) <= 0:
                 scan = clock.begin()
                 if scan.stepped:
@@ -101,25 +163,26 @@ class Gateway:
                         "the clock was set by %+.1f s; stamps follow it, history is kept", scan.stepped / SECOND
                     )
                 return scan
-            self._receive(wait)
+            self._receive(0 if self._jobs else wait)
         return None
 
-    def _scan(self, scan: Scan, state: State) -> set[int]:
+    def _scan(self, scan: Scan) -> set[Group]:
         """Read every tag, running each sensor as soon as its own are in. Give the groups that came too late."""
-        self._values = np.full(len(self._tags), np.nan)
-        for poller in self._pollers:
+        plan = self.plan
+        self._values = np.full(len(plan.columns), np.nan)
+        for poller in plan.pollers.values():
             poller.request(scan)
-        awaited, waiters = set(range(len(self._group_columns))), dict(self._waiters)
+        awaited, waiters = set(plan.places), dict(plan.waiters)
         while awaited and not self._stopping:
             left = (scan.deadline - steady_ms()) / SECOND
             reading = self._receive(left)
             if reading is not None and reading.scan is scan:
-                self._values[self._group_columns[reading.group]] = reading.values
+                self._values[plan.places[reading.group]] = reading.values
                 awaited.discard(reading.group)
                 for groups in [groups for groups in waiters if groups.isdisjoint(awaited)]:
-                    self._estimate(waiters.pop(groups), scan, state)
+                    self._estimate(waiters.pop(groups), scan)
             elif reading is None and left <= 0:
-                self._estimate([channel for channels in waiters.values() for channel in channels], scan, state)
+                self._estimate([post for posts in waiters.values() for post in posts], scan)
                 return awaited
         return set()
 
@@ -129,62 +192,24 @@ class Gateway:
             return self._inbox.get(timeout=min(max(timeout, 0), 1.0))
         return None
 
-    def _estimate(self, channels: list[Channel], scan: Scan, state: State) -> None:
-        messages = [message for channel in channels for message in channel.process(scan, self._values, state.take)]
-        if messages:
-            for sink in self._sinks.values():
+    def _estimate(self, posts: list[Post], scan: Scan) -> None:
+        found = [post.process(scan, self._values, self.state.take) for post in posts]
+        messages, compared = [one for own, _ in found for one in own], [one for _, own in found for one in own]
+        for sink in self.outlets.sinks.values():
+            if messages:
                 sink.publish(messages)
-
-    def _histories(self) -> dict[str, SavedHistory]:
-        return {channel.name: history for channel in self._channels if (history := channel.history())}
-
-    def _make_pollers(self) -> list[Poller]:
-        pollers: list[Poller] = []
-        for name, settings in self._config.sources.items():
-            tags = {tag: own for tag, own in self._config.tags.items() if own.source == name}
-            with self._blaming("sources", name):
-                source = import_module(PROTOCOLS[settings.protocol]).open_source(settings, tags)
-            pollers.append(Poller(name, source, pollers[-1].groups.stop if pollers else 0, self._inbox))
-        return pollers
-
-    def _open_sinks(self, stack: ExitStack, folder: Path) -> None:
-        pollers = {poller.name: poller for poller in self._pollers}
-        context = Context(
-            self._config.gateway.name,
-            folder,
-            {channel.name: channel.bundle for channel in self._channels},
-            {name: poller.source for name, poller in pollers.items()},
-            lambda source, key, job: pollers[source].submit(key, job),
-        )
-        for kind, settings in self._config.sinks.items():
-            with self._blaming(kind):
-                self._sinks[kind] = stack.enter_context(
-                    closing(import_module(SINKS[kind]).open_sink(settings, context))
-                )
-
-    @contextmanager
-    def _blaming(self, *place: str) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            cause = str(error) if str(error).startswith(place[0]) else f"{key_path(*place)}: {error}"
-            raise InputError(f"{self._config.path}: {cause.rstrip('.')}.") from None
-
-    def _make_channels(self, columns: dict[str, int]) -> list[Channel]:
-        config, load_once, channels = self._config, cache(load), []
-        for name, settings in config.sensors.items():
-            with self._blaming("sensors", name):
-                bundle = load_once(config.locate(settings.model))
-                tags = [config.tags[tag] for tag in bundle.spec.tags if tag in config.tags]
-                wiring = sha256(repr([(tag, config.sources[tag.source]) for tag in tags]).encode()).hexdigest()
-                channels.append(
-                    Channel(name, bundle, settings.update_every or None, config.gateway.scan, columns, wiring)
-                )
-        return channels
+            if compared:
+                sink.note(compared)
 
     def _stop_pollers(self) -> None:
-        for poller in self._pollers:
+        for poller in self.plan.pollers.values():
             poller.stop()
         deadline = time.monotonic() + CLOSING_TIME
-        for poller in self._pollers:
+        for poller in self.plan.pollers.values():
             poller.join(deadline)
+
+
+def _recent_for(plan: Plan) -> Recent:
+    specs = [channel.bundle.spec for channel in plan.channels]
+    longest = max((spec.look_back + 2 * spec.grid.period for spec in specs), default=0)
+    return Recent(plan.config.gateway.scan, len(plan.columns), longest)

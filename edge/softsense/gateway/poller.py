@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from queue import SimpleQueue
 
 from softsense.arrays import Floats
 from softsense.gateway.clock import Scan, steady_ms
@@ -14,19 +13,20 @@ from softsense.sources import Source
 
 log = logging.getLogger(__name__)
 
+Group = tuple[str, int]  # a source's name, and the group's number in it
+
 
 @dataclass(frozen=True, slots=True)
 class Reading:
     scan: Scan
-    group: int  # numbered across all sources
+    group: Group
     values: Floats
 
 
 class Poller:
-    def __init__(self, name: str, source: Source, first_group: int, inbox: "SimpleQueue[Reading | None]") -> None:
-        self.name, self.source = name, source
-        self.groups = range(first_group, first_group + len(source.groups))
-        self._inbox = inbox
+    def __init__(self, name: str, source: Source, post: Callable[[Reading], None]) -> None:
+        self.name, self.source, self._post = name, source, post
+        self.groups = [(name, i) for i in range(len(source.groups))]
         self._wanted: Scan | None = None  # only the newest request counts, so none pile up behind a hung device
         self._asked = threading.Event()
         self._jobs: dict[str, Callable[[], None]] = {}
@@ -57,7 +57,7 @@ class Poller:
         if self._thread.is_alive():
             self._thread.join(max(deadline - time.monotonic(), 0))
 
-    def problems(self, late_groups: set[int]) -> Mapping[str, list[str]]:
+    def problems(self, late_groups: set[Group]) -> Mapping[str, list[str]]:
         """The tags that failed in the last scan, by cause."""
         late = [
             tag for i, tags in zip(self.groups, self.source.groups, strict=True) if i in late_groups for tag in tags
@@ -87,6 +87,6 @@ class Poller:
     def _read(self, scan: Scan) -> None:
         for group, values in self.source.read():
             if steady_ms() < scan.deadline:
-                self._inbox.put(Reading(scan, self.groups[group], values))
+                self._post(Reading(scan, self.groups[group], values))
             elif self._wanted is not scan:
                 break  # the rest would be late too, and a newer scan is waiting

@@ -11,7 +11,7 @@ from softsense.gateway.config import REQUIRED_SECTIONS, GatewaySettings, SensorS
 from softsense.sinks import SINKS
 from softsense.sources import PROTOCOLS
 from softsense.times import DURATION_PATTERN, Duration, format_duration
-from softsense.toml_records import named_records
+from softsense.toml_records import named_records, nested_record
 
 
 def config_schema() -> dict[str, Any]:
@@ -51,10 +51,12 @@ def _table(record: type[msgspec.Struct], **fixed: dict[str, Any]) -> dict[str, A
 def _field(field: msgspec.structs.FieldInfo) -> dict[str, Any]:
     if named := named_records(field.type):
         return _named(_table(named))
+    if nested := nested_record(field.type):
+        return _table(nested)
     schema = msgspec.json.schema(field.type, schema_hook=_text_schema)
     if isinstance(field.default, Duration):
         return schema | ({"default": format_duration(field.default)} if field.default else {})
-    return schema | ({} if field.required or field.default in (None, "") else {"default": field.default})
+    return schema | ({} if field.required or field.default in (None, "", ()) else {"default": field.default})
 
 
 def _text_schema(kind: type) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What must survive a restart: how far each sensor's `seq` may have got, and its history. One SQLite file."""
+"""What must survive a restart: how far each sensor's `seq` may have got, its history and its correction."""
 
 import io
 import logging
@@ -23,16 +23,23 @@ FORMAT_VERSION = 1
 SCHEMA = """
 CREATE TABLE sequences (sensor TEXT PRIMARY KEY, next INTEGER);
 CREATE TABLE histories (
-    sensor TEXT PRIMARY KEY, model TEXT, time REAL, boot TEXT, steady REAL, wall REAL, synchronised INTEGER, arrays BLOB
-)"""
+    sensor TEXT, model TEXT, settings TEXT, time REAL, boot TEXT, steady REAL, wall REAL, synchronised INTEGER,
+    arrays BLOB, UNIQUE (sensor, model)
+);
+CREATE TRIGGER newest_models AFTER INSERT ON histories BEGIN
+    DELETE FROM histories WHERE rowid IN
+        (SELECT rowid FROM histories WHERE sensor = NEW.sensor ORDER BY rowid DESC LIMIT -1 OFFSET 4);
+END"""
 # Numbers are reserved on disk this far ahead, so a crash skips some but the SD card is hardly ever written.
 RESERVE = 1_000_000
 
 
 @dataclass(frozen=True)
 class SavedHistory:
-    model: str  # whatever must be the same for it to apply
-    time: float  # the sensor's own clock less the steady one, in ms
+    sensor: str
+    model: str  # whatever must be the same for its correction to apply
+    settings: str  # and for the rest
+    time: float | None  # the sensor's own clock less the steady one, in ms; None where the downtime is not certain
     state: Mapping[str, Arrays]
 
 
@@ -43,15 +50,23 @@ class State:
         self._path, self._writer = folder / "state.db", ThreadPoolExecutor(1, "state")
         self._database: sqlite3.Connection | None = None
         self._saving: Future[bool] | None = None
-        self.histories: dict[str, SavedHistory] = {}
+        self.histories: dict[tuple[str, str], SavedHistory] = {}  # by sensor and model, for those not running
         stored = self._read()
         if not stored and any(folder.glob("spool*.db")):
             stored = None
+        self._stored, self._next, self._reserved = stored, dict[str, int](), dict[str, int]()
+        self.reserve(sensors)
+
+    def reserve(self, sensors: Iterable[str]) -> None:
+        """Before a sensor's first estimate. This waits for the disk."""
         # With the record lost, the clock is the one number known to be beyond any count.
-        self._next = {name: int(wall_ms()) if stored is None else stored.get(name, 0) for name in sensors}
-        self._reserved = {name: number + RESERVE for name, number in self._next.items()}
-        if not self._store("sequences", list(self._reserved.items())):
-            self._next = {name: max(number + RESERVE, int(wall_ms())) for name, number in self._next.items()}
+        stored, new = self._stored, [name for name in sensors if name not in self._next]
+        first = {name: int(wall_ms()) if stored is None else stored.get(name, 0) for name in new}
+        reserved = {name: number + RESERVE for name, number in first.items()}
+        if new and not self._writer.submit(self._store, "sequences", list(reserved.items())).result():
+            first = {name: max(number + RESERVE, int(wall_ms())) for name, number in first.items()}
+        self._reserved |= reserved
+        self._next |= first
 
     def take(self, sensor: str) -> int:
         number = self._next[sensor]
@@ -61,8 +76,8 @@ class State:
             self._writer.submit(self._store, "sequences", [(sensor, number + RESERVE)])
         return number
 
-    def save(self, histories: Mapping[str, SavedHistory], last: bool = False) -> None:
-        if last or self._saving is None or self._saving.done():  # none pile up behind a hung disk
+    def save(self, histories: Sequence[SavedHistory], surely: bool = False) -> None:
+        if surely or self._saving is None or self._saving.done():  # none pile up behind a hung disk
             self._saving = self._writer.submit(self._store_histories, histories, this_moment())
 
     def close(self) -> None:
@@ -75,9 +90,12 @@ class State:
         """Lock the file and give its numbers, or None where they cannot be had."""
         try:
             self._database, now = open_database(self._path, FORMAT_VERSION, SCHEMA), this_moment()
-            for sensor, model, time, *moment, arrays in self._database.execute("SELECT * FROM histories"):
-                if (age := Moment(*moment).age(now)) is not None and (state := _unpack(arrays)):
-                    self.histories[sensor] = SavedHistory(model, time + age - now.steady, state)
+            for sensor, model, settings, time, *moment, arrays in self._database.execute("SELECT * FROM histories"):
+                if state := _unpack(arrays):
+                    lead = (
+                        None if time is None or (age := Moment(*moment).age(now)) is None else time + age - now.steady
+                    )
+                    self.histories[sensor, model] = SavedHistory(sensor, model, settings, lead, state)
             return dict(self._database.execute("SELECT sensor, next FROM sequences"))
         except sqlite3.Error as error:
             if self._database:
@@ -88,13 +106,17 @@ class State:
                 self._read()
             return None
 
-    def _store_histories(self, histories: Mapping[str, SavedHistory], now: Moment) -> bool:
+    def _store_histories(self, histories: Sequence[SavedHistory], now: Moment) -> bool:
         rows = [
-            (name, own.model, own.time + now.steady, *astuple(now), _pack(own.state)) for name, own in histories.items()
+            (own.sensor, own.model, own.settings, time, *astuple(now), _pack(own.state))
+            for own in histories
+            for time in [None if own.time is None else own.time + now.steady]
         ]
-        return not rows or self._store("histories", rows)
+        return self._store("histories", rows)
 
     def _store(self, table: str, rows: Sequence[Sequence[Any]]) -> bool:
+        if not rows:
+            return True
         try:
             with self._database or open_database(self._path, FORMAT_VERSION, SCHEMA) as self._database:
                 self._database.executemany(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)

@@ -26,6 +26,10 @@ class Timeline:
     def resume(self, newest: int, lead: float) -> None:
         self.newest, self.lead, self.resuming = newest, lead, True
 
+    def join(self, newest: int, lead: float) -> None:
+        """Go on from scans that were stamped by the wall clock as it is now."""
+        self.newest, self.lead = newest, lead
+
     def downtime(self, scan: Scan) -> list[int]:
         """On resuming: the scans that were not made, in the rows at either end, which alone are partly filled."""
         assert self.newest is not None

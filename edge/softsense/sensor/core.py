@@ -40,7 +40,7 @@ class Sensor:
         upkeep: Upkeep | None = None,
     ) -> None:
         upkeep = upkeep or Upkeep()
-        self.spec, self._model, self._layout = spec, model, Layout(spec)
+        self.spec, self.model, self._layout = spec, model, Layout(spec)
         self.grid = spec.grid if phase is None else replace(spec.grid, phase=phase)
         self.step = self.grid.period if update_every is None else update_every
         self._samples = SampleBuffer(self.grid, self.step)
@@ -93,7 +93,7 @@ class Sensor:
 
     def _lane(self, phase: int) -> Lane:
         if phase not in self._lanes:
-            self._lanes[phase] = Lane(self._layout, self._model.fresh())
+            self._lanes[phase] = Lane(self._layout, self.model.fresh())
         return self._lanes[phase]
 
     def _estimates(self, found: Raw) -> Estimates:

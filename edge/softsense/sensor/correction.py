@@ -23,6 +23,7 @@ OPEN_REFERENCES = 64  # at least this many of the newest can still be retracted,
 MOST_OUTCOMES = 1_000
 # Unless the config says: a step of two half intervals, and a total of four, or of two of the target's deviations.
 STEP_INTERVALS, TOTAL_INTERVALS, TOTAL_SPREADS = 2.0, 4.0, 2.0
+DRIFT_INTERVALS = 1.5  # a healthy error passes one half interval a twentieth of the time
 # Unless it says: overdue after this many of the usual waits, and never before a calibration could be over.
 OVERDUE_WAITS, LEAST_OVERDUE, WAITS_KEPT = 3, HOUR, 9
 
@@ -59,7 +60,7 @@ class Correction:
         self._step, self._horizon, self._interval = step, spec.horizon, spec.output.interval
         self._terms, unit = terms * settings.adapt_weights, max(self._interval, 1e-12)
         self._max_total = settings.max_total or max(TOTAL_INTERVALS * unit, TOTAL_SPREADS * spec.output.spread)
-        self._drift_limit = min(settings.drift_limit or unit, self._max_total)
+        self._drift_limit = min(settings.drift_limit or DRIFT_INTERVALS * unit, self._max_total)
         self._analyser_wait = upkeep.analyser.longest_calibration if upkeep.analyser else None
         drift = spec.drift or Drift(unit**2 / 8, Wander(unit**2 / 4, DAY))
         self._tracker = Tracker(drift, self._terms, spec.grid.period, settings.max_step or STEP_INTERVALS * unit)
@@ -78,6 +79,10 @@ class Correction:
     def last(self) -> Comparison | None:
         """The reference with the newest sample."""
         return self._open[-1] if self._open else None
+
+    @property
+    def in_use(self) -> bool:
+        return bool(self._open or self._waiting or self._settled.time)
 
     def add(self, reference: Reference, from_analyser: bool = False) -> None:
         # It never corrects the very estimate that it is compared with, which would flatter every score.
@@ -100,7 +105,10 @@ class Correction:
         return not math.isnan(max(waiting)[3]) if waiting else any(own.time == sampled for own in self._open)
 
     def __call__(self, times: Ints, outputs: Floats, sound: Floats, running: Ints) -> Corrected | None:
-        """Take the model's next outputs, the same with NaN where nothing may be learned, and 1 where it is running."""
+        """Take the model's next outputs; the same, with NaN where nothing may be learned; and 1 where the plant runs.
+
+        None says that there is nothing to change or to flag.
+        """
         self._past.add(times, sound[:, : 1 + self._terms])
         self._newest, before = times.item(-1), self._running
         clock = before + self._step * running.cumsum()
@@ -129,14 +137,17 @@ class Correction:
             "newest": np.array(self._newest, float),
         }
 
-    def restore_state(self, state: Arrays, shift: int = 0) -> None:
+    def restore_state(self, state: Arrays, shift: int | None = None) -> None:
         """With a `shift`, every stamp is moved by it, and the past estimates are not taken."""
-        time, scale, z, bias, wild, since, shifted = state["settled"].tolist()
+        unbroken, shift = shift is None, shift or 0
+        time, scale, z, bias, wild, since, shifted, count = state["settled"].tolist()
         size, terms = len(self._tracker.start.mean), self._terms  # adapt_weights may have been switched since
         mean, covariance, both = np.zeros(size), self._tracker.start.covariance.copy(), min(size, len(state["mean"]))
         mean[:both], covariance[:both, :both] = state["mean"][:both], state["covariance"][:both, :both]
         when = None if math.isnan(time) else int(time) + shift
-        self._settled = Belief(mean, covariance, when, scale, z, bias, wild, int(since) + shift, bool(shifted))
+        self._settled = Belief(
+            mean, covariance, when, scale, z, bias, wild, int(since) + shift, bool(shifted), int(count)
+        )
         self._open = [
             Comparison(
                 int(own[0]) + shift,
@@ -149,10 +160,10 @@ class Correction:
         ]
         self.belief = self._tracker.refold(self._settled, self._open)
         self._running, *arrivals = state["clock"].tolist()
-        self._arrivals.extend(arrivals)
+        self._arrivals, self._waiting = deque(arrivals, WAITS_KEPT + 1), []
         for _, sampled, _, value, reported, from_analyser in state["waiting"].tolist():
             self.add(Reference(int(sampled) + shift, value, int(reported) + shift), bool(from_analyser))
-        if not shift and state["past_terms"].shape[1] == terms:
+        if unbroken and len(state["past_times"]) and state["past_terms"].shape[1] == terms:
             self._past.restore_state(state)
             self._newest = None if np.isnan(state["newest"]) else int(state["newest"])
 

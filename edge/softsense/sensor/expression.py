@@ -115,3 +115,7 @@ class Expression:
 
     def _error(self, cause: str) -> InputError:
         return InputError(f"the expression {self.text!r} {cause}")
+
+
+def condition_tags(condition: str | None) -> list[str]:
+    return Expression(condition).tags if condition else []

@@ -16,9 +16,6 @@ THIN_EVERY = 256
 class Past:
     def __init__(self, step: int, terms: int, longest: int) -> None:
         self._step, self._terms, self._longest = step, terms, longest
-        self.forget()
-
-    def forget(self) -> None:
         self._times, self._raw, self._packed = array("q"), array("d"), bytearray()
         self._thin_at = 2 * STEPS_A_STRIDE
 

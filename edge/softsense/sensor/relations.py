@@ -29,7 +29,7 @@ class Pattern(NamedTuple):
 class Relations:
     def __init__(self, relations: Sequence[Relation], spares: Sequence[str]) -> None:
         self.mean, self.spread, self._inflation, self.limit = np.array(
-            [(own.mean, own.spread, own.inflation, own.limit or np.inf) for own in relations]
+            [(own.mean, own.spread, own.inflation or np.nan, own.limit or np.inf) for own in relations]
         ).T
         self._correlations = np.array([own.correlations for own in relations])
         self._spare = np.array([own.tag in spares for own in relations])
@@ -37,7 +37,7 @@ class Relations:
 
     def out_of_step(self, values: Floats, known: Bools) -> tuple[Floats, Bools]:
         """How far each blamed tag is from what the others say, 0 for the rest; and the rows in which any is."""
-        distance, scaled = np.zeros(values.shape), self._scaled(values, known)
+        distance, scaled = np.zeros(values.shape), self._scaled(values - self.mean, known)
         for rows, pattern in self._by_pattern(known):
             scores = np.abs(scaled[rows] @ pattern.scoring)
             if (beyond := (scores > self.limit).any(axis=1)).any():
@@ -50,16 +50,16 @@ class Relations:
             distance[again] = self.out_of_step(values[again], known[again] & (distance[again] == 0))[0]
         return distance, odd
 
-    def guess(self, values: Floats, known: Bools) -> tuple[Floats, Floats]:
-        """What the unknown tags would have read, NaN where the rest cannot tell; and the standard errors."""
-        guesses, errors, scaled = np.empty(values.shape), np.empty(values.shape), self._scaled(values, known)
+    def guess(self, changes: Floats, known: Bools) -> tuple[Floats, Floats]:
+        """From changes in the known tags: those in the others, NaN where they cannot be told; and standard errors."""
+        guesses, errors, scaled = np.empty(changes.shape), np.empty(changes.shape), self._scaled(changes, known)
         for rows, pattern in self._by_pattern(known):
             errors[rows] = error = pattern.error * self._inflation
             guesses[rows] = np.where(error <= MOST_ERROR, scaled[rows] @ pattern.guessing, np.nan)
-        return guesses * self.spread + self.mean, errors * self.spread
+        return guesses * self.spread, errors * self.spread
 
-    def _scaled(self, values: Floats, known: Bools) -> Floats:
-        scaled: Floats = (np.where(known, values, self.mean) - self.mean) / self.spread
+    def _scaled(self, changes: Floats, known: Bools) -> Floats:
+        scaled: Floats = np.where(known, changes, 0) / self.spread
         return scaled
 
     def _by_pattern(self, known: Bools) -> Iterator[tuple[Ints, Pattern]]:

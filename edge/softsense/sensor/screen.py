@@ -15,6 +15,7 @@ from softsense.sensor.reasons import FROZEN, SPIKE, SUBSTITUTED, UNSEEN, UNUSUAL
 from softsense.sensor.relations import Relations
 from softsense.sensor.rows import Rows, carried
 from softsense.sensor.spec import Spec
+from softsense.sensor.stand_ins import StandIns
 
 ABSURD = 100.0  # widths of the trained range; no plant gets there
 Z_95 = 1.96
@@ -61,6 +62,7 @@ class Screen:
         self._limits, self._habits = limits, Habits(limits.inputs, limits.period)
         self._usable_at = np.full(len(limits.tags), -(2**62))  # when each tag last was
         self._passed_at = -(2**62)  # when all of them last were, by the short way
+        self._stand_ins = limits.relations and StandIns(limits.relations, limits.related, len(limits.tags))
 
     def passes(self, time: int, values: Floats) -> bool:
         """The short way for one row, which a gateway takes nearly always. If it does not pass, call the screen."""
@@ -70,6 +72,8 @@ class Screen:
         if np.count_nonzero(found < _PLAINLY_INSIDE) < len(found) or not self._habits.step(time, values):
             return False
         self._passed_at = time
+        if self._stand_ins:
+            self._stand_ins.note(values)
         return True
 
     def __call__(self, rows: Rows) -> Screened:
@@ -85,27 +89,28 @@ class Screen:
         usable, times = measured & ~failed, np.broadcast_to(rows.time[:, None], values.shape)
         usable_at = carried(np.maximum(self._usable_at, self._passed_at), times, usable)[1:]
         self._usable_at = usable_at[-1].copy()
-        if relations := limits.relations:
-            related = limits.related
-            known = (usable & ~outside & ~stuck & ~jumped)[:, related]
-            doubt[:, related], odd = relations.out_of_step(values[:, related], known)
+        if limits.relations and self._stand_ins:
+            related, known = limits.related, usable & ~outside & ~stuck & ~jumped
+            doubt[:, related], odd = limits.relations.out_of_step(values[:, related], known[:, related])
             flags |= (doubt > 0) * np.uint16(UNUSUAL)
-            if (lost := (times - usable_at > limits.hold) & limits.used).any():
+            lost = (times - usable_at > limits.hold) & limits.used
+            guesses, errors = self._stand_ins(np.where(known, values, np.nan), lost)
+            if lost.any():
                 silent = self._silent(values, frozen & ~stuck & ~outside)
-                lost &= silent & ~(odd | ((outside | stuck) & ~silent).any(axis=1))[:, None]
-                guesses, errors = np.full(values.shape, np.nan), np.zeros(values.shape)
-                guesses[:, related], errors[:, related] = relations.guess(values[:, related], known)
-                lost &= ~np.isnan(guesses)
+                lost &= silent & ~np.isnan(guesses) & ~(odd | ((outside | stuck) & ~silent).any(axis=1))[:, None]
                 screened[lost], cover[lost], doubt[lost] = guesses[lost], 1, Z_95 * errors[lost]
                 flags[lost] |= SUBSTITUTED
         return Screened(Rows(rows.time, screened, cover), flags, doubt @ limits.gain)
 
     def export_state(self) -> Arrays:
-        return {**self._habits.export_state(), "usable_at": np.maximum(self._usable_at, self._passed_at)}
+        stand_ins = self._stand_ins.export_state() if self._stand_ins else {}
+        return {**self._habits.export_state(), **stand_ins, "usable_at": np.maximum(self._usable_at, self._passed_at)}
 
     def restore_state(self, state: Arrays) -> None:
         self._habits.restore_state(state)
         self._usable_at = state["usable_at"]
+        if self._stand_ins:
+            self._stand_ins.restore_state(state)
 
     def _silent(self, values: Floats, frozen: Bools) -> Bools:
         """A tag that has come to rest at zero may be a stopped pump's."""

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from softsense.errors import InputError
+from softsense.sensor.expression import condition_tags
 from softsense.times import LONGEST, format_duration
 
 # Far beyond any plant's dead time, yet small enough that no model file can exhaust a gateway's memory.
@@ -66,7 +67,9 @@ class Relation(Record, frozen=True):
     mean: float
     spread: Annotated[float, Meta(gt=0)]
     correlations: tuple[float, ...]
-    inflation: float = 1.0  # its error when worked out from the others, on later rows, over that on the rows fitted
+    # Its error when worked out from the others, on later rows, over that on the rows fitted. None if that error is
+    # not clearly less than that of holding its last value.
+    inflation: float | None = 1.0
     limit: float | None = None  # in those errors: any further from what the others say is unusual
 
 
@@ -149,6 +152,12 @@ class Spec(Record, frozen=True):
     def tags(self) -> tuple[str, ...]:
         """The measured inputs, guards and spares."""
         return tuple(entry.tag for entry in self.inputs if entry.expression is None)
+
+    @property
+    def needed(self) -> list[str]:
+        """The tags that must be wired."""
+        measured = [entry.tag for entry in self.used if entry.expression is None]
+        return list(dict.fromkeys([*measured, *condition_tags(self.running_when)]))
 
     @property
     def guards(self) -> tuple[str, ...]:

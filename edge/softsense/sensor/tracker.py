@@ -21,6 +21,7 @@ AGREEING = 0.5  # two wild errors bear each other out when they differ by less t
 SCALE_RATE, TAIL_RATE = 0.05, 0.06  # how fast the interval follows the errors' size, and its own misses
 LEAST_SCALE, LEAST_Z, MOST_Z = 0.05, 1.5, 4.0
 MISSES = 0.05
+TRAINING_WORTH = 4
 MOST_WALK = 4.0  # times its first variance, however long no reference has come
 LASTING_ROWS = 50  # a part with a longer memory counts as bias
 
@@ -43,6 +44,7 @@ class Belief(NamedTuple):
     wild: float = 0.0  # the newest error, if it was beyond belief
     wild_since: int = 0
     shifted: bool = False  # wild errors have been borne out, and not yet caught up with
+    references: int = 0
 
 
 class Tracker:
@@ -91,7 +93,9 @@ class Tracker:
         left = surprise - math.copysign(step / discount, surprise)
         scale, z = (belief.scale, belief.z) if wild else _calibrated(belief, surprise**2 / variance)
         bias, judgement = float(loads @ (mean * self._lasting)), "limited" if discount > 1 else "used"
-        new = Belief(mean, covariance, seen.time, scale, z, bias, left * wild, belief.wild_since, wild)
+        new = Belief(
+            mean, covariance, seen.time, scale, z, bias, left * wild, belief.wild_since, wild, belief.references + 1
+        )
         return new, judgement, expected  # type: ignore[return-value]
 
     def refold(self, belief: Belief, comparisons: Sequence[Comparison]) -> Belief:
@@ -108,5 +112,7 @@ class Tracker:
 def _calibrated(belief: Belief, squared: float) -> tuple[float, float]:
     """Each miss widens the interval by as much as nineteen hits narrow it, so it misses one time in twenty."""
     missed = squared > belief.z**2 * belief.scale
-    scale = belief.scale + SCALE_RATE * (min(squared, FULL_WEIGHT**2 * belief.scale) - belief.scale)
+    # At first it widens faster: training's scale is worth only a few references from the plant as it now is.
+    rate = max(SCALE_RATE, 1 / (belief.references + TRAINING_WORTH)) if squared > belief.scale else SCALE_RATE
+    scale = belief.scale + rate * (min(squared, FULL_WEIGHT**2 * belief.scale) - belief.scale)
     return max(scale, LEAST_SCALE), min(max(belief.z * math.exp(TAIL_RATE * (missed - MISSES)), LEAST_Z), MOST_Z)

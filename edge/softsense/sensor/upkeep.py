@@ -8,7 +8,7 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from softsense.errors import InputError, choose_from
-from softsense.sensor.expression import Expression
+from softsense.sensor.expression import condition_tags
 from softsense.sensor.spec import Input, Record, Spec
 from softsense.times import DAY, MINUTE, Duration, Interval
 
@@ -78,10 +78,6 @@ class Upkeep(Record, frozen=True, kw_only=True):
             ),
             running_when=spec.running_when if self.running_when is None else self.running_when or None,
         )
-
-
-def condition_tags(condition: str | None) -> list[str]:
-    return Expression(condition).tags if condition else []
 
 
 def _overridden(entry: Input, overrides: InputOverrides | None) -> Input:

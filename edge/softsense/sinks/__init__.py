@@ -1,12 +1,17 @@
-"""Estimates out. Each kind is a module with `Settings` and `open_sink(settings, context) -> Sink`."""
+"""Estimates out. Each kind is a module with `Settings` and `open_sink(settings, context) -> Sink`.
 
-from collections.abc import Callable, Mapping
+One that some models must not feed also has `check_model(settings, sensor, bundle)`, which raises `InputError`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from msgspec import UNSET, Struct, UnsetType
 
+from softsense.arrays import Floats
 from softsense.bundle import Bundle
 from softsense.sources import Source
 
@@ -17,6 +22,7 @@ SINKS = {
     "modbus_server": "softsense.sinks.modbus_server",
     "write_back": "softsense.sinks.write_back",
     "metrics": "softsense.sinks.metrics",
+    "recorder": "softsense.sinks.recorder",
 }
 
 
@@ -45,15 +51,30 @@ class Message:
     expires: float  # `valid_until`, likewise
 
 
+class Compared(Struct, frozen=True, array_like=True):
+    """A reference, and what became of it."""
+
+    sensor: str
+    time: int
+    value: float
+    reported: int
+    fate: str
+    estimate: float
+    from_analyser: bool
+
+
 @dataclass(frozen=True)
 class Context:
     """What a sink may know of the gateway."""
 
     name: str
     state_dir: Path
+    scan: int
+    tags: Sequence[str]
     sensors: Mapping[str, Bundle]
     sources: Mapping[str, Source]
     submit: Callable[[str, str, Callable[[], None]], None]  # (source, key, job): run the newest in the source's thread
+    lab: Callable[[str, int, float], "Future[str]"]  # (sensor, sample time, value or NaN to retract) to the answer
 
 
 class Sink:
@@ -61,8 +82,14 @@ class Sink:
 
     def publish(self, messages: list[Message]) -> None: ...
 
-    def beat(self) -> None:
-        """A scan has been completed."""
+    def note(self, references: list[Compared]) -> None: ...
+
+    def beat(self, stamp: int, values: Floats) -> None:
+        """A scan has been completed, with these values of the context's tags."""
+
+    def suits(self, context: Context) -> bool:
+        """Whether it can go on as it is after a reload, or must be opened anew."""
+        return True
 
     def announce(self, status: Mapping[str, Any]) -> None:
         """Take the gateway's newest health."""

@@ -3,10 +3,12 @@
 import math
 import time
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from softsense.arrays import Floats
+from softsense.bundle import Bundle
 from softsense.errors import InputError, choose_from
 from softsense.sinks import Context, Message, Sink
 from softsense.sources import ControlBlock, Outlet
@@ -66,19 +68,20 @@ class Feed:
         return (self.rules.fallback, -math.inf) if action == "fallback" else self._held
 
 
+def check_model(settings: Any, sensor: str, bundle: Bundle) -> None:
+    if sensor in settings.sensors and (training := bundle.manifest.training) and training.closed_loop:
+        raise InputError(
+            f"its input {training.closed_loop[0]!r} follows the target, so dosing by this model could run away. "
+            "Train it again with --manipulated or --exclude"
+        )
+
+
 class ControllerSink(Sink):
     """Takes estimates straight from the scan loop, never from a spool."""
 
     def __init__(self, section: str, sensors: Mapping[str, Rules], context: Context) -> None:
-        for name in sensors:
-            place = key_path(section, "sensors", name)
-            if name not in context.sensors:
-                raise InputError(f"{place} is no sensor; {choose_from(context.sensors, name)}")
-            if (training := context.sensors[name].manifest.training) and training.closed_loop:
-                raise InputError(
-                    f"{place}: its input {training.closed_loop[0]!r} follows the target, so dosing by this model could "
-                    "run away. Train it again with --manipulated or --exclude"
-                )
+        for name in sensors.keys() - context.sensors.keys():
+            raise InputError(f"{key_path(section, 'sensors', name)} is no sensor; {choose_from(context.sensors, name)}")
         self._feeds = {name: Feed(rules) for name, rules in sensors.items()}
 
     def publish(self, messages: list[Message]) -> None:
@@ -86,6 +89,9 @@ class ControllerSink(Sink):
             if message.sensor in self._feeds:
                 self._feeds[message.sensor].update(message)
 
-    def beat(self) -> None:
+    def suits(self, context: Context) -> bool:
+        return self._feeds.keys() <= context.sensors.keys()
+
+    def beat(self, stamp: int, values: Floats) -> None:
         for feed in self._feeds.values():
             feed.beat()

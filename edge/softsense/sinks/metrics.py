@@ -35,6 +35,9 @@ class Metrics(Sink, Collector):
     def publish(self, messages: list[Message]) -> None:
         self._newest.update((message.sensor, message.payload) for message in messages)
 
+    def suits(self, context: Context) -> bool:
+        return self._newest.keys() == context.sensors.keys()
+
     def announce(self, status: Mapping[str, Any]) -> None:
         self._status = status
 

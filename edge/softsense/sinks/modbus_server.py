@@ -9,9 +9,11 @@ from softsense.addresses import LOOPBACK, Host, Port
 from softsense.errors import InputError
 from softsense.sensor.spec import Record
 from softsense.sinks import Context
-from softsense.sinks.controller import ControllerSink, Rules
+from softsense.sinks.controller import ControllerSink, Rules, check_model
 from softsense.sinks.register_server import serving_registers
 from softsense.sources.modbus_tags import BLOCK_REGISTERS, block_address, block_words
+
+__all__ = ["Settings", "check_model", "open_sink"]
 
 
 class Settings(Record, frozen=True):

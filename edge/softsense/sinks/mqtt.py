@@ -7,16 +7,20 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 from msgspec.json import encode
+from paho.mqtt.client import MQTTMessage
 
 from softsense.broker.connection import Connection, Publication
+from softsense.errors import InputError, choose_from
 from softsense.sinks import Context, Message
 from softsense.sinks.forwarding import ROOM_FOR_HISTORY, ForwardingSink
+from softsense.sinks.lab_desk import LabDesk
 from softsense.sinks.outbox import ForwardingSettings
 from softsense.times import SECOND, Interval
 
 
 class Settings(ForwardingSettings, frozen=True, kw_only=True):
     heartbeat: Annotated[Interval, Meta(description="Repeat the current estimate this often.")] = Interval(30 * SECOND)
+    accept_lab: Annotated[tuple[str, ...], Meta(description="The sensors that take lab results from the broker.")] = ()
 
 
 class MqttSink(ForwardingSink):
@@ -25,7 +29,16 @@ class MqttSink(ForwardingSink):
         self._current: dict[str, tuple[float, Message]] = {}  # when each is to be repeated, soonest first
         self._status: Mapping[str, Any] = {"online": True}
         self._announced: Mapping[str, Any] | None = None
+        for name in set(settings.accept_lab) - context.sensors.keys():
+            raise InputError(f"accept_lab names {name!r}, which is no sensor; {choose_from(context.sensors, name)}")
+        self._lab_topics = {f"{self._root}/lab/{name}": name for name in settings.accept_lab}
+        self._desk = LabDesk(context, self.wake)
         super().__init__(settings, f"softsense-{context.name}", context.state_dir / "spool.db")
+
+    def suits(self, context: Context) -> bool:
+        if suited := set(self._lab_topics.values()) <= context.sensors.keys():
+            self._desk.context = context
+        return suited
 
     def announce(self, status: Mapping[str, Any]) -> None:
         self._status = status
@@ -37,12 +50,21 @@ class MqttSink(ForwardingSink):
     def greet(self, connection: Connection) -> None:
         self._announced = None
         self._outbox.set_online(True)
+        if self._lab_topics:
+            connection.subscribe(list(self._lab_topics))
+
+    def receive(self, message: MQTTMessage) -> None:
+        # A retained result would come again at each connection, even after it had been retracted.
+        if message.topic in self._lab_topics and not message.retain:
+            self._desk.receive(self._lab_topics[message.topic], bytes(message.payload))
 
     def work(self, connection: Connection) -> float:
         if self._announced is not self._status and connection.room:
             self._announced = self._status
             connection.send(self.will()._replace(payload=encode(self._announced)))
         self._send_live(connection)
+        while connection.room and (answer := self._desk.next_answer()):
+            connection.send(Publication(f"{self._root}/lab/{answer[0]}/answer", answer[1]))
         wait = self._repeat_current(connection)
         while connection.room > ROOM_FOR_HISTORY and (rows := self._outbox.take_history(1)):
             topic = f"{self._root}/sensors/{rows[0].sensor}/history"

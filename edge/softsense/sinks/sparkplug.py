@@ -31,11 +31,8 @@ class Settings(ForwardingSettings, frozen=True, kw_only=True):
 
 class SparkplugSink(ForwardingSink):
     def __init__(self, settings: Settings, context: Context) -> None:
-        node, units = (
-            settings.node or context.name,
-            {name: own.spec.output.unit for name, own in context.sensors.items()},
-        )
-        self._session = Session(settings.group, node, settings.primary_host, units)
+        node, self._units = settings.node or context.name, _units(context)
+        self._session = Session(settings.group, node, settings.primary_host, self._units)
         self._current: dict[str, Message] = {}
         self._recent: deque[tuple[float, Message]] = deque()
         super().__init__(settings, f"softsense-{settings.group}-{node}", context.state_dir / "spool-sparkplug.db")
@@ -43,6 +40,9 @@ class SparkplugSink(ForwardingSink):
     def publish(self, messages: list[Message]) -> None:
         self._current = self._current | {message.sensor: message for message in messages}
         super().publish(messages)
+
+    def suits(self, context: Context) -> bool:
+        return _units(context) == self._units
 
     def will(self) -> Publication:
         return self._session.death()
@@ -97,6 +97,10 @@ class SparkplugSink(ForwardingSink):
         self._recent += ((time.monotonic(), message) for message in live)
         while time.monotonic() - self._recent[0][0] > OVERLAP:
             self._recent.popleft()
+
+
+def _units(context: Context) -> dict[str, str]:
+    return {name: own.spec.output.unit for name, own in context.sensors.items()}
 
 
 open_sink = SparkplugSink

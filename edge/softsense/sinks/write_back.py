@@ -5,12 +5,15 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from softsense.arrays import Floats
 from softsense.errors import InputError, choose_from
 from softsense.sensor.spec import Record
 from softsense.sinks import Context
-from softsense.sinks.controller import ControllerSink, Rules
+from softsense.sinks.controller import ControllerSink, Rules, check_model
 from softsense.sources import WriteFailed
 from softsense.toml_records import key_path
+
+__all__ = ["Settings", "check_model", "open_sink"]
 
 GOODBYE_TIME = 1.0
 
@@ -42,8 +45,11 @@ class WriteBack(ControllerSink):
             except InputError as error:
                 raise InputError(f"{key_path('write_back', 'sensors', name)}: {error}") from None
 
-    def beat(self) -> None:
-        super().beat()
+    def suits(self, context: Context) -> bool:
+        return super().suits(context) and context.sources == self._context.sources
+
+    def beat(self, stamp: int, values: Floats) -> None:
+        super().beat(stamp, values)
         for name, target in self._targets.items():
             self._context.submit(target.source, name, partial(self._write, name))
 

@@ -7,6 +7,7 @@ from typing import get_args
 import click
 import polars as pl
 
+from softsense.bundle import load
 from softsense.cli.options import FILE
 from softsense.files import replacing
 from softsense.text_table import format_table
@@ -24,21 +25,28 @@ from softsense_train.report.page import write_report
 @data_argument
 @click.option("--by", type=click.Choice(get_args(Comparison)), multiple=True, help="The tables.  [default: all]")
 @click.option("--out", type=FILE, default="comparison.csv", show_default=True, help="Where to save them.")
+@click.option("--against", type=FILE, help="Score this model beside one that is trained anew.")
 @read_options
 @recipe_options
 def command(
-    data: tuple[Path, ...], by: tuple[Comparison, ...], out: Path, reading: ReadOptions, recipe: Recipe
+    data: tuple[Path, ...],
+    by: tuple[Comparison, ...],
+    out: Path,
+    against: Path | None,
+    reading: ReadOptions,
+    recipe: Recipe,
 ) -> None:
     """Score variations of a recipe on the last fifth of DATA.
 
     Choosing the best line makes its score a little flattering; "fold RMSE" owes nothing to the last fifth.
     """
     report, journal = out.with_suffix(".html"), out.with_suffix(".journal")
-    check_outputs([out, report, journal], [*data, recipe.reference, reading.tags])
+    check_outputs([out, report, journal], [*data, recipe.reference, against, reading.tags])
+    old = load(against) if against else None
     table = read(data, reading)
     tell(table.notes)
     with progress_bars():
-        base, results = compare(table, recipe, by, journal)
+        base, results = compare(table, recipe, by, journal, old)
     for name, own in groupby(results, lambda result: result.table):
         click.echo(
             format_table([name.replace("-", " ").capitalize(), *HEADS], [result.cells() for result in own]) + "\n"

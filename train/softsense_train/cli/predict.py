@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from softsense.bundle import Bundle, load
 from softsense.cli.options import FILE, INTERVAL
+from softsense.errors import InputError, choose_from
+from softsense.gateway.config import SensorSettings, load_config
 from softsense.sensor.estimates import QUALITY_WORDS, Estimates
 from softsense.text_table import format_cell
 from softsense_train.cli.options import check_outputs, data_argument, read_options, tell
@@ -16,7 +18,7 @@ from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
 from softsense_train.historian.references import read_references
 from softsense_train.historian.table import Table
-from softsense_train.replay import measured_at, predict, save_estimates
+from softsense_train.replay import measured_at, save_estimates, sensor_for
 
 
 @click.command()
@@ -25,6 +27,8 @@ from softsense_train.replay import measured_at, predict, save_estimates
 @click.option("--out", type=FILE, required=True, help="The CSV file to write.")
 @click.option("--reference", type=FILE, help="Lab results to correct by: time,value,reported.")
 @click.option("--update-every", type=INTERVAL, help="Estimate this often; a divisor of the model's period.")
+@click.option("--config", type=FILE, help="A gateway.toml whose checks, analyser and correction are to apply.")
+@click.option("--sensor", "name", help="Which of its sensors, where it has several.")
 @read_options
 def command(
     model: Path,
@@ -32,22 +36,36 @@ def command(
     out: Path,
     reference: Path | None,
     update_every: int | None,
+    config: Path | None,
+    name: str | None,
     reading: ReadOptions,
 ) -> None:
     """Replay DATA through MODEL, just as the gateway would have run it."""
-    check_outputs([out], [model, *data, reference, reading.tags])
+    check_outputs([out], [model, *data, reference, config, reading.tags])
+    upkeep = _settings(config, name) if config else None
+    update_every = update_every or (upkeep and upkeep.update_every) or None
     bundle, table = load(model), read(data, reading)
     references, notes = read_references(reference, replace(reading, period=None)) if reference else ([], [])
     if references and not any(table.times[0] <= own.time <= table.times[-1] for own in references):
         notes.append(f"no sample in {reference} was taken during {table.name}, so nothing is corrected.")
     tell([*table.notes, *notes])
-    estimates = predict(bundle, table, references, update_every)
+    sensor = sensor_for(bundle, table, references, update_every, upkeep)
+    estimates = sensor.replay(table.times, table.columns(sensor.tags))
     save_estimates(estimates, out)
     shares = np.bincount(estimates.quality, minlength=len(QUALITY_WORDS)) / len(estimates)
     qualities = ", ".join(f"{share:.1%} {word}" for word, share in zip(QUALITY_WORDS, shares, strict=True))
     click.echo(f"Wrote {len(estimates):,} estimates to {out}: {qualities}.")
+    if fates := sensor.correction.fates:
+        click.echo(f"References: {', '.join(f'{count:,} {fate}' for fate, count in fates.most_common())}.")
     if table.find(bundle.spec.output.tag) and not update_every:
         click.echo(_score_line(bundle, table, estimates))
+
+
+def _settings(path: Path, name: str | None) -> SensorSettings:
+    config = load_config(path)
+    if name is None and len(config.sensors) != 1:
+        raise InputError(f"{path} has {len(config.sensors)} sensors; give --sensor, and {choose_from(config.sensors)}.")
+    return config.sensor(name or next(iter(config.sensors)))
 
 
 def _score_line(bundle: Bundle, table: Table, estimates: Estimates) -> str:

@@ -21,13 +21,7 @@ def read_references(path: str | Path, options: ReadOptions | None = None) -> tup
     """Give the references, each once, and a note on rows that had to be left out."""
     options = options or ReadOptions()
     with blaming(Path(path)):
-        if not (sheets := open_sheets(Path(path), options.encoding)):
-            raise NoTable
-        columns = Columns(sheets[0], options)
-        names = [name.casefold() for name in columns.layout.names]
-        for needed in ("time", "value"):
-            if names.count(needed) != 1:
-                raise InputError(f"it needs one column named {needed}; write its first line as time,value,reported")
+        columns, names = named_columns(Path(path), options, "time,value,reported")
         # An unknown column may hold the time of reporting, or say that the rows are of different analytes.
         names = ["reported" if name.startswith("report") else name for name in names]
         for i, name in enumerate(names):
@@ -39,11 +33,11 @@ def read_references(path: str | Path, options: ReadOptions | None = None) -> tup
                     "the columns time,value,reported"
                 )
         time, value = names.index("time"), names.index("value")
-        sampled, values = _stamps(columns, time), columns.numbers(value)
+        sampled, values = stamps_of(columns, time), columns.numbers(value)
         reported = sampled
         if "reported" in names:
             column = names.index("reported")
-            reported = np.where(columns.written(column).to_numpy(), _stamps(columns, column), sampled)
+            reported = np.where(columns.written(column).to_numpy(), stamps_of(columns, column), sampled)
             if len(early := np.flatnonzero(reported < sampled)):
                 raise InputError(f"{columns.place(int(early[0]), column)} is before its sample was taken")
         usable = np.isfinite(sampled + values + reported)
@@ -59,7 +53,19 @@ def read_references(path: str | Path, options: ReadOptions | None = None) -> tup
     return [Reference(int(taken), result, int(known)) for taken, result, known in dict.fromkeys(rows)], notes
 
 
-def _stamps(columns: Columns, column: int) -> Floats:
+def named_columns(path: Path, options: ReadOptions, header: str) -> tuple[Columns, list[str]]:
+    """A file with a `time` and a `value`, and its names in lower case. `header` is its first line at its best."""
+    if not (sheets := open_sheets(path, options.encoding)):
+        raise NoTable
+    columns = Columns(sheets[0], options)
+    names = [name.casefold() for name in columns.layout.names]
+    for needed in ("time", "value"):
+        if names.count(needed) != 1:
+            raise InputError(f"it needs one column named {needed}; write its first line as {header}")
+    return columns, names
+
+
+def stamps_of(columns: Columns, column: int) -> Floats:
     stamps = columns.stamps(column)
     return np.full(columns.rows, np.nan) if stamps is None else columns.in_utc(column, stamps)
 

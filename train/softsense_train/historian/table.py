@@ -11,6 +11,7 @@ import polars as pl
 from softsense.arrays import Bools, Floats, Ints
 from softsense.errors import InputError, choose_from
 from softsense.files import replacing
+from softsense.text_table import FORMULA_STARTS, as_cell_text
 from softsense.times import SECOND
 
 
@@ -71,16 +72,8 @@ def write_csv(path: Path, times: Ints, columns: Mapping[str, Floats | pl.Series]
         frame.write_csv(file, datetime_format=f"%Y-%m-%dT%H:%M:%S{fraction}Z")
 
 
-def as_cell_text(text: str) -> str:
-    """Keep a spreadsheet from running a name as a formula. Reading takes the apostrophe off again."""
-    return f"'{text}" if text.startswith(FORMULA_STARTS) else text
-
-
 def from_cell_text(text: str) -> str:
     return text[1:] if text.startswith("'") and text[1:].startswith(FORMULA_STARTS) else text
-
-
-FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def _fold(tag: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from softsense.arrays import Floats
 from softsense.sensor.relations import MOST_ERROR, Relations
@@ -11,9 +12,10 @@ from softsense_train.evaluation.splits import forward_folds
 
 MOST_ROWS = 30_000
 MOST_RELATED = 64
-SPARES_AN_INPUT, MOST_SPARES = 2, 8
+SPARES_AN_INPUT, MOST_SPARES = 2, 8  # where one disagrees with its input, a second says which is right
 WORTH_WIRING = 0.6  # a spare must leave at most this share of the error in working an input out
 RESOLUTION = 1e-4  # of a tag's variance: no two instruments are taken to agree better than this
+OUTAGE_ROWS, HARMLESS = 50, 0.1  # of a tag's spread
 QUANTILE, MARGIN, LEAST_LIMIT = 0.998, 1.3, 5.0
 
 
@@ -23,16 +25,15 @@ def choose_spares(columns: Mapping[str, Floats], inputs: Sequence[str]) -> list[
     values = np.column_stack([own[:: len(own) // MOST_ROWS + 1] for own in columns.values()])
     values = np.nan_to_num(values - np.nanmean(values, axis=0))
     correlations = _correlations(values)
-    for tag in [tag for tag in inputs for _ in range(SPARES_AN_INPUT)]:
+    for tag in inputs:
         own, known = tags.index(tag), [tags.index(other) for other in (*inputs, *spares) if other != tag]
-        left = correlations - correlations[:, known] @ np.linalg.solve(
-            correlations[np.ix_(known, known)], correlations[known]
-        )
+        explained = correlations[:, known] @ np.linalg.solve(correlations[np.ix_(known, known)], correlations[known])
+        left = correlations - explained
         errors = np.sqrt(np.maximum(left[own, own] - left[own] ** 2 / np.maximum(left.diagonal(), 1e-12), 0))
         errors[[own, *known]] = np.inf
-        if errors.min() < min(WORTH_WIRING * np.sqrt(left[own, own]), MOST_ERROR) and len(spares) < MOST_SPARES:
-            spares.append(tags[errors.argmin()])
-    return spares
+        enough = min(WORTH_WIRING * np.sqrt(left[own, own]), MOST_ERROR)
+        spares += [tags[i] for i in errors.argsort()[:SPARES_AN_INPUT] if errors[i] < enough]
+    return spares[:MOST_SPARES]
 
 
 def learn_relations(columns: Mapping[str, Floats]) -> tuple[Relation, ...]:
@@ -40,9 +41,10 @@ def learn_relations(columns: Mapping[str, Floats]) -> tuple[Relation, ...]:
     tags = list(columns)[:MOST_RELATED]
     values = np.column_stack([columns[tag] for tag in tags])
     values = values[np.isfinite(values).all(axis=1)]
-    values = values[:: len(values) // MOST_ROWS + 1]
     if len(tags) < 2 or len(values) < 20 * len(tags):
         return ()
+    lag, every = min(OUTAGE_ROWS, len(values) // 4), len(values) // MOST_ROWS + 1
+    values, changes = values[::every], values[lag::every] - values[:-lag:every]
     everything, errors = bytes([1] * len(tags)), []
     for fold in forward_folds(len(values)):
         earlier = Relations(_fitted(tags, values[: fold.start]), ())
@@ -53,10 +55,17 @@ def learn_relations(columns: Mapping[str, Floats]) -> tuple[Relation, ...]:
     scores = np.abs(np.concatenate(errors)) / (error * relations.spread)
     inflation = np.maximum(np.sqrt(np.mean(scores**2, axis=0)), 1)
     limits = np.maximum(MARGIN * np.quantile(scores, QUANTILE, axis=0), LEAST_LIMIT)
+    # Tags whose levels agree may still go their own ways for as long as an outage lasts.
+    changes /= relations.spread
+    missed = (changes @ relations.pattern(everything).scoring * error).std(axis=0)
+    helps = missed < np.maximum(MOST_ERROR * changes.std(axis=0), HARMLESS)
     return tuple(
-        Relation(own.tag, own.mean, own.spread, own.correlations, float(inflation[i]), limit)
+        replace(
+            own,
+            inflation=float(inflation[i]) if helps[i] else None,
+            limit=float(limits[i]) if error[i] <= MOST_ERROR else None,
+        )
         for i, own in enumerate(fitted)
-        for limit in [float(limits[i]) if error[i] <= MOST_ERROR else None]
     )
 
 

@@ -1,0 +1,45 @@
+"""`softsense lab`"""
+
+import math
+from pathlib import Path
+
+import click
+
+from softsense.cli.asking import ask
+from softsense.cli.options import FILE, local_time
+from softsense.gateway.config import load_config
+
+config_argument, sensor_argument = click.argument("config", type=FILE), click.argument("sensor")
+time_option = click.option(
+    "--time",
+    "sampled",
+    required=True,
+    callback=local_time,
+    help="When the sample was taken, such as '2027-01-05 08:00'; without an offset, by this machine's clock.",
+)
+
+
+@click.group()
+def command() -> None:
+    """Give a running gateway a lab result, or take one back."""
+
+
+@command.command(context_settings={"ignore_unknown_options": True})  # so that VALUE may be negative
+@config_argument
+@sensor_argument
+@click.argument("value", type=float)
+@time_option
+def add(config: Path, sensor: str, value: float, sampled: int) -> None:
+    """Give SENSOR a result. A second one for the same sample time replaces the first."""
+    if not math.isfinite(value):
+        raise click.BadParameter("it must be a finite number", param_hint="VALUE")
+    click.echo(ask(load_config(config), "lab", sensor, sampled, value))
+
+
+@command.command()
+@config_argument
+@sensor_argument
+@time_option
+def retract(config: Path, sensor: str, sampled: int) -> None:
+    """Take back the result of a sample, as if it had never been given."""
+    click.echo(ask(load_config(config), "lab", sensor, sampled, math.nan))

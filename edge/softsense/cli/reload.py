@@ -1,0 +1,20 @@
+"""`softsense reload`"""
+
+from pathlib import Path
+
+import click
+
+from softsense.cli.asking import ask
+from softsense.cli.options import FILE
+from softsense.gateway.config import load_config
+from softsense.text_table import format_cell
+
+
+@click.command()
+@click.argument("config", type=FILE, default="gateway.toml")
+def command(config: Path) -> None:
+    """Have the gateway read CONFIG again. What has not changed runs on; if anything is refused, nothing changes."""
+    models = ask(load_config(config), "reload")
+    click.echo(f"The gateway has taken up {config}.")
+    if problems := [format_cell(f"{name}: {problem}") for name, (_, problem) in models.items() if problem]:
+        raise click.ClickException("\n".join(problems))

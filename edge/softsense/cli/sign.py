@@ -1,0 +1,26 @@
+"""`softsense sign`"""
+
+from pathlib import Path
+
+import click
+
+from softsense.bundle import load
+from softsense.cli.options import FILE
+from softsense.errors import InputError
+from softsense.signatures import make_key, signed
+
+
+@click.command()
+@click.argument("model", type=FILE)
+@click.option("--key", type=FILE, required=True, help="An Ed25519 private key, as PEM.")
+@click.option("--new-key", is_flag=True, help="Make that key first, and beside it a .pub file for the gateways.")
+def command(model: Path, key: Path, new_key: bool) -> None:
+    """Sign MODEL in place, for gateways that have trusted_keys. Its id stays the same."""
+    bundle, public = load(model), key.with_name(f"{key.name}.pub")
+    if new_key:
+        if key.exists() or public.exists():
+            raise InputError(f"{key} or {public} exists already, and gateways may trust it; leave out --new-key.")
+        make_key(key, public)
+        click.echo(f"Wrote {key}, to keep secret, and {public}, to list in gateway.trusted_keys.")
+    signed(bundle, key).save(model)
+    click.echo(f"Signed model {bundle.id} in {model}.")

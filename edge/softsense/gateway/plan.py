@@ -1,0 +1,104 @@
+"""A config made ready to run: a poller for each source, and a post for each sensor. Making one touches no device."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from hashlib import sha256
+from importlib import import_module
+
+from softsense.bundle import Bundle
+from softsense.errors import InputError
+from softsense.gateway.channel import Channel, Wiring
+from softsense.gateway.config import Config
+from softsense.gateway.model_files import ModelFiles
+from softsense.gateway.poller import Group, Poller, Reading
+from softsense.gateway.post import Post
+from softsense.sensor.upkeep import Upkeep
+from softsense.sinks import SINKS
+from softsense.sources import PROTOCOLS, TagSettings
+
+
+class Plan:
+    """Whatever is the same as in the `earlier` plan is that plan's very object, and runs on undisturbed."""
+
+    config: Config
+    files: ModelFiles
+
+    def __init__(self, config: Config, post: Callable[[Reading], None], earlier: "Plan | None" = None) -> None:
+        if earlier and (config.gateway != earlier.config.gateway):
+            raise InputError(f"{config.path}: a change to [gateway] needs a restart.")
+        self.config, self._earlier = config, earlier
+        self.pollers = {name: self._poller(name, post) for name in config.sources}
+        groups = {
+            group: tags
+            for own in self.pollers.values()
+            for group, tags in zip(own.groups, own.source.groups, strict=True)
+        }
+        group_of = {tag: group for group, tags in groups.items() for tag in tags}
+        self.columns = {tag: i for i, tag in enumerate(group_of)}
+        self.places = {group: slice(self.columns[own[0]], self.columns[own[-1]] + 1) for group, own in groups.items()}
+        self.files = ModelFiles(config, earlier.files if earlier else None)
+        self.posts = {name: self._post(name) for name in config.sensors}
+        self.channels = [channel for own in self.posts.values() for channel in own.channels]
+        self.waiters: dict[frozenset[Group], list[Post]] = {}  # by the groups that they wait for
+        for own in self.posts.values():
+            awaited = frozenset(group_of[tag] for channel in own.channels for tag in channel.tags)
+            self.waiters.setdefault(awaited, []).append(own)
+        self._earlier = None
+
+    def same_columns(self, earlier: "Plan") -> dict[str, int]:
+        """The earlier plan's column of each tag that is read in the same way in both."""
+        return {
+            tag: column
+            for tag, column in earlier.columns.items()
+            if tag in self.columns and _reading(self.config, tag) == _reading(earlier.config, tag)
+        }
+
+    def _poller(self, name: str, post: Callable[[Reading], None]) -> Poller:
+        settings, tags, earlier = self.config.sources[name], _tags_of(self.config, name), self._earlier
+        if earlier and (earlier.config.sources.get(name), _tags_of(earlier.config, name)) == (settings, tags):
+            return earlier.pollers[name]
+        with self.config.blaming("sources", name):
+            return Poller(name, import_module(PROTOCOLS[settings.protocol]).open_source(settings, tags), post)
+
+    def _post(self, name: str) -> Post:
+        settings, make = self.config.sensors[name], partial(self._channel, name)
+        with self.config.blaming("sensors", name):
+            live = self.files.use(name, settings.model, make)
+        shadow = self.files.use_if_there(name, settings.shadow, make) if settings.shadow else None
+        post = Post(live, None if shadow and shadow.model == live.model else shadow)
+        before = self._earlier and self._earlier.posts.get(name)
+        return before if before and before.channels == post.channels else post
+
+    def _channel(self, name: str, bundle: Bundle) -> Channel:
+        channel, earlier = make_channel(self.config, name, bundle, self.columns), self._earlier
+        if earlier and name in earlier.posts and _same_upkeep(earlier.config, self.config, name):
+            for own in earlier.posts[name].channels:
+                if (own.model, own.settings) == (channel.model, channel.settings):
+                    return own
+        return channel
+
+
+def make_channel(config: Config, name: str, bundle: Bundle, columns: Mapping[str, int]) -> Channel:
+    """Raises `InputError` if the model does not suit the config."""
+    settings = config.sensors[name]
+    for kind, own in config.sinks.items():
+        if check := getattr(import_module(SINKS[kind]), "check_model", None):
+            check(own, name, bundle)
+    inputs = [config.tags.get(entry.tag) for entry in bundle.spec.used]
+    whole = [_reading(config, tag) for tag in bundle.spec.tags if tag in config.tags]
+    wiring = Wiring(*(sha256(repr(own).encode()).hexdigest()[:16] for own in (inputs, whole)))
+    return Channel(name, bundle, settings.update_every or None, config.gateway.scan, columns, settings, wiring)
+
+
+def _tags_of(config: Config, source: str) -> dict[str, TagSettings]:
+    return {tag: own for tag, own in config.tags.items() if own.source == source}
+
+
+def _reading(config: Config, tag: str) -> object:
+    return config.tags[tag], config.sources[config.tags[tag].source]
+
+
+def _same_upkeep(first: Config, second: Config, name: str) -> bool:
+    return all(
+        getattr(first.sensors[name], key) == getattr(second.sensors[name], key) for key in Upkeep.__struct_fields__
+    )

@@ -1,0 +1,68 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from peers.programs import softsense
+
+
+@pytest.fixture
+def files(tmp_path):
+    """27 runs of 21 minutes, half an hour apart, over estimates a minute apart."""
+    rng, times = np.random.default_rng(1), pd.date_range("2027-01-05", periods=830, freq="min")
+    level = np.repeat([15.0, 150, 400], [270, 270, 290])
+    values = level + np.repeat(rng.normal(0, 0.06, 83), 10) * level
+    estimates = pd.DataFrame({"time": times, "value": values, "quality": "good"})
+    runs = pd.DataFrame(
+        {"time": times[5:815:30], "end": times[26:836:30][:27], "level": np.repeat(["low", "mid", "<i>"], 9)}
+    )
+    series = estimates.set_index("time").value
+    runs["estimate"] = [
+        series[(series.index > run.time) & (series.index <= run.end)].mean() for run in runs.itertuples()
+    ]
+    runs["value"] = runs.estimate * rng.normal(1.02, 0.02, 27)
+
+    def audit(*options, status=0):
+        estimates.to_csv(tmp_path / "estimates.csv", index=False)
+        runs.drop(columns="estimate").to_csv(tmp_path / "runs.csv", index=False)
+        done = softsense(
+            "audit", "estimates.csv", "--reference", "runs.csv", "--json", *options, cwd=tmp_path, status=status
+        )
+        return json.loads(done.stdout) if status < 2 else done.stderr
+
+    return estimates, runs, audit
+
+
+def test_the_numbers_are_scipys(files, tmp_path):
+    _, runs, audit = files
+    found = audit("--per-ppm", "2.86", "--limit", "100")
+    assert found["correlation"] == pytest.approx(stats.pearsonr(runs.value, runs.estimate).statistic)
+    for own, (name, rows) in zip(found["levels"], runs.groupby("level", sort=False), strict=True):
+        low, high = stats.ttest_rel(rows.value, rows.estimate).confidence_interval()
+        assert (own["level"], own["runs"], own["biased"]) == (name, 9, low > 0)
+        assert own["confidence_coefficient"] == pytest.approx((high - low) / 2)
+        base = 100 if name == "low" else rows.value.mean()
+        assert own["relative_accuracy"] == pytest.approx(100 * max(-low, high) / base)
+        assert own["f"] == pytest.approx(stats.tvar(rows.estimate) / stats.tvar(rows.value))
+        assert own["f_critical"] == pytest.approx(stats.f.isf(0.05, 8, 8))
+    assert [own["criterion"].split()[-2:] for own in found["levels"]] == [["2", "ppm"], ["of", "20%"], ["of", "10%"]]
+    page = (tmp_path / "audit.html").read_text()
+    assert ("Passed." in page, "<i>" in page, "&lt;i&gt;" in page) == (True, False, True)
+
+
+def test_an_inaccurate_level_and_a_run_that_was_not_good_each_fail_it(files):
+    estimates, runs, audit = files
+    runs.loc[runs.level == "mid", "value"] *= 1.15
+    estimates.loc[10:14, "quality"] = "uncertain"
+    assert audit(status=1)["failures"] == [
+        "low has 8 of 9 runs with good estimates",
+        "mid misses a relative accuracy of 10%",
+    ]
+
+
+def test_no_run_is_passed_over(files):
+    _, runs, audit = files
+    runs["value"] = runs.value.astype(object).mask(runs.index == 3, "n/a")
+    assert "runs.csv: line 5" in audit(status=2)
