@@ -18,7 +18,8 @@ LAYERS = {
     "sources": {"sensor", "broker"},
     "sinks": {"sensor", "broker", "sources"},
     "gateway": {"sensor", "sources", "sinks"},
-    "cli": {"gateway", "sinks"},
+    "commission": {"sensor", "broker", "sources", "sinks", "gateway"},
+    "cli": {"commission", "gateway", "sinks", "sources"},
 }
 
 

@@ -20,6 +20,7 @@ from softsense.sensor.core import Sensor
 from softsense.sensor.lane import Model
 from softsense.sensor.spec import Spec
 from softsense.sensor.upkeep import Upkeep
+from softsense.times import format_duration
 
 MANIFEST, MANIFEST_HASH = "manifest.json", "manifest.sha256"
 SIGNATURE = "manifest.ed25519"
@@ -97,9 +98,10 @@ def check_successor(old: Bundle, new: Bundle) -> None:
     """SCADA takes a sensor's number to mean what it always has."""
     before, after = ((own.output.tag, own.output.unit, own.horizon) for own in (old.spec, new.spec))
     if any(was != now for was, now in zip(before, after, strict=True) if "" not in (was, now)):
+        was, now = (f"{tag!r} in {unit!r}, {format_duration(ahead)} ahead" for tag, unit, ahead in (before, after))
         raise InputError(
-            f"model {new.id} has another target, unit or horizon ({after[0]!r} in {after[1]!r}) than model {old.id} "
-            f"({before[0]!r} in {before[1]!r}); to change what a sensor means, give its model another file name"
+            f"model {new.id} has another target ({now}) than model {old.id} ({was}); to change what a sensor means, "
+            "give its model another file name"
         )
 
 

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct, inspect
 
 from softsense.errors import InputError, choose_from
-from softsense.times import Duration, Interval, parse_duration
+from softsense.times import Duration, Interval, format_duration, parse_duration
 
 MOST_BYTES = 16 * 2**20
 
@@ -46,7 +46,20 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def key_path(*keys: str) -> str:
     """Spell a place as the file does, such as `tags."inlet SO2".order`."""
-    return ".".join(key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _as_written(key) for key in keys)
+    return ".".join(key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else as_toml(key) for key in keys)
+
+
+def inline_table(record: Struct) -> str:
+    """Spell a record as the file would, without the keys that have their defaults."""
+    given = [(own.name, getattr(record, own.name)) for own in msgspec.structs.fields(record)]
+    kept = [entry for entry, own in zip(given, msgspec.structs.fields(record), strict=True) if entry[1] != own.default]
+    return f"{{ {', '.join(f'{name} = {as_toml(value)}' for name, value in kept)} }}"
+
+
+def as_toml(value: object) -> str:
+    """A number, a truth value, a duration or text."""
+    text = json.dumps(format_duration(value) if isinstance(value, Duration) else value, ensure_ascii=False)
+    return text.replace("\x7f", "\\u007f")
 
 
 def convert(table: object, record: type[R], *place: str) -> R:

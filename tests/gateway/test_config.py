@@ -10,7 +10,7 @@ from made_up import linear
 from softsense import InputError
 from softsense.gateway.config import load_config
 from softsense.gateway.loop import Gateway
-from softsense.gateway.schema import config_schema
+from softsense.gateway.schema import config_schema, schemas
 
 EXAMPLES = Path(__file__).parents[2] / "firmware_config"
 CONFIG = """
@@ -30,7 +30,8 @@ host = "127.0.0.1"
 
 
 def test_the_schema_file_is_what_the_types_generate():
-    assert json.loads((EXAMPLES / "gateway.schema.json").read_text()) == config_schema(), "run `make schema`"
+    for name, schema in schemas().items():
+        assert json.loads((EXAMPLES / name).read_text()) == schema, "run `make schema`"
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.toml")), ids=lambda path: path.name)

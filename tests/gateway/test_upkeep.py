@@ -63,6 +63,10 @@ def test_a_swap_and_a_rollback_miss_no_period_and_keep_history_and_each_models_c
     assert scada.next_on("sensors/y", lambda payload: payload["model"] == NEW.id)["value"] == 50
     command("deploy", "gateway.toml", "y", "--rollback")
     assert scada.next_on("sensors/y", lambda payload: payload["model"] == OLD.id)["value"] == pytest.approx(corrected)
+    assert (
+        "raw estimate of 10"
+        in command("lab", "add", "gateway.toml", "y", "9", "--time", scada.on("sensors/y")[5]["time"]).stdout
+    )
     heard = assert_unbroken(scada)
     assert not any("warming_up" in payload["reasons"] for payload in heard[8:])
 
@@ -76,8 +80,11 @@ def test_a_bad_model_is_refused_and_the_old_one_runs_on_even_after_a_restart(run
         assert cause in command("deploy", "gateway.toml", "y", f"{name}.model", status=2).stderr
         place.write_bytes((site.folder / f"{name}.model").read_bytes())  # as by a hurried `cp`
         scada.next_on("status", lambda status: cause in status["sensors"]["y"].get("problem", ""))  # noqa: B023
+        if name == "forecast":  # a right one can be deployed over it, and what had been running is what is kept
+            command("deploy", "gateway.toml", "y", "new.model")
+            assert OLD.id in command("deploy", "gateway.toml", "y", "--rollback").stdout
         OLD.save(place)
-    assert {payload["model"] for payload in assert_unbroken(scada)} == {OLD.id}
+    assert {payload["model"] for payload in assert_unbroken(scada)} == {OLD.id, NEW.id}
     site.stop()
     place.write_bytes(b"")
     site.start()
@@ -124,6 +131,17 @@ def test_a_reload_changes_only_what_has_changed_or_else_nothing(run, site, devic
     assert scada.next_on("sensors/y", good)["value"] == 20
     wait_for(lambda: scada.on("status")[-1].get("sinks", {}).get("mqtt", {}).get("backlog") == 0)
     assert {payload["value"] for payload in assert_unbroken(scada) if good(payload)} == {10, 20}
+
+
+def test_a_reload_neither_thaws_a_frozen_tag_nor_forgets_history_for_a_new_timeout(run, scada):
+    frozen = {"inputs": {"a": {"frozen_after": "2s"}}}
+    command = run(sensor=frozen)
+    scada.next_on("sensors/y", lambda payload: payload["quality"] == "bad")
+    seen = len(scada.on("sensors/y"))
+    run(start=False, sensor=frozen | {"correction": {"max_step": 1}}, source={"timeout": "2s"})
+    command("reload")
+    scada.next_on("sensors/y"), scada.next_on("sensors/y")
+    assert {tuple(payload["reasons"]) for payload in scada.on("sensors/y")[seen:]} == {("frozen:a",)}
 
 
 RULES = {"address": 0, "min": 0, "max": 99, "fallback": 1}

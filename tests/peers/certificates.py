@@ -8,13 +8,13 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 
-def issue(folder, name, authority=None, address="127.0.0.1"):
+def issue(folder, name, authority=None, address="127.0.0.1", days=1):
     """Write NAME.pem and NAME.key; give what `authority` takes."""
     key, subject = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string(f"CN={name}")
     issuer, signer = authority or (subject, key)
     now, usage = datetime.now(UTC), x509.KeyUsage(True, False, False, False, False, not authority, False, False, False)
     builder = x509.CertificateBuilder(
-        issuer, subject, key.public_key(), x509.random_serial_number(), now - timedelta(1), now + timedelta(1)
+        issuer, subject, key.public_key(), x509.random_serial_number(), now - timedelta(9), now + timedelta(days)
     )
     builder = builder.add_extension(x509.BasicConstraints(not authority, None), True).add_extension(usage, True)
     for extension in (

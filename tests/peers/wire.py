@@ -64,6 +64,7 @@ class Request(NamedTuple):
     address: int
     count: int
     time: float
+    content: bytes
 
 
 class ModbusWire(Wire):
@@ -75,8 +76,9 @@ class ModbusWire(Wire):
 
     def _relay(self, near, far):
         while len(frame := near.recv(12, socket.MSG_WAITALL)) == 12:
-            transaction, _, _, *rest = struct.unpack(">HHHBBHH", frame)
-            self.requests.append(request := Request(transaction, *rest, time.monotonic()))
+            transaction, _, length, *rest = struct.unpack(">HHHBBHH", frame)
+            frame += near.recv(length - 6, socket.MSG_WAITALL) if length > 6 else b""
+            self.requests.append(request := Request(transaction, *rest, time.monotonic(), frame))
             far.sendall(frame)
             if not (reply := far.recv(300)):
                 return

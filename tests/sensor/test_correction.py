@@ -42,11 +42,44 @@ def test_order_repeats_corrections_and_retractions_all_end_as_the_clean_results_
     assert (fates["repeated"], fates["retracted"]) == (len(LABS[::3]), 1)
 
 
-@pytest.mark.parametrize("slip", [9 * 50, -45])
+@pytest.mark.parametrize("slip", [10, 0.1])
 def test_a_misplaced_decimal_point_changes_nothing(slip):
-    found, fates = run([*LABS, (1010, slip, 1015)])
+    found, fates = run([*LABS, (1010, (A[1010] + 1.3) * slip - A[1010], 1015)])
     np.testing.assert_array_equal(found.value, run(LABS)[0].value)
     assert fates["doubted"] == 1
+    assert not any(found.quality[1:2000])
+
+
+@pytest.mark.parametrize("errors", [(9.9e37, 9.9e37), (-9999, -9999), (14, 40)])
+def test_error_codes_and_wild_results_that_differ_change_nothing_but_the_quality(errors):
+    found, _ = run([*LABS, (1010, errors[0], 1035), (1020, errors[1], 1036)])
+    np.testing.assert_array_equal([found.value, found.high], [run(LABS)[0].value, run(LABS)[0].high])
+    assert (found.reasons[1036], found.reasons[1095]) == (("reference_disagrees",), ())
+
+
+def test_what_is_learned_while_an_input_is_out_of_range_goes_with_the_fault():
+    broken = np.where((np.arange(3000) > 1000) & (np.arange(3000) < 2000), 1300, A)
+    sensor = linear({("a", 0, 1): 0.003}, MINUTE, high=1000).sensor()
+    for row in range(100, 2000, 60):
+        sensor.add_reference(Reference(START + row * MINUTE, 0.003 * A[row], START + row * MINUTE))
+    found = sensor.replay(START + MINUTE * np.arange(3000), broken[:, None])
+    assert np.abs(found.value - 0.003 * A)[[1999, 2000]].max() < 0.4  # the fault itself is worth 3.6
+
+
+def test_late_lab_results_show_up_an_analyser_that_has_drifted():
+    reading = A + np.linspace(0, 2.8, 3000)
+    found, fates = run(
+        [(row, 0.0, row + 180) for row in range(100, 2800, 200)], {"so2": reading}, analyser=AnalyserSettings("so2")
+    )
+    assert fates["checked"] == 14
+    assert (found.reasons[2000], found.reasons[-1]) == ((), ("reference_disagrees",))
+
+
+def test_results_typed_in_together_or_only_by_day_are_not_overdue_in_between():
+    together = [(day * 700 + row, 1.0, day * 700 + 500 + row // 100) for day in range(4) for row in (100, 200, 300)]
+    by_day = [(day * 700 + row, 1.0, day * 700 + row + 9) for day in range(4) for row in (100, 160, 220, 280)]
+    assert not any(run(together)[0].quality[1:])
+    assert not any(run(by_day)[0].quality[810:])
 
 
 def test_a_real_jump_is_believed_once_borne_out_in_limited_steps_and_up_to_a_limit():
@@ -56,7 +89,7 @@ def test_a_real_jump_is_believed_once_borne_out_in_limited_steps_and_up_to_a_lim
     assert not change[:160].any()
     assert np.diff(change).max() == pytest.approx(3)
     assert change[-1] == pytest.approx(20)
-    assert all("drift" in words for words in found.reasons[162:])
+    assert all({"drift", "reference_disagrees"} & set(words) for words in found.reasons[101:])
     assert found.high[-1] >= A[-1] + 29
 
 
@@ -65,7 +98,7 @@ def test_a_result_a_day_late_on_seconds_is_matched_to_a_thousandth_of_that():
     for block in np.split(seconds, 200):
         sensor.replay(START + 1000 * block, block[:, None])
     assert sensor.correction.raw_for(START + 13_333_000) == pytest.approx(13_333, abs=87)
-    assert len(sensor.correction.export_state()["past_raw"]) < 5_500
+    assert len(sensor.correction.export_state()["past_times"]) < 5_500
 
 
 def test_switched_off_it_changes_no_number_but_still_reports_drift():
@@ -74,9 +107,9 @@ def test_switched_off_it_changes_no_number_but_still_reports_drift():
     assert found.reasons[-1] == ("drift",)
 
 
-def test_references_are_overdue_after_three_of_the_usual_waits():
+def test_references_are_overdue_after_two_and_a_half_of_the_longest_wait():
     overdue = np.flatnonzero(["reference_overdue" in words for words in run(LABS)[0].reasons])
-    assert overdue.tolist() == list(range(LABS[-1][2] + 181, 3000))
+    assert overdue.tolist() == list(range(LABS[-1][2] + 151, 3000))
     assert not any(run(LABS, correction=CorrectionSettings(overdue_after=0))[0].quality[1:])
 
 
@@ -133,7 +166,6 @@ def test_through_a_year_of_drift_outages_and_slips_the_error_stays_near_its_firs
     corrected, raw = (
         np.sqrt(np.nanmean(np.reshape(own - truth, (12, -1)) ** 2, axis=1)) for own in (found.value, found.raw)
     )
-    print(corrected.round(1), raw.round(1))
     assert corrected[-3:].mean() < 1.25 * corrected[0]
     assert corrected.max() < 1.5 * corrected[0]
     assert raw[-1] > 3 * corrected[-1]

@@ -66,3 +66,10 @@ def test_no_run_is_passed_over(files):
     _, runs, audit = files
     runs["value"] = runs.value.astype(object).mask(runs.index == 3, "n/a")
     assert "runs.csv: line 5" in audit(status=2)
+
+
+def test_a_forecast_is_audited_at_the_time_that_it_was_for(files):
+    estimates, _, audit = files
+    plain = audit("--per-ppm", "2.86")
+    estimates["for_time"], estimates["time"] = estimates.time, estimates.time - pd.Timedelta("1h")
+    assert audit("--per-ppm", "2.86") == plain

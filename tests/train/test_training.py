@@ -144,3 +144,13 @@ def test_the_pls_baseline_is_scikit_learns():
     y = x @ [1, -2, 3] + rng.normal(0, 0.01, 300)
     found = pls_estimates(scaled_problem((), x[:200], y[:200], np.arange(200)), x[200:])
     np.testing.assert_allclose(found, PLSRegression(3).fit(x[:200], y[:200]).predict(x[200:]))
+
+
+def test_lab_results_with_a_misplaced_decimal_point_are_named_and_not_learned(tmp_path):
+    history = planted(rows=3000, useless=0)
+    lab = replace(history, tags=("value",), values=history.values[:, -1:].copy())[::15]
+    lab.values[[20, 90, 190]] *= [[10], [0.1], [100]]
+    lab.save(tmp_path / "lab.csv")
+    trained = train(history, Recipe(target="y", reference=str(tmp_path / "lab.csv")))
+    assert "3 results seem to have a misplaced decimal point" in trained.dropped["some lab results"]
+    assert trained.holdout.scores()["model"].r2 > 0.5

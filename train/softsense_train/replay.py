@@ -57,7 +57,7 @@ def at_times(times: Ints, values: Floats, wanted: Ints) -> Floats:
     return np.where(times[places] == wanted, values[places], np.nan)
 
 
-def save_estimates(estimates: Estimates, path: Path) -> None:
+def save_estimates(estimates: Estimates, path: Path, horizon: int = 0) -> None:
     columns: dict[str, Floats | pl.Series] = {
         "value": estimates.value,
         "low": estimates.low,
@@ -66,4 +66,6 @@ def save_estimates(estimates: Estimates, path: Path) -> None:
         "reasons": pl.Series([";".join(words) or None for words in estimates.reasons], dtype=pl.String),
         "raw": estimates.raw,
     }
+    if horizon:
+        columns["for_time"] = pl.Series(estimates.time + horizon).cast(pl.Datetime("ms"))
     write_csv(path, estimates.time, columns)

@@ -110,6 +110,11 @@ class Connection:
         if self.unacknowledged and time.monotonic() - next(iter(self.unacknowledged.values()))[0] > ANSWER_TIME:
             raise TimeoutError("the broker stopped acknowledging messages")
 
+    def certificate(self) -> bytes | None:
+        """The broker's, as DER."""
+        own = self._socket()
+        return own.getpeercert(binary_form=True) if isinstance(own, ssl.SSLSocket) else None
+
     def disconnect(self) -> None:
         """Leave without the broker publishing the will."""
         self._socket().setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, bytes(len(_RESET_ON_CLOSE)))

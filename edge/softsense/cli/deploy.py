@@ -1,16 +1,18 @@
 """`softsense deploy`"""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import click
 
-from softsense.bundle import Bundle, check_successor, load
+from softsense.bundle import Bundle, check_successor
 from softsense.cli.options import FILE
 from softsense.errors import InputError
+from softsense.gateway.channel import Channel
 from softsense.gateway.config import Config, load_config
 from softsense.gateway.control_port import NotRunning, ask_gateway
-from softsense.gateway.model_files import load_trusted
+from softsense.gateway.model_files import ModelFiles, load_trusted
 from softsense.gateway.plan import make_channel
 
 
@@ -27,8 +29,10 @@ def command(config: Path, sensor: str, model: Path | None, rollback: bool) -> No
     place = settings.locate(settings.sensor(sensor).model)
     previous = place.with_name(f"{place.name}.previous")
     new, old = load_trusted(settings, model or previous), None
-    with suppress(InputError):
-        old = load(place)
+    with suppress(InputError):  # the one that the gateway runs, which is not that in the file if it refuses that
+        old = (
+            ModelFiles(settings).use(sensor, settings.sensors[sensor].model, partial(_channel, settings, sensor)).bundle
+        )
     if new.spec.verdict == "no_skill" and not rollback:
         raise InputError(f"{model} has no skill, so it would never read good; nothing was changed.")
     _check(settings, place, old, new)
@@ -52,6 +56,10 @@ def _check(config: Config, place: Path, old: Bundle | None, new: Bundle) -> None
     for name, own in config.sensors.items():
         if config.locate(own.model) == place:
             with config.blaming("sensors", name):
-                make_channel(config, name, new, {tag: i for i, tag in enumerate(config.tags)})
+                _channel(config, name, new)
                 if old:
                     check_successor(old, new)
+
+
+def _channel(config: Config, name: str, bundle: Bundle) -> Channel:
+    return make_channel(config, name, bundle, {tag: i for i, tag in enumerate(config.tags)})

@@ -4,7 +4,8 @@ import logging
 import math
 import time
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -59,6 +60,10 @@ class Channel:
                 "scan at least as often"
             )
         self.bind(columns)
+        spec = self._sensor.spec
+        self.memory = (
+            spec.look_back + max(entry.frozen_after for entry in spec.inputs) + spec.hold + 2 * spec.grid.period
+        )
         # Until the next estimate is due, and long enough after that for it to be late once or twice.
         self._valid_for = step + min(2 * step, max(MINUTE, 2 * scan))
         self._timeline = Timeline(scan, step, bundle.spec.grid.period, bundle.spec.look_back)
@@ -92,12 +97,17 @@ class Channel:
         if math.isnan(value) and not correction.holds(own):
             raise InputError(f"{self.name} holds no result for a sample taken at {when}")
         raw = None if correction.holds(own) else correction.raw_for(own)
+        self._sensor.add_reference(Reference(own, value, (self._timeline.newest or own) + 1))  # to be recorded anyhow
         if raw is not None and math.isnan(raw):
-            raise InputError(f"{self.name} has no sound estimate for {when} to compare a result with")
-        self._sensor.add_reference(Reference(own, value, (self._timeline.newest or own) + 1))
+            raise InputError(f"{self.name} has no sound estimate for {when}, so the result is logged but not used")
         taken = "is retracted" if math.isnan(value) else f"is {value:g}"
         beside = "" if raw is None else f", beside a raw estimate of {raw:.4g}"
-        return f"The result for {when} {taken}{beside}. It counts from the next estimate on."
+        effect = (
+            "It is only a check, as newer ones are in"
+            if correction.ledger.is_settled(own)
+            else "The next estimate heeds it"
+        )
+        return f"The result for {when} {taken}{beside}. {effect}."
 
     def compared(self) -> list[Compared]:
         """What has become of references since the last call."""
@@ -122,25 +132,30 @@ class Channel:
 
     def resume(self, saved: SavedHistory | None) -> None:
         """After a restart. The correction is kept even where the history cannot be."""
-        if saved and saved.settings == self.settings and saved.time is not None:
+        if saved is None:
+            return
+        with self._or_afresh():
             parts = dict(saved.state)
-            self._sensor.correction.restore_state(parts.pop("correction"))
-            self._timeline.resume(int(parts.pop("channel")["clock"][0]), saved.time)
-            self._sensor.restore_state(parts)
-        elif saved:
-            newest, shift = saved.state["channel"]["clock"].tolist()
-            self._sensor.correction.restore_state(saved.state["correction"], min(shift, int(wall_ms()) - newest))
+            correction, (newest, shift) = parts.pop("correction"), parts.pop("channel")["clock"].tolist()
+            if saved.settings == self.settings and saved.time is not None:
+                self._sensor.correction.restore_state(correction)
+                self._sensor.restore_state(parts)
+                self._timeline.resume(newest, saved.time)
+            else:  # and a clock that has lost its place cannot say which past estimate a sample belongs to
+                self._sensor.correction.restore_state(correction, min(shift, int(wall_ms()) - newest), with_past=False)
 
     def warm(self, stamps: Ints, values: Floats, saved: SavedHistory | None) -> None:
         """On joining a running gateway: replay its recent scans, and take up any correction that this model had."""
+        lead = wall_ms() - steady_ms()
         if len(stamps):
             self._estimate(stamps.tolist(), values[:, self._columns])
             self._sensor.correction.outcomes.clear()
-            self._timeline.join(int(stamps[-1]), wall_ms() - steady_ms())
+            self._timeline.join(int(stamps[-1]), lead)
         if saved:
-            newest, shift = saved.state["channel"]["clock"].tolist()
-            unbroken = not shift and saved.time is not None and newest == self._timeline.newest
-            self._sensor.correction.restore_state(saved.state["correction"], None if unbroken else shift)
+            with self._or_afresh():
+                step, shift = self._sensor.step, int(saved.state["channel"]["clock"][1])
+                shift = shift if saved.time is None else round((lead - saved.time) / step) * step
+                self._sensor.correction.restore_state(saved.state["correction"], shift, saved.time is not None)
 
     def health(self) -> dict[str, Any]:
         """What is worth announcing whenever it changes."""
@@ -156,9 +171,9 @@ class Channel:
     def figures(self) -> dict[str, Any]:
         """What may change with every estimate."""
         correction, training = self._sensor.correction, self.bundle.manifest.training
-        last = correction.last
+        last = correction.ledger.last
         return {
-            "bias": correction.belief.bias,
+            "bias": correction.ledger.belief.bias,
             "last_reference": last and {"time": format_stamp(last.time + self._timeline.shift), "value": last.value},
             "model_age_days": training and int((wall_ms() - training.last) // DAY),
             "self_test": format_stamp(round(self._tested)),
@@ -173,6 +188,14 @@ class Channel:
         except Exception as error:
             self._failed_test, self._test_at = True, scan.start + HOUR
             log.error("%s gives no estimates, as %s", self.name, error)
+
+    @contextmanager
+    def _or_afresh(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, KeyError, IndexError, TypeError, ArithmeticError) as error:
+            log.warning("%s starts afresh, as what was saved of it cannot be used: %r", self.name, error)
+            self._sensor = self._new_sensor()
 
     def _nothing(self, stamps: list[int]) -> Floats:
         return np.full((len(stamps), len(self.tags)), np.nan)

@@ -14,7 +14,7 @@ from softsense.errors import InputError, choose_from
 from softsense.sensor.spec import Record
 from softsense.sensor.upkeep import Upkeep
 from softsense.sinks import SINKS
-from softsense.sources import PROTOCOLS, SourceSettings, TagSettings
+from softsense.sources import PROTOCOLS, Source, SourceSettings, TagSettings
 from softsense.times import SECOND, Interval, format_duration
 from softsense.toml_records import convert, convert_value, expect_table, key_path, located, read_toml
 
@@ -61,6 +61,14 @@ class Config:
             raise InputError(f"{self.path} has no sensor {name!r}; {choose_from(self.sensors, name)}.")
         return self.sensors[name]
 
+    def tags_of(self, source: str) -> dict[str, TagSettings]:
+        return {tag: own for tag, own in self.tags.items() if own.source == source}
+
+    def open_source(self, name: str) -> Source:
+        settings = self.sources[name]
+        source: Source = import_module(PROTOCOLS[settings.protocol]).open_source(settings, self.tags_of(name))
+        return source
+
     @contextmanager
     def blaming(self, *place: str) -> Iterator[None]:
         """Put the file and this place in it to any complaint raised inside."""
@@ -105,6 +113,12 @@ def _convert_document(path: Path, document: dict[str, Any]) -> Config:
         convert_value(name, Name, "sensors", name): convert(table, SensorSettings, "sensors", name)
         for name, table in expect_table(document.get("sensors", {}), "sensors").items()
     }
+    for kind, own in sinks.items():
+        for key in ("sensors", "accept_lab"):
+            for name in sorted(set(getattr(own, key, ())) - sensors.keys()):
+                raise InputError(
+                    f"{key_path(kind, key)} names {name!r}, which is no sensor; {choose_from(sensors, name)}"
+                )
     return Config(path, convert(document["gateway"], GatewaySettings, "gateway"), sources, tags, sensors, sinks)
 
 

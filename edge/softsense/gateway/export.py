@@ -40,10 +40,12 @@ def history(recording: Path, span: range) -> Iterator[Line]:
 
 
 def estimates(recording: Path, span: range, sensor: str) -> Iterator[Line]:
-    yield ["time", "value", "low", "high", "quality", "reasons", "raw"]
+    forecast = any(own.for_time for batch in batches(recording) for name, own in batch.estimates if name == sensor)
+    yield ["time", "value", "low", "high", "quality", "reasons", "raw", *["for_time"] * forecast]
     for name, own in (entry for batch in batches(recording) for entry in batch.estimates):
         if name == sensor and parse_stamp(own.time) in span:
-            yield [own.time, own.value, own.low, own.high, own.quality, ";".join(own.reasons), own.raw]
+            line = [own.time, own.value, own.low, own.high, own.quality, ";".join(own.reasons), own.raw]
+            yield line + [own.for_time or own.time] * forecast
 
 
 def lab_results(recording: Path, span: range, sensor: str) -> Iterator[Line]:

@@ -54,8 +54,8 @@ class Keeper:
             plan = Plan(config, gateway.post, old)
             gateway.state.reserve(config.sensors)
             put_to_work = gateway.outlets.change(config, gateway.context(plan), self._between_scans)
-        except InputError as error:
-            log.warning("nothing was changed: %s", error)
+        except Exception as error:
+            log.warning("nothing was changed: %s", error, exc_info=not isinstance(error, InputError))
             raise
 
         def switch() -> None:

@@ -82,7 +82,7 @@ class Gateway:
                     saved = scan.start
                     self.state.save([own for channel in self.plan.channels if (own := channel.history(whole=False))])
             self._supervisor.tell("STOPPING=1")
-            self.state.save([own for channel in self.plan.channels if (own := channel.history())], surely=True)
+            self.state.save([own for channel in self.plan.channels if (own := channel.history())])
         log.info("%s has stopped", config.gateway.name)
 
     def stop(self) -> None:
@@ -121,9 +121,7 @@ class Gateway:
         """Between scans, as are the next two."""
         self.plan.config.sensor(sensor)
         answer = self.plan.posts[sensor].take_lab(sampled, value)
-        self.state.save(
-            [own for channel in self.plan.posts[sensor].channels if (own := channel.history())], surely=True
-        )
+        self.state.save([own for channel in self.plan.posts[sensor].channels if (own := channel.history())])
         return answer
 
     def snapshot(self) -> object:
@@ -135,7 +133,7 @@ class Gateway:
         self._recent, before, after = recent, set(old.channels), set(plan.channels)
         retired = [own for channel in before - after if (own := channel.history())]
         self.state.histories |= {(own.sensor, own.model): own for own in retired}
-        self.state.save(retired, surely=True)
+        self.state.save(retired)
         stamps, values = recent.samples()
         for channel in plan.channels:
             channel.bind(plan.columns)
@@ -210,6 +208,5 @@ class Gateway:
 
 
 def _recent_for(plan: Plan) -> Recent:
-    specs = [channel.bundle.spec for channel in plan.channels]
-    longest = max((spec.look_back + 2 * spec.grid.period for spec in specs), default=0)
+    longest = max((channel.memory for channel in plan.channels), default=0)
     return Recent(plan.config.gateway.scan, len(plan.columns), longest)

@@ -6,7 +6,7 @@ from importlib import import_module
 
 from softsense.errors import InputError
 from softsense.gateway.config import Config
-from softsense.sinks import SINKS, Context, Message, Sink
+from softsense.sinks import SINKS, Compared, Context, Message, Sink
 
 MOST_HELD = 100_000
 
@@ -16,9 +16,13 @@ class Waiting(Sink):
 
     def __init__(self) -> None:
         self.held: deque[Message] = deque(maxlen=MOST_HELD)
+        self.noted: deque[Compared] = deque(maxlen=MOST_HELD)
 
     def publish(self, messages: list[Message]) -> None:
         self.held += messages
+
+    def note(self, references: list[Compared]) -> None:
+        self.noted += references
 
     def suits(self, context: Context) -> bool:
         return False
@@ -60,8 +64,9 @@ class Outlets:
 
     def _replace(self, new: dict[str, Sink], kinds: Collection[str] = SINKS) -> None:
         for kind, sink in new.items():
-            if isinstance(waiting := self.sinks.get(kind), Waiting) and waiting.held:
+            if isinstance(waiting := self.sinks.get(kind), Waiting):
                 sink.publish(list(waiting.held))
+                sink.note(list(waiting.noted))
         self.sinks = {kind: sink for kind, sink in (self.sinks | new).items() if kind in kinds}
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from hashlib import sha256
 from importlib import import_module
 
-from softsense.bundle import Bundle
+from softsense.bundle import Bundle, check_successor
 from softsense.errors import InputError
 from softsense.gateway.channel import Channel, Wiring
 from softsense.gateway.config import Config
@@ -14,7 +14,7 @@ from softsense.gateway.poller import Group, Poller, Reading
 from softsense.gateway.post import Post
 from softsense.sensor.upkeep import Upkeep
 from softsense.sinks import SINKS
-from softsense.sources import PROTOCOLS, TagSettings
+from softsense.toml_records import inline_table
 
 
 class Plan:
@@ -54,17 +54,23 @@ class Plan:
         }
 
     def _poller(self, name: str, post: Callable[[Reading], None]) -> Poller:
-        settings, tags, earlier = self.config.sources[name], _tags_of(self.config, name), self._earlier
-        if earlier and (earlier.config.sources.get(name), _tags_of(earlier.config, name)) == (settings, tags):
+        config, earlier = self.config, self._earlier
+        now = config.sources[name], config.tags_of(name)
+        if earlier and (earlier.config.sources.get(name), earlier.config.tags_of(name)) == now:
             return earlier.pollers[name]
-        with self.config.blaming("sources", name):
-            return Poller(name, import_module(PROTOCOLS[settings.protocol]).open_source(settings, tags), post)
+        with config.blaming("sources", name):
+            return Poller(name, config.open_source(name), post)
 
     def _post(self, name: str) -> Post:
         settings, make = self.config.sensors[name], partial(self._channel, name)
         with self.config.blaming("sensors", name):
             live = self.files.use(name, settings.model, make)
-        shadow = self.files.use_if_there(name, settings.shadow, make) if settings.shadow else None
+
+        def make_shadow(bundle: Bundle) -> Channel:
+            check_successor(live.bundle, bundle)
+            return make(bundle)
+
+        shadow = self.files.use_if_there(name, settings.shadow, make_shadow) if settings.shadow else None
         post = Post(live, None if shadow and shadow.model == live.model else shadow)
         before = self._earlier and self._earlier.posts.get(name)
         return before if before and before.channels == post.channels else post
@@ -84,18 +90,18 @@ def make_channel(config: Config, name: str, bundle: Bundle, columns: Mapping[str
     for kind, own in config.sinks.items():
         if check := getattr(import_module(SINKS[kind]), "check_model", None):
             check(own, name, bundle)
-    inputs = [config.tags.get(entry.tag) for entry in bundle.spec.used]
+    inputs = [inline_table(config.tags[entry.tag]) for entry in bundle.spec.used if entry.tag in config.tags]
     whole = [_reading(config, tag) for tag in bundle.spec.tags if tag in config.tags]
     wiring = Wiring(*(sha256(repr(own).encode()).hexdigest()[:16] for own in (inputs, whole)))
     return Channel(name, bundle, settings.update_every or None, config.gateway.scan, columns, settings, wiring)
 
 
-def _tags_of(config: Config, source: str) -> dict[str, TagSettings]:
-    return {tag: own for tag, own in config.tags.items() if own.source == source}
-
-
 def _reading(config: Config, tag: str) -> object:
-    return config.tags[tag], config.sources[config.tags[tag].source]
+    """What decides which number a tag gives; a timeout or a password does not."""
+    source = config.sources[config.tags[tag].source]
+    return inline_table(config.tags[tag]), [
+        getattr(source, key, None) for key in ("host", "port", "device", "url", "unit")
+    ]
 
 
 def _same_upkeep(first: Config, second: Config, name: str) -> bool:

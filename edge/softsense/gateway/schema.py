@@ -1,14 +1,16 @@
-"""The JSON Schema of `gateway.toml`, generated from the config types: `python -m softsense.gateway.schema`."""
+"""The JSON Schemas of `gateway.toml` and of an estimate, from their types: `python -m softsense.gateway.schema DIR`."""
 
 import json
+import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from softsense.addresses import Name
 from softsense.gateway.config import REQUIRED_SECTIONS, GatewaySettings, SensorSettings
-from softsense.sinks import SINKS
+from softsense.sinks import SINKS, Payload
 from softsense.sources import PROTOCOLS
 from softsense.times import DURATION_PATTERN, Duration, format_duration
 from softsense.toml_records import named_records, nested_record
@@ -63,5 +65,10 @@ def _text_schema(kind: type) -> dict[str, Any]:
     return {"type": "string"} | ({"pattern": DURATION_PATTERN} if issubclass(kind, Duration) else {})
 
 
+def schemas() -> dict[str, dict[str, Any]]:
+    return {"gateway.schema.json": config_schema(), "estimate.schema.json": msgspec.json.schema(Payload)}
+
+
 if __name__ == "__main__":
-    print(json.dumps(config_schema(), indent=1))
+    for name, schema in schemas().items():
+        Path(sys.argv[1], name).write_text(json.dumps(schema, indent=1) + "\n", encoding="utf-8")

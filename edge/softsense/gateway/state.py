@@ -50,6 +50,7 @@ class State:
         self._path, self._writer = folder / "state.db", ThreadPoolExecutor(1, "state")
         self._database: sqlite3.Connection | None = None
         self._saving: Future[bool] | None = None
+        self._unsaved: dict[tuple[str, str], tuple[SavedHistory, Moment]] = {}
         self.histories: dict[tuple[str, str], SavedHistory] = {}  # by sensor and model, for those not running
         stored = self._read()
         if not stored and any(folder.glob("spool*.db")):
@@ -76,9 +77,12 @@ class State:
             self._writer.submit(self._store, "sequences", [(sensor, number + RESERVE)])
         return number
 
-    def save(self, histories: Sequence[SavedHistory], surely: bool = False) -> None:
-        if surely or self._saving is None or self._saving.done():  # none pile up behind a hung disk
-            self._saving = self._writer.submit(self._store_histories, histories, this_moment())
+    def save(self, histories: Sequence[SavedHistory]) -> None:
+        """Only the newest of each waits, so none pile up behind a slow disk."""
+        now = this_moment()
+        self._unsaved |= {(own.sensor, own.model): (own, now) for own in histories}
+        if self._saving is None or self._saving.done() or self._saving.running():
+            self._saving = self._writer.submit(self._store_histories)
 
     def close(self) -> None:
         self._writer.shutdown()
@@ -106,12 +110,11 @@ class State:
                 self._read()
             return None
 
-    def _store_histories(self, histories: Sequence[SavedHistory], now: Moment) -> bool:
-        rows = [
-            (own.sensor, own.model, own.settings, time, *astuple(now), _pack(own.state))
-            for own in histories
-            for time in [None if own.time is None else own.time + now.steady]
-        ]
+    def _store_histories(self) -> bool:
+        rows = []
+        for own, now in [self._unsaved.pop(key) for key in list(self._unsaved)]:
+            time = None if own.time is None else own.time + now.steady
+            rows.append((own.sensor, own.model, own.settings, time, *astuple(now), _pack(own.state)))
         return self._store("histories", rows)
 
     def _store(self, table: str, rows: Sequence[Sequence[Any]]) -> bool:

@@ -17,9 +17,6 @@ from softsense.sensor.rows import SampleBuffer
 from softsense.sensor.spec import Spec
 from softsense.sensor.upkeep import Upkeep
 
-# An estimate with one of these says more about a failed input than about the model, so nothing is learned from it.
-UNSOUND = why.WARMING_UP | why.HELD | why.MISSING | why.SPIKE | why.FROZEN | why.SUBSTITUTED
-
 _NONE = np.empty(0)
 _NO_ESTIMATES = Estimates(np.empty(0, np.int64), _NONE, _NONE, _NONE, _NONE, np.empty(0, np.uint8), [])
 
@@ -98,19 +95,13 @@ class Sensor:
 
     def _estimates(self, found: Raw) -> Estimates:
         times, outputs, flags, stopped, doubt = found
-        output, worst, bad = self.spec.output, np.bitwise_or.reduce(flags, axis=1), ~np.isfinite(outputs[:, 0])
+        worst, bad = np.bitwise_or.reduce(flags, axis=1), ~np.isfinite(outputs[:, 0])
         outputs[bad] = np.nan
         whole = stopped * np.uint16(why.NOT_RUNNING) | (bad & (worst < why.FAILED)) * np.uint16(why.MODEL_FAILED)
         if self.spec.verdict == "no_skill":
             whole |= why.NO_SKILL
-        sound = np.where((worst & UNSOUND)[:, None], np.nan, outputs)
-        raw, value, interval = outputs[:, 0], outputs[:, 0], np.hypot(output.interval, doubt)
-        if corrected := self.correction(times, outputs, sound, 1 - stopped):
-            value, interval, whole = (
-                raw + corrected.change,
-                np.hypot(corrected.interval, doubt),
-                whole | corrected.flags,
-            )
+        raw, corrected = outputs[:, 0], self.correction(times, outputs, worst, stopped)
+        value, interval, whole = raw + corrected.change, np.hypot(corrected.interval, doubt), whole | corrected.flags
         quality = np.where(bad, Quality.BAD.value, (worst | whole) > 0).astype(np.uint8)
         reasons = why.spell_reasons(flags, whole, self._layout.blamed)
         value = self._floored(value)

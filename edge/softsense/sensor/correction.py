@@ -2,30 +2,29 @@
 
 import heapq
 import math
-from bisect import bisect_left
 from collections import Counter, deque
 from dataclasses import dataclass
-from itertools import pairwise
-from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
-from softsense.arrays import Arrays, Flags, Floats, Ints
-from softsense.sensor.past import Past
-from softsense.sensor.reasons import DRIFT, OVERDUE
+from softsense.arrays import Arrays, Bools, Flags, Floats, Ints
+from softsense.sensor.arrivals import Arrivals
+from softsense.sensor.ledger import Ledger
+from softsense.sensor.past import Kept, Past
+from softsense.sensor.reasons import DISPUTED, DRIFT, OUT_OF_RANGE, OVERDUE, UNSEEN, UNSOUND, UNUSUAL
 from softsense.sensor.spec import Drift, Spec, Wander
-from softsense.sensor.tracker import Belief, Comparison, Tracker
+from softsense.sensor.tracker import Comparison, Reins, Tracker
 from softsense.sensor.upkeep import Upkeep
-from softsense.times import DAY, HOUR
+from softsense.times import DAY
 
-OPEN_REFERENCES = 64  # at least this many of the newest can still be retracted, or have an earlier one put before them
 MOST_OUTCOMES = 1_000
 # Unless the config says: a step of two half intervals, and a total of four, or of two of the target's deviations.
 STEP_INTERVALS, TOTAL_INTERVALS, TOTAL_SPREADS = 2.0, 4.0, 2.0
 DRIFT_INTERVALS = 1.5  # a healthy error passes one half interval a twentieth of the time
-# Unless it says: overdue after this many of the usual waits, and never before a calibration could be over.
-OVERDUE_WAITS, LEAST_OVERDUE, WAITS_KEPT = 3, HOUR, 9
+# While an input is out of range or unusual, the error has one more part, this many times the usual size. It takes up
+# what references say then, and no longer counts once the input is mended.
+STRAIN = 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +37,7 @@ class Reference:
 
 
 class Outcome(NamedTuple):
-    """What became of a reference: it was used, limited or doubted; or repeated, retracted, unmatched or superseded."""
+    """What became of a reference: docs/upkeep.md lists the fates."""
 
     reference: Reference
     fate: str
@@ -53,36 +52,32 @@ class Corrected(NamedTuple):
 
 
 class Correction:
-    """Takes references as they become known, and keeps the belief that they give in the order of their samples."""
+    """Takes references as they become known, and compares each with the raw estimate for its sample time."""
 
     def __init__(self, spec: Spec, step: int, terms: int, upkeep: Upkeep) -> None:
         self._settings = settings = upkeep.correction
         self._step, self._horizon, self._interval = step, spec.horizon, spec.output.interval
-        self._terms, unit = terms * settings.adapt_weights, max(self._interval, 1e-12)
+        self._terms, unit, analyser = 1 + terms * settings.adapt_weights, max(self._interval, 1e-12), upkeep.analyser
         self._max_total = settings.max_total or max(TOTAL_INTERVALS * unit, TOTAL_SPREADS * spec.output.spread)
         self._drift_limit = min(settings.drift_limit or DRIFT_INTERVALS * unit, self._max_total)
-        self._analyser_wait = upkeep.analyser.longest_calibration if upkeep.analyser else None
+        reins = Reins(
+            settings.max_step or STEP_INTERVALS * unit, self._max_total, analyser.longest_calibration if analyser else 0
+        )
         drift = spec.drift or Drift(unit**2 / 8, Wander(unit**2 / 4, DAY))
-        self._tracker = Tracker(drift, self._terms, spec.grid.period, settings.max_step or STEP_INTERVALS * unit)
+        self._tracker, self._has_analyser = Tracker(drift, self._terms, spec.grid.period, reins), bool(analyser)
+        self.ledger = Ledger(self._tracker)
         self._past = Past(step, self._terms, settings.max_late + spec.horizon)
+        self._arrivals = Arrivals(settings.overdue_after, bool(analyser), spec.grid.period)
         self._waiting: list[tuple[int, int, int, float, int, bool]] = []
         self._added = 0
-        self._settled = self.belief = self._tracker.start  # without the open references, and with them
-        self._open: list[Comparison] = []
-        self._arrivals: deque[int] = deque(maxlen=WAITS_KEPT + 1)
-        self._running = 0  # ms of estimates so far: a stopped plant sends no samples, and none is overdue
+        self._lab_misses: dict[int, bool] = {}  # beside an analyser: by sample time, for the newest results
         self._newest: int | None = None
         self.outcomes: deque[Outcome] = deque(maxlen=MOST_OUTCOMES)
         self.fates = Counter[str]()
 
     @property
-    def last(self) -> Comparison | None:
-        """The reference with the newest sample."""
-        return self._open[-1] if self._open else None
-
-    @property
     def in_use(self) -> bool:
-        return bool(self._open or self._waiting or self._settled.time)
+        return bool(self._waiting or self.ledger.last or self.ledger.belief.time)
 
     def add(self, reference: Reference, from_analyser: bool = False) -> None:
         # It never corrects the very estimate that it is compared with, which would flatter every score.
@@ -97,124 +92,87 @@ class Correction:
         if self._newest is not None and sampled - self._horizon > self._newest:
             return None
         found = self._past.find(sampled - self._horizon, self._newest or 0)
-        return found[0] if found else math.nan
+        return found.raw if found else math.nan
 
     def holds(self, sampled: int) -> bool:
-        """Whether it has a reference for that sample time that can still be retracted."""
-        waiting = [entry for entry in self._waiting if entry[1] == sampled]
-        return not math.isnan(max(waiting)[3]) if waiting else any(own.time == sampled for own in self._open)
+        """Whether it has a lab result for that sample time that can still be retracted."""
+        if waiting := [entry for entry in self._waiting if entry[1] == sampled and not entry[-1]]:
+            return not math.isnan(max(waiting)[3])
+        return sampled in self._lab_misses or self.ledger.find(sampled, False) is not None
 
-    def __call__(self, times: Ints, outputs: Floats, sound: Floats, running: Ints) -> Corrected | None:
-        """Take the model's next outputs; the same, with NaN where nothing may be learned; and 1 where the plant runs.
-
-        None says that there is nothing to change or to flag.
-        """
-        self._past.add(times, sound[:, : 1 + self._terms])
-        self._newest, before = times.item(-1), self._running
-        clock = before + self._step * running.cumsum()
-        self._running, pieces, start = clock.item(-1), [], 0
-        while self._waiting and self._waiting[0][0] <= self._newest:
-            due, sampled, _, value, reported, from_analyser = heapq.heappop(self._waiting)
-            if (stop := int(times.searchsorted(due))) > start:
-                pieces.append(self._apply(times[start:stop], outputs[start:stop], clock[start:stop]))
-            self._take(Reference(sampled, value, reported), from_analyser, due, clock.item(start := stop))
+    def __call__(self, times: Ints, outputs: Floats, flags: Flags, stopped: Bools) -> Corrected:
+        """Take the model's next outputs, with the flags of each row."""
+        raw, terms = np.where(flags & UNSOUND, np.nan, outputs[:, 0]), outputs[:, : self._terms].copy()
+        terms[:, 0] = STRAIN * (flags & (OUT_OF_RANGE | UNUSUAL | UNSEEN) > 0)
+        clock, self._newest = self._arrivals.clock + self._step * (~stopped).cumsum(), times.item(-1)
+        self._arrivals.clock, pieces, start = clock.item(-1), [], 0
+        while start < len(times):
+            while self._waiting and self._waiting[0][0] <= times.item(start):
+                due, sampled, _, value, reported, from_analyser = heapq.heappop(self._waiting)
+                self._take(Reference(sampled, value, reported), from_analyser, due, clock.item(start))
+            rows = slice(start, start := int(times.searchsorted(self._waiting[0][0])) if self._waiting else len(times))
+            pieces.append(piece := self._apply(times[rows], terms[rows], clock[rows]))
+            self._past.add(times[rows], raw[rows], piece.change, terms[rows])
         self._past.thin(self._newest)
-        if not pieces and self.belief.time is None and self._running <= self._overdue_at():
-            return None
-        pieces.append(self._apply(times[start:], outputs[start:], clock[start:]))
         return pieces[0] if len(pieces) == 1 else Corrected(*map(np.concatenate, zip(*pieces, strict=True)))
 
     def export_state(self, with_past: bool = True) -> Arrays:
-        settled, past = self._settled, self._past if with_past else Past(self._step, self._terms, 0)
         return {
-            **past.export_state(),
-            "mean": settled.mean,
-            "covariance": settled.covariance,
-            "settled": np.array(settled[2:], float),
-            "open": np.array([[*own[:-1], *own.terms] for own in self._open]),
+            **(self._past if with_past else Past(self._step, self._terms, 0)).export_state(),
+            **self.ledger.export_state(),
             "waiting": np.array(sorted(self._waiting), float),
-            "clock": np.array([self._running, *self._arrivals]),
-            "newest": np.array(self._newest, float),
+            "arrivals": self._arrivals.export_state(),
+            "lab_misses": np.array(list(self._lab_misses.items())),
         }
 
-    def restore_state(self, state: Arrays, shift: int | None = None) -> None:
-        """With a `shift`, every stamp is moved by it, and the past estimates are not taken."""
-        unbroken, shift = shift is None, shift or 0
-        time, scale, z, bias, wild, since, shifted, count = state["settled"].tolist()
-        size, terms = len(self._tracker.start.mean), self._terms  # adapt_weights may have been switched since
-        mean, covariance, both = np.zeros(size), self._tracker.start.covariance.copy(), min(size, len(state["mean"]))
-        mean[:both], covariance[:both, :both] = state["mean"][:both], state["covariance"][:both, :both]
-        when = None if math.isnan(time) else int(time) + shift
-        self._settled = Belief(
-            mean, covariance, when, scale, z, bias, wild, int(since) + shift, bool(shifted), int(count)
-        )
-        self._open = [
-            Comparison(
-                int(own[0]) + shift,
-                float(own[1]),
-                float(own[2]),
-                int(own[3]),
-                np.append(own[4:], np.zeros(terms))[:terms],
-            )
-            for own in state["open"]
-        ]
-        self.belief = self._tracker.refold(self._settled, self._open)
-        self._running, *arrivals = state["clock"].tolist()
-        self._arrivals, self._waiting = deque(arrivals, WAITS_KEPT + 1), []
+    def restore_state(self, state: Arrays, shift: int = 0, with_past: bool = True) -> None:
+        """Every stamp is moved by `shift`."""
+        self.ledger.restore_state(state, shift)
+        self._arrivals.restore_state(state["arrivals"])
+        self._waiting, self._lab_misses = [], {time + shift: bool(own) for time, own in state["lab_misses"].tolist()}
         for _, sampled, _, value, reported, from_analyser in state["waiting"].tolist():
             self.add(Reference(int(sampled) + shift, value, int(reported) + shift), bool(from_analyser))
-        if unbroken and len(state["past_times"]) and state["past_terms"].shape[1] == terms:
-            self._past.restore_state(state)
-            self._newest = None if np.isnan(state["newest"]) else int(state["newest"])
+        if with_past and len(state["past_times"]):
+            self._past.restore_state(state, shift)
+            self._newest = max(int(state["past_times"][-1]) + shift, self._newest or -(2**62))
 
-    def _apply(self, times: Ints, outputs: Floats, clock: Ints) -> Corrected:
-        belief, flags = self.belief, (clock > self._overdue_at()) * np.uint16(OVERDUE)
-        if belief.shifted or abs(belief.bias) > self._drift_limit:
+    def _apply(self, times: Ints, terms: Floats, clock: Ints) -> Corrected:
+        belief, flags = self.ledger.belief, (clock > self._arrivals.overdue_at) * np.uint16(OVERDUE)
+        if abs(belief.bias) > self._drift_limit:
             flags |= DRIFT
+        if belief.disputed or sum(self._lab_misses.values()) > 1:
+            flags |= DISPUTED
         if belief.time is None or not self._settings.enabled:
             return Corrected(np.zeros(len(times)), np.full(len(times), self._interval), flags)
-        wanted, interval = self._tracker.expect(belief, times + self._horizon, outputs[:, 1 : 1 + self._terms])
+        wanted, interval = self._tracker.expect(belief, times + self._horizon, terms)
         change = wanted.clip(-self._max_total, self._max_total)
         flags[np.abs(wanted) > self._max_total] |= DRIFT
         return Corrected(change, interval + np.abs(wanted - change), flags)
 
-    def _overdue_at(self) -> float:
-        allowed, arrivals = self._settings.overdue_after, list(self._arrivals)
-        if allowed is None and len(arrivals) > 2:
-            usual = median(later - earlier for earlier, later in pairwise(arrivals))
-            return arrivals[-1] + max(OVERDUE_WAITS * usual, LEAST_OVERDUE)
-        if allowed is None and self._analyser_wait is not None:
-            return (arrivals[-1] if arrivals else 0) + max(OVERDUE_WAITS * self._step, LEAST_OVERDUE)
-        return (arrivals[-1] if arrivals else 0) + allowed if allowed else math.inf
-
     def _take(self, reference: Reference, from_analyser: bool, due: int, clock: int) -> None:
         fate, estimate = self._place(reference, from_analyser, due)
-        if fate in ("used", "limited") and clock not in self._arrivals:
-            self._arrivals.append(clock)
+        if fate in ("used", "limited"):
+            self._arrivals.note(clock)
         self.fates[fate] += 1
         self.outcomes.append(Outcome(reference, fate, estimate, from_analyser))
-        if len(self._open) > 2 * OPEN_REFERENCES:
-            self._settled = self._tracker.refold(self._settled, self._open[:OPEN_REFERENCES])
-            del self._open[:OPEN_REFERENCES]
 
     def _place(self, reference: Reference, from_analyser: bool, due: int) -> tuple[str, float]:
-        sampled, value, tracker = reference.time, reference.value, self._tracker
-        place = bisect_left(self._open, sampled, key=lambda own: own.time)
-        same = self._open[place] if place < len(self._open) and self._open[place].time == sampled else None
-        if self._settled.time is not None and sampled <= self._settled.time:
-            return "superseded", math.nan
-        if same and same.value == value:
+        sampled, value = reference.time, reference.value
+        if (same := self.ledger.find(sampled, from_analyser)) and same.value == value:
             return "repeated", math.nan
-        if same and math.isnan(value):
-            del self._open[place]
-            self.belief = tracker.refold(self._settled, self._open)
+        if same:
+            self.ledger.remove(same)
+        held = not from_analyser and self._lab_misses.pop(sampled, None) is not None
+        if math.isnan(value) and (same or held):
             return "retracted", math.nan
-        found = (same.value - same.error, same.terms) if same else self._past.find(sampled - self._horizon, due)
-        if found is None or not abs(value - found[0]) < 1e100:
+        found = self._past.find(sampled - self._horizon, due) or (same and Kept(same.raw, 0.0, same.terms))
+        if not found or not abs(value) < 1e150:
             return "unmatched", math.nan
-        seen = Comparison(sampled, value, value - found[0], (self._analyser_wait or 0) * from_analyser, found[1])
-        before = self.belief if place == len(self._open) else tracker.refold(self._settled, self._open[:place])
-        self._open[place : place + bool(same)] = [seen]
-        after, fate, expected = tracker.fold(before, seen)
-        self.belief = tracker.refold(after, self._open[place + 1 :])
-        return fate, found[0] + min(max(expected, -self._max_total), self._max_total) * self._settings.enabled
+        if self._has_analyser and not from_analyser:
+            # Among thousands of readings a lab result weighs nothing, but only it can tell that the analyser is wrong.
+            self._lab_misses[sampled] = abs(value - found.raw - found.change) > self._interval
+            self._lab_misses = dict(sorted(self._lab_misses.items())[-2:])
+        if self.ledger.is_settled(sampled):
+            return "checked" if sampled in self._lab_misses else "superseded", found.raw + found.change
+        fate, expected = self.ledger.enter(Comparison(sampled, from_analyser, value, found.raw, found.terms))
+        return fate, found.raw + min(max(expected, -self._max_total), self._max_total) * self._settings.enabled

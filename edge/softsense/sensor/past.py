@@ -1,9 +1,12 @@
 """Past raw estimates, for references that come late. The older they get, the fewer are kept."""
 
+import math
 from array import array
 from bisect import bisect_left
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from softsense.arrays import Arrays, Floats, Ints
 
@@ -13,43 +16,60 @@ STEPS_A_STRIDE = 512
 THIN_EVERY = 256
 
 
+class Kept(NamedTuple):
+    raw: float
+    change: float  # what the correction added
+    terms: Floats
+
+
 class Past:
     def __init__(self, step: int, terms: int, longest: int) -> None:
-        self._step, self._terms, self._longest = step, terms, longest
-        self._times, self._raw, self._packed = array("q"), array("d"), bytearray()
-        self._thin_at = 2 * STEPS_A_STRIDE
+        self._step, self._longest, self._origin = step, longest, 0
+        self._times, self._packed, self._thin_at = array("q"), bytearray(), 2 * STEPS_A_STRIDE
+        # Terms are near 1 in size, and three digits of them are plenty.
+        self._entry = np.dtype([("raw", "<f8"), ("change", "<f4"), ("terms", "<f2", (terms,))])
 
-    def add(self, times: Ints, outputs: Floats) -> None:
-        """Take the model's (rows, 1 + terms) outputs. Terms are near 1 in size, and three digits are plenty."""
+    def add(self, times: Ints, raw: Floats, change: Floats | float, terms: Floats) -> None:
+        entries = np.empty(len(times), self._entry)
+        entries["raw"], entries["change"], entries["terms"] = raw, change, terms
         self._times.frombytes(times.tobytes())
-        self._raw.frombytes(outputs[:, 0].tobytes())
-        self._packed += outputs[:, 1:].astype(np.float16).tobytes()
+        self._packed += entries.tobytes()
 
-    def find(self, time: int, now: int) -> tuple[float, Floats] | None:
-        """The estimate and terms of the row that holds `time`, as closely as they are still kept at `now`."""
+    def find(self, time: int, now: int) -> Kept | None:
+        """The row that holds `time`, as closely as it is still kept at `now`."""
         age = (now - time) // self._step + 1
         spacing = int(_stride(age + 2 * _stride(age))) * self._step
-        wanted = time if spacing == self._step else (time + spacing // 2) // spacing * spacing
-        row = bisect_left(self._times, wanted)
+        wanted = time if spacing == self._step else time + spacing // 2 - (time + spacing // 2 - self._origin) % spacing
+        row, size = bisect_left(self._times, wanted), self._entry.itemsize
         if now - time > self._longest or row == len(self._times) or self._times[row] - wanted >= self._step:
             return None
-        packed = self._packed[2 * self._terms * row : 2 * self._terms * (row + 1)]
-        return self._raw[row], np.frombuffer(packed, np.float16).astype(np.float64)
+        raw, change, terms = np.frombuffer(self._packed[row * size : (row + 1) * size], self._entry).item()
+        return None if math.isnan(raw) else Kept(raw, change, np.array(terms, np.float64))
 
     def thin(self, now: int) -> None:
         if len(self._times) > self._thin_at:
-            state = self.export_state()
-            ages = (now - state["past_times"]) // self._step
-            kept = (state["past_times"] // self._step % _stride(ages) == 0) & (ages * self._step <= 2 * self._longest)
-            self.restore_state({name: own[kept] for name, own in state.items()})
+            times, entries = self._arrays()
+            ages = (now - times) // self._step
+            kept = ((times - self._origin) // self._step % _stride(ages) == 0) & (now - times <= 2 * self._longest)
+            self._set(times[kept], entries[kept])
 
     def export_state(self) -> Arrays:
-        terms = np.frombuffer(bytes(self._packed), np.float16).reshape(len(self._times), self._terms)
-        return {"past_times": np.array(self._times), "past_raw": np.array(self._raw), "past_terms": terms}
+        times, entries = self._arrays()
+        return {"past_times": times, "past_entries": entries, "past_origin": np.array(self._origin)}
 
-    def restore_state(self, state: Arrays) -> None:
-        self._times, self._raw = array("q", state["past_times"].tobytes()), array("d", state["past_raw"].tobytes())
-        self._packed, self._thin_at = bytearray(state["past_terms"].tobytes()), len(self._times) + THIN_EVERY
+    def restore_state(self, state: Arrays, shift: int) -> None:
+        """The saved rows go before any newer ones that it has."""
+        if len(state["past_times"]) and state["past_entries"].dtype == self._entry:
+            (times, entries), saved = self._arrays(), state["past_times"] + shift
+            newer, self._origin = times > saved[-1], int(state["past_origin"]) + shift
+            self._set(np.append(saved, times[newer]), np.append(state["past_entries"], entries[newer]))
+
+    def _arrays(self) -> tuple[Ints, NDArray[np.void]]:
+        return np.array(self._times, np.int64), np.frombuffer(bytes(self._packed), self._entry)
+
+    def _set(self, times: Ints, entries: NDArray[np.void]) -> None:
+        self._times, self._packed = array("q", times.tobytes()), bytearray(entries.tobytes())
+        self._thin_at = len(times) + THIN_EVERY
 
 
 def _stride(age: Ints | int) -> Ints:

@@ -9,8 +9,10 @@ from softsense.arrays import Flags
 # Of an input:
 WARMING_UP, OUT_OF_RANGE, GAPS, HELD, MISSING, UNSEEN, SPIKE, FROZEN, UNUSUAL, SUBSTITUTED = (1 << i for i in range(10))
 FAILED = 1 << 15  # beside one of the others: the input has been unusable for longer than it may be held
+# An estimate with one of these says more about a failed input than about the model, so nothing is learned from it.
+UNSOUND = WARMING_UP | HELD | MISSING | SPIKE | FROZEN | SUBSTITUTED
 # Of the whole:
-NOT_RUNNING, NO_SKILL, MODEL_FAILED, DRIFT, OVERDUE = (1 << i for i in range(5))
+NOT_RUNNING, NO_SKILL, MODEL_FAILED, DRIFT, DISPUTED, OVERDUE = (1 << i for i in range(6))
 
 _OF_INPUTS = {
     MISSING: "missing",
@@ -23,7 +25,13 @@ _OF_INPUTS = {
     GAPS: "gaps",
     UNSEEN: "unseen_state",
 }
-_OF_WHOLE = {NO_SKILL: "no_skill", MODEL_FAILED: "model_failed", DRIFT: "drift", OVERDUE: "reference_overdue"}
+_OF_WHOLE = {
+    NO_SKILL: "no_skill",
+    MODEL_FAILED: "model_failed",
+    DRIFT: "drift",
+    DISPUTED: "reference_disagrees",
+    OVERDUE: "reference_overdue",
+}
 
 
 def spell_reasons(flags: Flags, whole: Flags, tags: Sequence[str]) -> list[tuple[str, ...]]:

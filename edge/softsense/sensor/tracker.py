@@ -18,6 +18,8 @@ Judgement = Literal["used", "limited", "doubted"]
 # In standard errors. Up to the first a reference counts in full, and beyond the second not until others bear it out.
 FULL_WEIGHT, BELIEVABLE = 3.0, 6.0
 AGREEING = 0.5  # two wild errors bear each other out when they differ by less than this share
+ABSURD = 5.0  # times the most that may be corrected; such a value is an error code, however often it comes
+SLIPS = (-3, -2, -1, 1, 2, 3)
 SCALE_RATE, TAIL_RATE = 0.05, 0.06  # how fast the interval follows the errors' size, and its own misses
 LEAST_SCALE, LEAST_Z, MOST_Z = 0.05, 1.5, 4.0
 MISSES = 0.05
@@ -28,9 +30,9 @@ LASTING_ROWS = 50  # a part with a longer memory counts as bias
 
 class Comparison(NamedTuple):
     time: int  # of the sample
+    from_analyser: bool
     value: float
-    error: float  # the reference less the raw estimate
-    wait: int  # how long wild errors must agree before they are believed
+    raw: float
     terms: Floats
 
 
@@ -41,19 +43,27 @@ class Belief(NamedTuple):
     scale: float = 1.0  # of the real errors' variance to the filter's
     z: float = 1.96  # standard errors that hold 95% of them
     bias: float = 0.0
-    wild: float = 0.0  # the newest error, if it was beyond belief
-    wild_since: int = 0
-    shifted: bool = False  # wild errors have been borne out, and not yet caught up with
     references: int = 0
+    wild: float = 0.0  # the newest error, if it was beyond belief
+    wild_since: int = 0  # the first of an unbroken run of those
+    agreed_since: int = 0  # and of those that agree with the newest
+    disputed: bool = False  # wild errors stand unexplained, or have not yet been caught up with
+
+
+class Reins(NamedTuple):
+    step: float
+    total: float
+    calibration: int  # how long an analyser may read wildly without meaning it
 
 
 class Tracker:
-    def __init__(self, drift: Drift, terms: int, period: int, max_step: float) -> None:
+    def __init__(self, drift: Drift, terms: int, period: int, reins: Reins) -> None:
         parts = [drift.lasting, *drift.passing]
-        self._noise, self._max_step, self._levels = drift.noise, max_step, len(parts)
+        self._noise, self._reins, self._levels = drift.noise, reins, len(parts)
         self._variance = np.array([part.variance for part in parts] + [drift.lasting.variance] * terms)
         self._memory = np.array([math.inf] + [part.memory for part in drift.passing] + [drift.weights_memory] * terms)
         self._walk, self._lasting = drift.lasting.variance / drift.lasting.memory, self._memory > LASTING_ROWS * period
+        self.terms = terms
         self.start = Belief(np.zeros(len(self._variance)), np.diag(self._variance))
 
     def expect(self, belief: Belief, times: Ints, terms: Floats) -> tuple[Floats, Floats]:
@@ -73,35 +83,40 @@ class Tracker:
         covariance = (belief.covariance - self.start.covariance) * kept * kept[:, None] + self.start.covariance
         covariance[0, 0] += self._walked(belief, elapsed)
         expected, variance = float(loads @ mean), float(loads @ covariance @ loads) + self._noise
-        surprise = seen.error - expected
-        size = abs(surprise) / math.sqrt(max(belief.scale, 1) * variance)
-        if wild := size > BELIEVABLE:
-            agrees = abs(surprise - belief.wild) < AGREEING * abs(belief.wild)
-            since = belief.wild_since if agrees else seen.time
-            if not (agrees and seen.time - since >= seen.wait):
-                return belief._replace(wild=surprise, wild_since=since), "doubted", expected
+        surprise, sd = seen.value - seen.raw - expected, math.sqrt(max(belief.scale, 1) * variance)
+        if wild := abs(surprise) > BELIEVABLE * sd:
+            belief, borne_out = self._doubt(belief, seen, surprise, sd)
+            if not borne_out:
+                return belief, "doubted", expected
             # The plant has changed in a way that training never showed, so the bias is unknown again.
-            covariance[0, 0] += surprise**2
-            variance, belief = variance + surprise**2, belief._replace(wild_since=since)
-        link = covariance @ loads
-        step = abs(surprise) * (1 - self._noise / variance)
-        discount = max(1.0, 0.0 if wild else size / FULL_WEIGHT, step / self._max_step)
-        mean, covariance = (
-            mean + link * (surprise / variance / discount),
-            covariance - np.outer(link, link) / (variance * discount),
-        )
-        left = surprise - math.copysign(step / discount, surprise)
+            covariance[0, 0] += (unknown := min(abs(surprise), self._reins.total) ** 2)
+            variance += unknown
+        link, step = covariance @ loads, abs(surprise) * (1 - self._noise / variance)
+        discount = max(1.0, 0.0 if wild else abs(surprise) / sd / FULL_WEIGHT, step / self._reins.step)
+        mean = mean + link * (surprise / variance / discount)
+        covariance -= np.outer(link, link) / (variance * discount)
+        left = (surprise - math.copysign(step / discount, surprise)) * wild
         scale, z = (belief.scale, belief.z) if wild else _calibrated(belief, surprise**2 / variance)
-        bias, judgement = float(loads @ (mean * self._lasting)), "limited" if discount > 1 else "used"
-        new = Belief(
-            mean, covariance, seen.time, scale, z, bias, left * wild, belief.wild_since, wild, belief.references + 1
-        )
-        return new, judgement, expected  # type: ignore[return-value]
+        bias = float(loads @ (mean * self._lasting))
+        new = Belief(mean, covariance, seen.time, scale, z, bias, belief.references + 1, left, *belief[-3:-1], wild)
+        return new, "limited" if discount > 1 else "used", expected
 
     def refold(self, belief: Belief, comparisons: Sequence[Comparison]) -> Belief:
         for seen in comparisons:
             belief = self.fold(belief, seen)[0]
         return belief
+
+    def _doubt(self, belief: Belief, seen: Comparison, surprise: float, sd: float) -> tuple[Belief, bool]:
+        """Note a wild error, and say whether those before it bear it out."""
+        agrees, wait = abs(surprise - belief.wild) < AGREEING * abs(belief.wild), self._reins.calibration
+        since, agreed = belief.wild_since if belief.wild else seen.time, belief.agreed_since if agrees else seen.time
+        if seen.from_analyser:
+            agrees, disputed = agrees and seen.time - agreed >= wait, seen.time - since >= wait
+        else:  # one misplaced decimal point is no reason to doubt the sensor
+            slip = any(abs(seen.value * 10**power - seen.value + surprise) < FULL_WEIGHT * sd for power in SLIPS)
+            disputed = bool(belief.wild) or not slip
+        noted = belief._replace(wild=surprise, wild_since=since, agreed_since=agreed, disputed=disputed)
+        return noted, agrees and abs(seen.value - seen.raw) < ABSURD * self._reins.total
 
     def _walked(self, belief: Belief, elapsed: Ints | int) -> Floats:
         room = max(MOST_WALK * self._variance[0] - belief.covariance[0, 0], 0)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from softsense.arrays import Floats
 from softsense.bundle import Bundle
@@ -38,7 +38,7 @@ class Payload(Struct, frozen=True, kw_only=True):
     high: float | None
     raw: float | None
     unit: str
-    quality: str
+    quality: Annotated[str, Meta(pattern="^(good|uncertain|bad)$")]
     reasons: tuple[str, ...]
     model: str
 

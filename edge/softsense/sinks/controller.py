@@ -9,10 +9,9 @@ from msgspec import Meta
 
 from softsense.arrays import Floats
 from softsense.bundle import Bundle
-from softsense.errors import InputError, choose_from
-from softsense.sinks import Context, Message, Sink
+from softsense.errors import InputError
+from softsense.sinks import Message, Sink
 from softsense.sources import ControlBlock, Outlet
-from softsense.toml_records import key_path
 
 # Zero is bad, so that zeroed memory never reads as good.
 QUALITY_CODES = {"bad": 0, "uncertain": 1, "good": 2}
@@ -79,18 +78,13 @@ def check_model(settings: Any, sensor: str, bundle: Bundle) -> None:
 class ControllerSink(Sink):
     """Takes estimates straight from the scan loop, never from a spool."""
 
-    def __init__(self, section: str, sensors: Mapping[str, Rules], context: Context) -> None:
-        for name in sensors.keys() - context.sensors.keys():
-            raise InputError(f"{key_path(section, 'sensors', name)} is no sensor; {choose_from(context.sensors, name)}")
+    def __init__(self, sensors: Mapping[str, Rules]) -> None:
         self._feeds = {name: Feed(rules) for name, rules in sensors.items()}
 
     def publish(self, messages: list[Message]) -> None:
         for message in messages:
             if message.sensor in self._feeds:
                 self._feeds[message.sensor].update(message)
-
-    def suits(self, context: Context) -> bool:
-        return self._feeds.keys() <= context.sensors.keys()
 
     def beat(self, stamp: int, values: Floats) -> None:
         for feed in self._feeds.values():

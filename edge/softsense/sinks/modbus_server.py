@@ -29,7 +29,7 @@ class Settings(Record, frozen=True):
 
 class ModbusServer(ControllerSink):
     def __init__(self, settings: Settings, context: Context) -> None:
-        super().__init__("modbus_server", settings.sensors, context)
+        super().__init__(settings.sensors)
         self._count = max(map(block_address, settings.sensors.values())) + BLOCK_REGISTERS
         self._loop, self._closing, listening = asyncio.new_event_loop(), asyncio.Event(), Future[None]()
         serve = self._serve((settings.host, settings.port), listening)

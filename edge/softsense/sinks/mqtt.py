@@ -10,7 +10,6 @@ from msgspec.json import encode
 from paho.mqtt.client import MQTTMessage
 
 from softsense.broker.connection import Connection, Publication
-from softsense.errors import InputError, choose_from
 from softsense.sinks import Context, Message
 from softsense.sinks.forwarding import ROOM_FOR_HISTORY, ForwardingSink
 from softsense.sinks.lab_desk import LabDesk
@@ -29,16 +28,13 @@ class MqttSink(ForwardingSink):
         self._current: dict[str, tuple[float, Message]] = {}  # when each is to be repeated, soonest first
         self._status: Mapping[str, Any] = {"online": True}
         self._announced: Mapping[str, Any] | None = None
-        for name in set(settings.accept_lab) - context.sensors.keys():
-            raise InputError(f"accept_lab names {name!r}, which is no sensor; {choose_from(context.sensors, name)}")
         self._lab_topics = {f"{self._root}/lab/{name}": name for name in settings.accept_lab}
         self._desk = LabDesk(context, self.wake)
         super().__init__(settings, f"softsense-{context.name}", context.state_dir / "spool.db")
 
     def suits(self, context: Context) -> bool:
-        if suited := set(self._lab_topics.values()) <= context.sensors.keys():
-            self._desk.context = context
-        return suited
+        self._desk.context = context
+        return True
 
     def announce(self, status: Mapping[str, Any]) -> None:
         self._status = status

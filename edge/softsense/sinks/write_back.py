@@ -28,7 +28,7 @@ class Settings(Record, frozen=True):
 
 class WriteBack(ControllerSink):
     def __init__(self, settings: Settings, context: Context) -> None:
-        super().__init__("write_back", settings.sensors, context)
+        super().__init__(settings.sensors)
         self._targets, self._context = settings.sensors, context
         self._problems: dict[str, str | None] = dict.fromkeys(settings.sensors)
         taken = {
@@ -46,7 +46,7 @@ class WriteBack(ControllerSink):
                 raise InputError(f"{key_path('write_back', 'sensors', name)}: {error}") from None
 
     def suits(self, context: Context) -> bool:
-        return super().suits(context) and context.sources == self._context.sources
+        return context.sources == self._context.sources
 
     def beat(self, stamp: int, values: Floats) -> None:
         super().beat(stamp, values)

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Annotated
 
 import numpy as np
@@ -117,6 +117,7 @@ class ModbusSource(Source):
         for name, tag in tags.items():
             by_unit[settings.unit if tag.unit is None else tag.unit][name] = tag
         self._link, self._default_unit, self._tags = link, settings.unit, by_unit
+        self.settings = settings
         self._units = [UnitPoller(number, own, link, settings) for number, own in by_unit.items()]
         self._write_rests: dict[int, tuple[int, float]] = {}  # by unit: its silences, and the end of its rest
         self.groups = [unit.names for unit in self._units]
@@ -133,6 +134,11 @@ class ModbusSource(Source):
         return [
             f"unit {unit.number}: {block} ({len(block.places)} tags)" for unit in self._units for block in unit.plan
         ]
+
+    def try_tags(self, tags: Sequence[Tag]) -> Floats:
+        """Read these instead, once. They are all of one unit."""
+        number = self._default_unit if tags[0].unit is None else tags[0].unit
+        return UnitPoller(number, {str(i): tag for i, tag in enumerate(tags)}, self._link, self.settings).read(False)
 
     def places(self, outlet: Outlet) -> list[Hashable]:
         return [(self._link.where, self._unit_of(outlet), block_address(outlet) + i) for i in range(BLOCK_REGISTERS)]

@@ -6,11 +6,11 @@ from pathlib import Path
 import click
 import msgspec
 
-from softsense.cli.options import FILE
+from softsense.cli.options import FILE, check_outputs
 from softsense.printable import Section, write_page
 from softsense.text_table import Cell, format_cell, format_table
 from softsense.times import format_stamp
-from softsense_train.cli.options import check_outputs, read_options
+from softsense_train.cli.options import read_options
 from softsense_train.evaluation.audit import Audit, audit
 from softsense_train.historian.audit_files import read_estimates, read_runs
 from softsense_train.historian.options import ReadOptions

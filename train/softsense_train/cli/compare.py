@@ -8,10 +8,10 @@ import click
 import polars as pl
 
 from softsense.bundle import load
-from softsense.cli.options import FILE
+from softsense.cli.options import FILE, check_outputs
 from softsense.files import replacing
 from softsense.text_table import format_table
-from softsense_train.cli.options import check_outputs, data_argument, read_options, tell
+from softsense_train.cli.options import data_argument, read_options, tell
 from softsense_train.cli.recipe_options import recipe_options
 from softsense_train.comparison import HEADS, compare
 from softsense_train.historian.options import ReadOptions

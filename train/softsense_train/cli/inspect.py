@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 import msgspec
 
-from softsense.cli.options import FILE
+from softsense.cli.options import FILE, check_outputs
 from softsense.text_table import format_cell, format_table
 from softsense.times import SECOND, format_duration
-from softsense_train.cli.options import check_outputs, data_argument, read_options
+from softsense_train.cli.options import data_argument, read_options
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
 from softsense_train.inspection import Inspection, inspect

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from pathlib import Path
 from typing import Any, get_args
 
 import click
@@ -51,17 +50,6 @@ def read_options(command: Command) -> Command:
         return command(reading=ReadOptions(**given), **rest)
 
     return with_reading
-
-
-def check_outputs(outputs: Sequence[Path], inputs: Sequence[str | Path | None]) -> None:
-    """Refuse, before any long work, to write where there is no folder or over a file that is being read."""
-    if len(set(outputs)) < len(outputs):
-        raise InputError(f"{outputs[0]} is the name of a file that is written beside it; give --out another ending.")
-    for output in outputs:
-        if not output.parent.is_dir():
-            raise InputError(f"{output} cannot be written: there is no folder {output.parent}.")
-        if output.exists() and any(path and Path(path).exists() and output.samefile(path) for path in inputs):
-            raise InputError(f"{output} is also an input, and would be lost; give --out another name.")
 
 
 def tell(notes: Sequence[str], word: str = "Note") -> None:

@@ -7,12 +7,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from softsense.bundle import Bundle, load
-from softsense.cli.options import FILE, INTERVAL
+from softsense.cli.options import FILE, INTERVAL, check_outputs
 from softsense.errors import InputError, choose_from
 from softsense.gateway.config import SensorSettings, load_config
 from softsense.sensor.estimates import QUALITY_WORDS, Estimates
 from softsense.text_table import format_cell
-from softsense_train.cli.options import check_outputs, data_argument, read_options, tell
+from softsense_train.cli.options import data_argument, read_options, tell
 from softsense_train.evaluation.metrics import score
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
@@ -51,7 +51,7 @@ def command(
     tell([*table.notes, *notes])
     sensor = sensor_for(bundle, table, references, update_every, upkeep)
     estimates = sensor.replay(table.times, table.columns(sensor.tags))
-    save_estimates(estimates, out)
+    save_estimates(estimates, out, bundle.spec.horizon)
     shares = np.bincount(estimates.quality, minlength=len(QUALITY_WORDS)) / len(estimates)
     qualities = ", ".join(f"{share:.1%} {word}" for word, share in zip(QUALITY_WORDS, shares, strict=True))
     click.echo(f"Wrote {len(estimates):,} estimates to {out}: {qualities}.")

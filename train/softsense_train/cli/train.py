@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from softsense.cli.options import FILE
+from softsense.cli.options import FILE, check_outputs
 from softsense.files import replacing
 from softsense.summary import as_text
-from softsense_train.cli.options import check_outputs, data_argument, read_options, tell
+from softsense_train.cli.options import data_argument, read_options, tell
 from softsense_train.cli.recipe_options import recipe_options
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read

@@ -1,6 +1,7 @@
 """The two files of an audit: the estimates that were given, and the reference method's runs."""
 
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -19,7 +20,10 @@ def read_estimates(path: Path, options: ReadOptions) -> tuple[Floats, Floats]:
         if "quality" not in names:
             raise InputError("it has no column named quality; give the file that `predict` or `export` wrote")
         good = (columns.text(names.index("quality")).str.to_lowercase() == "good").fill_null(False).to_numpy()
-        times, values = stamps_of(columns, names.index("time")), columns.numbers(names.index("value"))
+        if not good.any():
+            raise InputError("none of its estimates has the quality good")
+        times = stamps_of(columns, names.index("for_time" if "for_time" in names else "time"))
+        values = columns.numbers(names.index("value"))
         order = times.argsort()[: np.isfinite(times).sum()]
         if len(np.unique(times[order])) < 2:
             raise InputError("it has fewer than two readable times")
@@ -45,7 +49,7 @@ def read_runs(path: Path, options: ReadOptions) -> list[Run]:
                     raise InputError(f"{columns.place(row, column)} is unreadable, or ends before its run starts")
             if starts[row] in runs:
                 raise InputError(f"{columns.place(row, time)} is the time of an earlier run too")
-            level = "all" if levels is None else " ".join((levels[row] or "").casefold().split())
+            level = "all" if levels is None else " ".join(normalize("NFKC", levels[row] or "").casefold().split())
             if not level:
                 raise InputError(f"the run on {columns.place(row, time)} has no level")
             runs[starts[row]] = Run(int(starts[row]), int(ends[row]), float(values[row]), level)

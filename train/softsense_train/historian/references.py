@@ -9,12 +9,16 @@ import polars as pl
 from softsense.arrays import Floats
 from softsense.errors import InputError
 from softsense.sensor.correction import Reference
+from softsense.sensor.tracker import SLIPS
+from softsense.times import format_stamp
 from softsense_train.historian.columns import Columns, blaming
 from softsense_train.historian.grid import usual_step
 from softsense_train.historian.layout import Kind, NoTable
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.sheet import open_sheets
 from softsense_train.historian.table import Table
+
+SLIP_WIDTHS = 3.0  # of the middle eight tenths
 
 
 def read_references(path: str | Path, options: ReadOptions | None = None) -> tuple[list[Reference], list[str]]:
@@ -79,9 +83,27 @@ def _is_key(columns: Columns, column: int, names: list[str]) -> bool:
     return telling or (columns.layout.kinds[column] is Kind.TEXT and cells.n_unique() > 1.4 * cells["time"].n_unique())
 
 
+def _slips(references: list[Reference]) -> list[Reference]:
+    """Those that lie far from all the usual results, and would lie among them but for a power of ten."""
+    values = np.array([own.value for own in references])
+    low, high = np.quantile(values, [0.1, 0.9])
+    far = (values < low - SLIP_WIDTHS * (high - low)) | (values > high + SLIP_WIDTHS * (high - low))
+    moved = values[:, None] * 10.0 ** np.array(SLIPS)
+    slipped = far & ((moved >= low - (high - low) / 2) & (moved <= high + (high - low) / 2)).any(axis=1)
+    return [references[i] for i in np.flatnonzero(slipped)]
+
+
 def with_references(table: Table, path: str, target: str, options: ReadOptions) -> Table:
     """Make the lab results the target's column, each at the first sample from its own time on."""
     references, notes = read_references(path, options)
+    if slips := _slips(references):
+        listed = ", ".join(f"{own.value:g} at {format_stamp(own.time)}" for own in slips[:5])
+        notes = [
+            " ".join(
+                [*notes, f"{path}: {len(slips)} results seem to have a misplaced decimal point: {listed}; left out."]
+            )
+        ]
+        references = [own for own in references if own not in slips]
     taken, results = np.array([own.time for own in references]), np.array([own.value for own in references])
     rows = np.minimum(table.times.searchsorted(taken), len(table.times) - 1)
     near = (table.times[rows] >= taken) & (table.times[rows] - taken < usual_step(table.times))

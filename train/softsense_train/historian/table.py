@@ -1,6 +1,5 @@
 """The tidy table that every command works from."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +10,7 @@ import polars as pl
 from softsense.arrays import Bools, Floats, Ints
 from softsense.errors import InputError, choose_from
 from softsense.files import replacing
+from softsense.names import find_name
 from softsense.text_table import FORMULA_STARTS, as_cell_text
 from softsense.times import SECOND
 
@@ -38,11 +38,8 @@ class Table:
         )
 
     def find(self, tag: str) -> str | None:
-        """The table's own name for a tag. Letter case and `_` for a space may differ, where that leaves no doubt."""
-        if tag in self.tags or tag in self.codes:
-            return tag if tag in self.tags else self.codes[tag]
-        alike = [own for own in self.tags if _fold(own) == _fold(tag)]
-        return alike[0] if len(alike) == 1 else None
+        """The table's own name for a tag."""
+        return self.codes[tag] if tag in self.codes and tag not in self.tags else find_name(tag, self.tags)
 
     def require(self, tag: str) -> str:
         if (found := self.find(tag)) is None:
@@ -74,7 +71,3 @@ def write_csv(path: Path, times: Ints, columns: Mapping[str, Floats | pl.Series]
 
 def from_cell_text(text: str) -> str:
     return text[1:] if text.startswith("'") and text[1:].startswith(FORMULA_STARTS) else text
-
-
-def _fold(tag: str) -> str:
-    return unicodedata.normalize("NFKC", tag).casefold().replace("_", " ").strip()

@@ -1,0 +1,106 @@
+import tomllib
+
+import pytest
+import xlsxwriter
+from click.testing import CliRunner
+
+from made_up import linear
+from softsense.cli import softsense as cli
+from softsense.gateway.config import load_config
+
+NAMES = ["load", 'inlet "SO2"\n[x]', "pump A", "pump B", "温度"]
+LIST = [
+    ["I/O list, unit 1"],
+    [],
+    ["No.", "Tag Name", "Description", "Modbus Address", "Data Type", "Scale", "Unit", "Byte Order"],
+    [1, "LOAD", "Generator load", 40001, "REAL", "", "MW", "CDAB"],
+    [2, 'inlet "SO2"\n[x]', "", 300011, "INT", 0.1, "mg/m3", ""],
+    [3, "pump_A", "", "00005", "BOOL", "", "", ""],
+    [4, "pump B", "", "40021.3", "BOOL", "", "", ""],
+    [5, "温度", "", "4x0100", "WORD", "0,01", "°C", ""],
+    [6, "spare", "nothing wants this, so it may hold anything", "n/a", "?", "", "", ""],
+]
+EXPECTED = [
+    {"table": "holding", "address": 0, "type": "float32", "order": "CDAB"},
+    {"table": "input", "address": 10, "type": "int16", "scale": 0.1},
+    {"table": "coil", "address": 4},
+    {"table": "holding", "address": 20, "bit": 3},
+    {"table": "holding", "address": 99, "type": "uint16", "scale": 0.01},
+]
+
+
+@pytest.fixture
+def init(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    linear({(name, 0, 1): 1 for name in NAMES[:3]}).save("so2.model")
+    linear({(name, 0, 1): 1 for name in NAMES[2:]}, 3_600_000).save("NOx 1.model")
+
+    def init(*options, status=0):
+        done = CliRunner().invoke(cli, ["init", "so2.model", "NOx 1.model", *options], catch_exceptions=False)
+        assert done.exit_code == status, done.output
+        return done.output
+
+    return init
+
+
+def write_csv(path, rows, separator=",", encoding="utf-8"):
+    quoted = [separator.join('"' + str(cell).replace('"', '""') + '"' for cell in row) for row in rows]
+    path.write_text("\r\n".join(quoted), encoding, newline="")
+
+
+@pytest.mark.parametrize("form", ["comma", "semicolon", "utf-16", "xlsx"])
+def test_an_io_list_becomes_a_config_that_loads(init, tmp_path, form):
+    path = tmp_path / "list"
+    if form == "xlsx":
+        with xlsxwriter.Workbook(path) as book:
+            book.add_worksheet("Cover").write(0, 0, "Tag")
+            sheet = book.add_worksheet("AI")
+            for i, row in enumerate(LIST):
+                sheet.write_row(i, 1, row)
+    else:
+        write_csv(
+            path, LIST, {"comma": ",", "semicolon": ";"}.get(form, "\t"), "utf-16" if form == "utf-16" else "utf-8-sig"
+        )
+    shown = init(
+        "--io-list", "list", "--plc", "10.0.0.5:5020", "--broker", "scada", *["--encoding", form] * (form == "utf-16")
+    )
+    assert "300011       table input, address 10" in shown
+    tags = tomllib.loads((tmp_path / "gateway.toml").read_text(encoding="utf-8"))["tags"]
+    assert tags == {name: {"source": "plc", **keys} for name, keys in zip(NAMES, EXPECTED, strict=True)}
+    config = load_config(tmp_path / "gateway.toml")
+    assert (config.sources["plc"].port, config.sinks["mqtt"].host, list(config.sensors)) == (
+        5020,
+        "scada",
+        ["so2", "NOx 1"],
+    )
+    assert "exists already" in init(status=2)
+
+
+def test_without_a_list_the_gaps_keep_the_config_from_loading(init):
+    assert "Replace each FILL IN" in init("--plc", "/dev/ttyUSB0", "--broker", "scada")
+    done = CliRunner().invoke(cli, ["commission"])
+    assert (done.exit_code, 'address is "FILL IN"' in done.output) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (
+            [["tag", "table", "address", "type"], ["load", "holding", 12, "real"]],
+            "line 2: 'load': the address 12 may count",
+        ),
+        ([["tag", "address", "type"], ["load", 5, "bool"]], "write it like 40001"),
+        ([["tag", "address", "type"], ["load", 40000, "real"]], "address is -1"),
+        ([["tag", "address"], ["load", 40001]], "it has no type"),
+        ([["tag", "address", "type", "scale"], ["load", 40001, "real", "1,000"]], "write a plain number"),
+        (
+            [["tag", "address", "type"], ["load", 40001, "real"], ["load", 40003, "real"]],
+            "again, differently, on line 3",
+        ),
+        ([["what", "where"], ["load", 40001]], "no columns named tag and address"),
+    ],
+)
+def test_what_a_list_leaves_in_doubt_is_not_guessed(init, tmp_path, rows, message):
+    write_csv(tmp_path / "list.csv", rows)
+    assert message in init("--io-list", "list.csv", status=2)
+    assert not (tmp_path / "gateway.toml").exists()

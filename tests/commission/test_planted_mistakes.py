@@ -1,0 +1,324 @@
+"""A right installation, and then one mistake at a time, between libmodbus and Mosquitto."""
+
+import hashlib
+import json
+import struct
+import subprocess
+import time
+import tomllib
+from copy import deepcopy
+
+import pytest
+import tomli_w
+from click.testing import CliRunner
+
+from made_up import linear_arrays, linear_member
+from peers.certificates import issue
+from peers.libmodbus import Libmodbus, SerialLine
+from peers.mosquitto import Mosquitto
+from peers.node import OpcUaServer
+from peers.programs import fill_disk, free_port, program, softsense, wait_for
+from peers.wire import exception
+from site_under_test import holding
+from softsense.bundle import build
+from softsense.cli import softsense as cli
+from softsense.sensor.spec import Grid, Input, Output, Spec
+
+INPUTS = [
+    Input("load", 330, 600, unit="MW"),
+    Input("flow", 17_500, 21_000, unit="m3/h"),
+    Input("draught", -150, 40, unit="Pa"),
+    Input("gas °C", 105, 135, unit="degC"),
+    Input("pH", 5.2, 5.9),
+    Input("count", 900_000, 1_300_000),
+    Input("steam", 1_000, 1_900, unit="t/h"),
+]
+TAGS = {
+    "load": holding(0),
+    "flow": holding(2),
+    "draught": holding(4),
+    "gas °C": holding(6),
+    "pH": holding(20, "int16", table="input", scale=0.01),
+    "count": holding(30, "int32"),
+    "steam": holding(40, "float64"),
+}
+TRUE = [471.37, 19_212.6, -81.44, 121.93, 5.53, 1_104_321, 1_423.71]
+RULES = {"min": 0, "max": 2e6, "fallback": 5}
+
+
+def model(verdict="usable", period=1000):
+    member = linear_member([(own.tag, 1, 1) for own in INPUTS], period)
+    spec = Spec(Grid(period), tuple(INPUTS), (member,), Output("y", 2.0, "mg/m3"), 3 * period, verdict=verdict)
+    return build(spec, [linear_arrays([1] * len(INPUTS))])
+
+
+def put(device, table, address, layout, *values, order="ABCD"):
+    words = struct.unpack(
+        f"{'<' if order in ('BADC', 'DCBA') else '>'}{struct.calcsize(layout) // 2}H", struct.pack(layout, *values)
+    )
+    device.set(table, address, words[::-1] if order in ("CDAB", "DCBA") else words)
+
+
+def fill(device, order="ABCD"):
+    for i, value in enumerate(TRUE[:4]):
+        put(device, "holding", 2 * i, ">f", value, order=order)
+    put(device, "input", 20, ">h", 553, order=order)
+    put(device, "holding", 30, ">i", TRUE[5], order=order)
+    put(device, "holding", 40, ">d", TRUE[6], order=order)
+
+
+@pytest.fixture
+def commission(site, device, broker, scada, monkeypatch):
+    """Runs it on the right config with `changes`, which are by dotted path; gives the findings that did not pass."""
+    monkeypatch.setattr("softsense.commission.links.PAUSE", 0.01)
+    monkeypatch.setattr("softsense.commission.brokers.ECHO_TIME", 0.5)
+    fill(device.start())
+    site.configure({"y": model()}, TAGS, device.port, broker.port, "1s", source={"timeout": "200ms"})
+    right = tomllib.loads(site.config.read_text(encoding="utf-8"))
+
+    def commission(changes=(), *options, status=1, result="fail"):
+        document = deepcopy(right)
+        for path, value in dict(changes).items():
+            *parents, key = path.split(".")
+            table = document
+            for parent in parents:
+                table = table.setdefault(parent, {})
+            table.pop(key) if value is None else table.update({key: value})
+        site.config.write_text(tomli_w.dumps(document), encoding="utf-8")
+        done = CliRunner().invoke(cli, ["commission", str(site.config), "--json", *options], catch_exceptions=False)
+        assert done.exit_code == status, done.output
+        if status == 2:
+            return done.output
+        return [own for own in json.loads(done.stdout)["checks"] if own["result"] == result]
+
+    return commission
+
+
+def only(findings, check, subject, words):
+    """A failed trial estimate only follows from the rest."""
+    (found,) = [own for own in findings if own["check"] != "estimate"]
+    assert (found["check"], found["subject"]) == (check, subject)
+    assert words in f"{found['detail']} {found['remedy']}"
+    return found
+
+
+def test_a_right_installation_passes_and_writes_and_publishes_nothing(commission, site, wire, scada):
+    functions = []
+    wire.fault = lambda request, reply: functions.append(request.function) or reply
+    commission(
+        {"sources.plc.port": wire.port, "write_back.sensors.y": {"source": "plc", "address": 100, **RULES}}, status=0
+    )
+    done = softsense("commission", "--report", "acceptance.html", cwd=site.folder)
+    assert f"{sum(TRUE):.0f} mg/m3" in done.stdout
+    assert set(functions) == {3, 4}
+    assert {message.topic for message in scada.heard} == {"softsense/unit1/commission"}
+    assert not (site.folder / "state").exists()
+    page = (site.folder / "acceptance.html").read_text(encoding="utf-8")
+    for name in ("gateway.toml", "y.model"):
+        assert hashlib.sha256((site.folder / name).read_bytes()).hexdigest() in page
+
+
+@pytest.mark.parametrize("real", ["ABCD", "CDAB", "BADC", "DCBA"])
+def test_every_wrong_byte_order_of_every_type_is_named(commission, device, real):
+    fill(device, real)
+    right = {f"tags.{tag}.order": real for tag in TAGS}
+    for wrong in {"ABCD", "CDAB", "BADC", "DCBA"} - {real}:
+        unchanged = {"pH"} if (wrong in ("BADC", "DCBA")) == (real in ("BADC", "DCBA")) else set()
+        for tags in [*([tag] for tag in TAGS.keys() - unchanged), TAGS]:
+            found = commission(right | {f"tags.{tag}.order": wrong for tag in tags})
+            lines = tomllib.loads("\n".join(own["line"] for own in found))
+            assert lines.keys() == set(tags) - unchanged
+            for tag, line in lines.items():
+                order = line.pop("order", "ABCD")
+                assert line == TAGS[tag]
+                assert order == real or (tag == "pH" and (order, real) in [("ABCD", "CDAB"), ("BADC", "DCBA")])
+
+
+@pytest.mark.parametrize(
+    ("tag", "change", "words"),
+    [
+        ("load", {"type": "int32"}, "the type float32"),
+        ("count", {"type": "float32"}, "the type int32"),
+        ("steam", {"type": "float32"}, "the type float64"),
+        ("pH", {"type": "float32"}, "the type int16"),
+        ("pH", {"table": "holding"}, "the input table"),
+        ("load", {"table": "input"}, "the holding table"),
+        ("count", {"address": 31}, "the address 30"),
+        ("steam", {"address": 39}, "the address 40"),
+        ("pH", {"address": 21}, "the address 20"),
+        ("load", {"address": 40_001}, "which a list writes 40001"),
+        ("pH", {"scale": 1.0}, "100 times the value"),
+        ("pH", {"scale": 0.1}, "10 times the value"),
+        ("flow", {"scale": 0.001}, "0.001 times the value"),
+    ],
+)
+def test_a_wrong_line_is_given_back_right(commission, tag, change, words):
+    found = only(commission({f"tags.{tag}": TAGS[tag] | change}), "tag", tag, words)
+    assert tomllib.loads(found["line"]) == {tag: TAGS[tag]}
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_whole_list_that_is_off_by_one_is_not_taken_for_a_byte_order(commission, step):
+    tags = [tag for tag in TAGS if TAGS[tag]["address"] + step >= 0]
+    found = commission({f"tags.{tag}.address": TAGS[tag]["address"] + step for tag in tags})
+    lines = tomllib.loads("\n".join(own["line"] for own in found))
+    assert lines == {tag: TAGS[tag] for tag in lines}
+    assert len(lines) >= len(tags) - 1
+
+
+@pytest.mark.parametrize(
+    ("tag", "layout", "served", "words"),
+    [
+        ("gas °C", ">f", TRUE[3] + 273.15, "K where °C"),
+        ("gas °C", ">f", TRUE[3] * 1.8 + 32, "°F where °C"),
+        ("steam", ">d", TRUE[6] / 3.6, "kg/s where t/h"),
+    ],
+)
+def test_another_unit_is_named_and_its_line_mends_it(commission, device, tag, layout, served, words):
+    put(device, "holding", TAGS[tag]["address"], layout, served)
+    line = tomllib.loads(only(commission(), "tag", tag, words)["line"])[tag]
+    assert served * line.get("scale", 1) + line.get("offset", 0) == pytest.approx(TRUE[list(TAGS).index(tag)], 1e-4)
+
+
+def test_two_tags_the_wrong_way_round_and_one_pasted_twice(commission):
+    found = commission({"tags.load": TAGS["flow"], "tags.flow": TAGS["load"]})
+    assert tomllib.loads("\n".join(own["line"] for own in found)) == {tag: TAGS[tag] for tag in ("load", "flow")}
+    assert any("same place as load" in own["detail"] for own in commission({"tags.steam": TAGS["load"] | {"scale": 3}}))
+
+
+@pytest.mark.parametrize(
+    ("changes", "check", "subject", "words"),
+    [
+        ({"sources.plc.port": free_port()}, "link", "plc", "check host and port"),
+        ({"sources.plc.protocol": "modbus-rtu-over-tcp"}, "link", "plc", "protocol"),
+        ({"tags.count.address": 5_000}, "tag", "count", "check table and address"),
+        ({"tags.pH": None}, "model", "y", "needs 'pH'; add each to [tags]"),
+        ({"sensors.y.model": "z.model"}, "model", "y", "z.model cannot be read"),
+        ({"gateway.scan": "5s"}, "model", "y", "scan at least as often"),
+        ({"gateway.state_dir": "y.model/state"}, "disk", "state", "set gateway.state_dir"),
+        ({"mqtt.port": free_port()}, "broker", "mqtt", "that the broker is running"),
+        ({"mqtt.tls": True}, "broker", "mqtt", "tls"),
+        ({"mqtt.ca_file": "none.pem"}, "broker", "mqtt", "none.pem cannot be used"),
+        (
+            {"write_back.sensors.y": {"source": "plc", "address": 28, **RULES}},
+            "output",
+            "write_back",
+            "overwrite the tag 'count'",
+        ),
+    ],
+)
+def test_a_mistake_in_the_config_is_named_with_its_remedy(commission, changes, check, subject, words):
+    only(commission(changes), check, subject, words)
+
+
+def test_an_unreadable_config_is_status_2(commission):
+    assert "choose ABCD" in commission({"tags.load.order": "ACBD"}, status=2)
+
+
+def test_a_damaged_model_and_one_without_skill(commission, site):
+    model("no_skill").save(path := site.folder / "y.model")
+    only(commission(), "model", "y", "no skill")
+    path.write_bytes(path.read_bytes()[:-40])
+    only(commission(), "model", "y", "copy it again")
+
+
+def test_a_wrong_unit_id_a_slow_device_and_a_taken_port(commission, wire, device):
+    wire.fault = lambda request, reply: reply if request.unit == 1 else exception(request, 11)
+    assert only(commission({"sources.plc.port": wire.port, "sources.plc.unit": 9}), "link", "plc", "unit 1 answers")
+    wire.fault = lambda request, reply: time.sleep(0.03) or reply
+    only(commission({"sources.plc.port": wire.port, "gateway.scan": "50ms"}), "timing", "scan", "lengthen gateway.scan")
+    taken = {"port": device.port, "sensors": {"y": {"address": 0, **RULES}}}
+    only(commission({"modbus_server": taken}), "output", "modbus_server", "a free port")
+
+
+def test_a_clock_in_1970_a_full_disk_and_a_stopped_plant(commission, small_disk, monkeypatch):
+    fill_disk(small_disk)
+    only(commission({"gateway.state_dir": str(small_disk)}), "disk", "state", "free some space")
+    (stopped,) = commission({"sensors.y.running_when": "load > 590"})
+    assert "with the plant running" in stopped["remedy"]
+    monkeypatch.setattr("softsense.gateway.clock.wall_ms", lambda: 86_400_000.0)
+    only(commission(), "clock", "time", "set the clock")
+
+
+def test_a_brokers_certificates_logins_and_access_list(commission, tmp_path, started):
+    authority = issue(tmp_path, "ca", days=900)
+    for name, days in {"broker": 900, "old": -1, "soon": 20}.items():
+        issue(tmp_path, name, authority, days=days)
+    issue(tmp_path, "other", days=900)
+    (folder := tmp_path / "secure").mkdir()
+    subprocess.run([program("mosquitto_passwd"), "-c", "-b", folder / "passwords", "unit1", "right"], check=True)
+    (folder / "acl").write_text("user unit1\ntopic readwrite softsense/unit1/#\n")
+    secure = started(Mosquitto(folder)).start(
+        f"certfile {tmp_path}/broker.pem\nkeyfile {tmp_path}/broker.key\n"
+        f"password_file {folder}/passwords\nacl_file {folder}/acl"
+    )
+    for word in ("right", "wrong"):
+        (tmp_path / word).write_text(word)
+    right = {
+        "mqtt.port": secure.port,
+        "mqtt.ca_file": "ca.pem",
+        "mqtt.username": "unit1",
+        "mqtt.password_file": "right",
+    }
+    soon = commission(right | {"mqtt.cert_file": "soon.pem", "mqtt.key_file": "soon.key"}, status=0, result="warn")
+    assert {"soon.pem", "right"} <= {own["subject"] for own in soon}
+    only(
+        commission(right | {"mqtt.cert_file": "old.pem", "mqtt.key_file": "old.key"}),
+        "certificate",
+        "old.pem",
+        "expired",
+    )
+    only(commission(right | {"mqtt.ca_file": "other.pem"}), "broker", "mqtt", "set ca_file")
+    only(commission(right | {"mqtt.host": "localhost"}), "broker", "mqtt", "in the broker's certificate")
+    only(commission(right | {"mqtt.password_file": "wrong"}), "broker", "mqtt", "check username and password")
+    only(commission(right | {"gateway.name": "unit2"}), "broker", "mqtt", "access list")
+    only(commission({"mqtt.port": secure.port}), "broker", "mqtt", "tls")
+
+
+def test_it_runs_beside_its_own_gateway_and_notices_another_of_the_same_name(commission, site, scada):
+    site.start()
+    scada.next_on("sensors/y")
+    commission(status=0)
+    assert "stop the gateway first" in commission({}, "--loop-test", "y", "1", status=2)
+    only(commission({"gateway.state_dir": "elsewhere"}), "broker", "mqtt", "another gateway is online")
+    assert site.log.read_text().count("connected to the broker") == 1
+
+
+def test_a_serial_line_is_left_to_the_gateway_that_has_it(commission, site, libmodbus_binary, tmp_path, started, scada):
+    line = started(SerialLine(tmp_path)).start()
+    fill(started(Libmodbus(libmodbus_binary, tmp_path)).start(line=line.far))
+    serial = {"sources.plc": {"protocol": "modbus-rtu", "device": str(line.near), "parity": "none"}}
+    only(commission(serial | {"tags.load.order": "CDAB"}), "tag", "load", "the byte order ABCD")
+    only(commission(serial | {"sources.plc.device": "/dev/ttyNONE"}), "link", "plc", "dialout")
+    commission({"sources.plc": {"protocol": "modbus-rtu", "device": str(line.near), "parity": "none"}}, status=0)
+    site.start()
+    scada.next_on("sensors/y"), scada.next_on("sensors/y")
+    beside = commission(
+        {"sources.plc": {"protocol": "modbus-rtu", "device": str(line.near), "parity": "none"}}, status=0, result="warn"
+    )
+    assert any("one master" in own["detail"] for own in beside)
+
+
+def test_an_opc_ua_node_that_is_misspelt_or_in_another_scale(commission, tmp_path, started):
+    server = started(OpcUaServer(tmp_path)).start()
+    server.set(a=TRUE[0] * 1000)
+    dcs = {"sources.dcs": {"protocol": "opcua", "url": server.url, "security": "none"}}
+    only(commission(dcs | {"tags.load": {"source": "dcs", "node": "ns=1;s=a"}}), "tag", "load", "1000 times")
+    only(commission(dcs | {"tags.load": {"source": "dcs", "node": "ns=1;s=none"}}), "tag", "load", "namespace index")
+
+
+def test_a_loop_test_reaches_scada_and_the_plc_marked_and_leaves_the_block_bad(commission, wire, scada):
+    blocks = []
+
+    def note(request, reply):
+        if request.function == 16:
+            blocks.append(struct.unpack(">fH", request.content[13:19]))
+        return reply
+
+    wire.fault = note
+    changes = {"sources.plc.port": wire.port, "write_back.sensors.y": {"source": "plc", "address": 100, **RULES}}
+    found = commission(changes, "--loop-test", "y", "123.5", "--loop-for", "1s", status=0, result="pass")
+    assert {own["subject"] for own in found if own["check"] == "loop test"} == {"mqtt", "write_back"}
+    assert (set(blocks[:-1]), blocks[-1]) == ({(123.5, 1)}, (5, 0))
+    heard = wait_for(lambda: scada.on("sensors/y"))
+    assert {(own["value"], own["quality"], *own["reasons"]) for own in heard} == {(123.5, "uncertain", "loop_test")}

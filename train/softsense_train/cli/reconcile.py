@@ -1,0 +1,38 @@
+"""`softsense reconcile`"""
+
+from pathlib import Path
+
+import click
+import msgspec
+
+from softsense.cli.options import FILE
+from softsense.text_table import format_table
+from softsense.times import SECOND, format_duration
+from softsense_train.cli.options import data_argument, read_options, tell
+from softsense_train.historian.options import ReadOptions
+from softsense_train.historian.reader import read
+from softsense_train.reconciliation import reconcile
+
+
+@click.command()
+@click.argument("recording", type=FILE)
+@data_argument
+@click.option("--json", "json", is_flag=True, help="Print JSON, for scripts.")
+@read_options
+def command(recording: Path, data: tuple[Path, ...], json: bool, reading: ReadOptions) -> None:
+    """Compare a RECORDING, from `commission --record` or `export`, with the historian's DATA for the same time.
+
+    The exit status is 1 if a tag is swapped, scaled or different, or if the clocks disagree.
+    """
+    history = read(data, reading)
+    tell(history.notes)
+    found = reconcile(read(recording), history)
+    apart = format_duration(round(abs(found.clock_offset_s) * SECOND))
+    clock = (
+        f"The gateway's stamps are {apart} {'ahead of' if found.clock_offset_s > 0 else 'behind'} the historian's. Set "
+        "the clock; or if the export has local times, give --timezone."
+    )
+    table = format_table(["Tag", "Result", "Found"], [[own.tag, own.result, own.detail] for own in found.tags])
+    text = f"{table}\n\nCompared over {found.rows:,} rows. {'The clocks agree.' if found.clock_agrees else clock}"
+    click.echo(msgspec.json.format(msgspec.json.encode(found)) if json else text)
+    raise SystemExit(0 if found.passed else 1)
