@@ -1,0 +1,36 @@
+"""`softsense kit`"""
+
+from pathlib import Path
+
+import click
+
+from softsense.kit.build import build_kit
+from softsense.kit.targets import BOARDS, EXTRAS, SYSTEMS, Target
+
+
+@click.command()
+@click.option(
+    "--out", type=click.Path(path_type=Path), default="softsense-kit", show_default=True, help="A new folder."
+)
+@click.option(
+    "--board",
+    type=click.Choice(list(BOARDS)),
+    default="aarch64",
+    show_default=True,
+    help="aarch64 for a 64-bit Raspberry Pi OS, armv7 for a 32-bit one.",
+)
+@click.option("--os", "system", type=click.Choice(list(SYSTEMS)), help="Serve only this one, not both.")
+@click.option("--extra", "extras", type=click.Choice(EXTRAS), multiple=True, help="Add this; may be repeated.")
+@click.option("--debian", metavar="URL", default="", help="A Debian mirror, from which armv7 gets its numpy.")
+@click.option(
+    "--wheels",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder of wheels that pip's index lacks.",
+)
+def command(
+    out: Path, board: str, system: str | None, extras: tuple[str, ...], debian: str, wheels: Path | None
+) -> None:
+    """Build a folder that installs this softsense on a gateway with no network, from a USB stick."""
+    targets = [Target(board, own) for own in ([system] if system else SYSTEMS)]
+    size = build_kit(out, targets, extras, debian, wheels, click.echo)
+    click.echo(f"Wrote {out} ({size / 1e6:.0f} MB). Copy it to the gateway, and in it run: sudo sh install.sh")
