@@ -1,7 +1,6 @@
 """Installed outside the checkout, in new environments. These fetch packages, so only `.ci/run` runs them."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -11,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from deploy.emulation import ARCHITECTURES, arm_python
 from made_up import START, planted
-from peers.programs import library, program, wait_for
+from peers.programs import library, wait_for
 from site_under_test import holding, stamp
 from softsense_train import Recipe, predict, simulate, train
 from softsense_train.models import FAMILIES, RECURRENT
@@ -146,18 +146,15 @@ print(json.dumps({"machine": platform.machine(), **{name: own.value.tolist() for
 """
 
 
-@pytest.mark.parametrize("architecture", os.environ.get("SOFTSENSE_ARM", "arm64").split())
-def test_models_pass_their_self_test_and_agree_on_arm(tmp_path, boiler, architecture, monkeypatch):
-    program("qemu-aarch64-static")
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_models_pass_their_self_test_and_agree_on_arm(tmp_path, tmp_path_factory, boiler, architecture, monkeypatch):
+    python = arm_python(tmp_path_factory, architecture) / "python"
     history, bundles = replace(boiler[0], times=boiler[0].times[:100], values=boiler[0].values[:100]), boiler[1]
-    monkeypatch.setenv("PYTHON", sys.executable)
-    run(ROOT / ".ci/arm-python", architecture, "arm", cwd=tmp_path)
     np.savez(tmp_path / "rows.npz", time=history.times, **dict(zip(history.tags, history.values.T, strict=True)))
     for name, bundle in bundles.items():
         bundle.save(tmp_path / f"{name}.model")
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "edge"))
-    found = json.loads(run(tmp_path / "arm/python", "-c", REPLAY, *bundles, cwd=tmp_path))
+    found = json.loads(run(python, "-c", REPLAY, *bundles, cwd=tmp_path))
     assert found["machine"] == {"arm64": "aarch64", "armhf": "armv7l"}[architecture]
     for name, bundle in bundles.items():
         assert_same(found[name], predict(bundle, history).value, bundle)
-    shutil.rmtree(tmp_path / "arm")
