@@ -43,7 +43,8 @@ rights() { # ROLE NAME
   case $1 in
   gateway)
     echo "topic write softsense/$2/sensors/#"
-    echo "topic write softsense/$2/status"
+    echo "topic readwrite softsense/$2/status"
+    echo "topic readwrite softsense/$2/commission"
     echo "topic read softsense/$2/lab/+"
     echo "topic write softsense/$2/lab/+/answer"
     ;;

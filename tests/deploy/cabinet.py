@@ -23,11 +23,11 @@ class Cabinet:
         self.machine = machine = started(Machine(folder, sysroot)).start()
         self.run, self.show, self.stick, self._reading = machine.run, machine.show, machine.stick, 10.25
         with machine.network():
-            self.device, broker = started(Libmodbus(libmodbus_binary, folder)).start(), started(Mosquitto(folder))
-            self.scada = started(Subscriber(broker.start().port))
+            self.device, self.broker = started(Libmodbus(libmodbus_binary, folder)).start(), started(Mosquitto(folder))
+            self.scada = started(Subscriber(self.broker.start().port))
         (self.stick / "site").mkdir()
         bundles, tags = {"y": linear({("a", 0, 1): 2.0}, period=200)}, {"a": holding(0)}
-        Site(self.stick / "site").configure(bundles, tags, self.device.port, broker.port, recorder={})
+        Site(self.stick / "site").configure(bundles, tags, self.device.port, self.broker.port, recorder={})
 
     def install(self, kit, words=QUICK, status=0):
         return self.run(f"cd /media/stick/{kit} && sh install.sh {words}", status)

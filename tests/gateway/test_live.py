@@ -1,10 +1,16 @@
 """The real gateway process, between libmodbus and Mosquitto."""
 
+import json
+import re
 import signal
 import struct
+import subprocess
+import sys
 import time
+from itertools import islice
 from pathlib import Path
 
+import jsonschema
 import numpy as np
 import pytest
 
@@ -167,3 +173,19 @@ def test_it_sleeps_between_scans(site, device, broker, scada):
     wakes, ticks = wakes_and_ticks() - before
     assert wakes < 80  # polling in a loop would wake hundreds of times, and spinning would use 100 ticks
     assert ticks < 20
+
+
+def test_the_subscriber_in_the_docs_shows_values_that_fit_the_schema_and_notices_silence(running, broker, scada):
+    root = Path(__file__).parents[2]
+    jsonschema.validate(
+        scada.next_on("sensors/y"), json.loads((root / "firmware_config/estimate.schema.json").read_text())
+    )
+    script = re.search(r"```python\n(.*?)```", (root / "docs/mqtt.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+    words = [sys.executable, "-c", script.replace("sensors/so2", "sensors/y"), "127.0.0.1", str(broker.port)]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as subscriber:
+        try:
+            assert "good 50.0 mg/m3\n" in islice(subscriber.stdout, 4)
+            running.stop()
+            assert "bad: no current estimate\n" in islice(subscriber.stdout, 3)
+        finally:
+            subscriber.kill()

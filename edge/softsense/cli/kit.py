@@ -32,5 +32,5 @@ def command(
 ) -> None:
     """Build a folder that installs this softsense on a gateway with no network, from a USB stick."""
     targets = [Target(board, own) for own in ([system] if system else SYSTEMS)]
-    size = build_kit(out, targets, extras, debian, wheels, click.echo)
+    size = build_kit(out, targets, [*extras, "xlsx"], debian, wheels, click.echo)
     click.echo(f"Wrote {out} ({size / 1e6:.0f} MB). Copy it to the gateway, and in it run: sudo sh install.sh")
