@@ -54,7 +54,7 @@ class Bundle:
         return Sensor((upkeep or Upkeep()).applied(self.spec, absent), self.blend(), update_every, phase, upkeep)
 
     def blend(self) -> Blend:
-        return Blend(self.spec, self.member_arrays(), _decode_arrays(self.entries, "adaptation"))
+        return Blend(self.spec, self.member_arrays(), self.adaptation())
 
     def self_test(self, model: Model | None = None) -> None:
         """Raise `InputError` unless this machine computes the estimates that training did."""
@@ -64,6 +64,9 @@ class Bundle:
 
     def member_arrays(self) -> list[Arrays]:
         return [_decode_arrays(self.entries, f"members/{i}") for i in range(len(self.spec.members))]
+
+    def adaptation(self) -> Arrays:
+        return _decode_arrays(self.entries, "adaptation")
 
     def with_training(self, training: Training) -> "Bundle":
         return _seal(msgspec.structs.replace(self.manifest, training=training), self.entries)

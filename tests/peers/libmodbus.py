@@ -4,6 +4,7 @@ import os
 import signal
 import struct
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,11 @@ class Libmodbus:
 
     def set_float(self, address, value):
         self.set("holding", address, struct.unpack(">2H", struct.pack(">f", value)))
+
+    def served(self):
+        """Read its notes of the rows served until it stops, so that a long run never fills their pipe."""
+        with suppress(ValueError):
+            return list(self._process.stdout)
 
     def stop(self):
         """Cut the power. Give the time at which each row was served."""

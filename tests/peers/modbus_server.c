@@ -3,7 +3,8 @@
  *     modbus_server PORT [ROWS_FILE COLUMNS]
  *     modbus_server /dev/SERIAL        (RTU, as units 1 and 2; unit 2's registers are each one higher)
  *
- * Each table has 1000 entries. With a file of native doubles, every request for holding register 0 first loads the
+ * Each table has 1000 entries, or as many as a row needs.
+ * With a file of native doubles, every request for holding register 0 first loads the
  * next row into the holding registers as big-endian float64, and prints "<ms since 1970> <row>".
  * Lines on standard input set entries: "<h|i|c|d> ADDRESS VALUE".
  */
@@ -67,7 +68,8 @@ int main(int argc, char **argv) {
     setbuf(stdout, NULL);
     if (argv[1][0] == '/') return serve_line(argv[1]);
     modbus_t *context = modbus_new_tcp("127.0.0.1", atoi(argv[1]));
-    modbus_mapping_t *map = modbus_mapping_new(1000, 1000, 1000, 1000);
+    int needed = argc > 3 ? 4 * atoi(argv[3]) : 0;
+    modbus_mapping_t *map = modbus_mapping_new(1000, 1000, needed > 1000 ? needed : 1000, 1000);
     FILE *rows = argc > 3 ? fopen(argv[2], "rb") : NULL;
     int listener = modbus_tcp_listen(context, 5);
     fd_set open, ready;

@@ -51,9 +51,10 @@ def test_a_misplaced_decimal_point_changes_nothing(slip):
 
 
 @pytest.mark.parametrize("errors", [(9.9e37, 9.9e37), (-9999, -9999), (14, 40)])
-def test_error_codes_and_wild_results_that_differ_change_nothing_but_the_quality(errors):
+def test_error_codes_and_wild_results_that_differ_change_no_value(errors):
     found, _ = run([*LABS, (1010, errors[0], 1035), (1020, errors[1], 1036)])
-    np.testing.assert_array_equal([found.value, found.high], [run(LABS)[0].value, run(LABS)[0].high])
+    np.testing.assert_array_equal(found.value, run(LABS)[0].value)
+    assert np.max(found.high - found.value) < 12
     assert (found.reasons[1036], found.reasons[1095]) == (("reference_disagrees",), ())
 
 

@@ -19,7 +19,7 @@ from softsense_train.models import family
 from softsense_train.study import Study
 from softsense_train.upkeep.drift import adaptation, learn_drift
 from softsense_train.upkeep.habits import with_habits
-from softsense_train.upkeep.relations import choose_spares, learn_relations
+from softsense_train.upkeep.relations import MOST_ROWS, choose_spares, learn_relations
 
 NEGATIVE_NOISE = 0.02
 ADAPTATION_ROWS, GAIN_ROWS = 1_000, 100
@@ -36,7 +36,9 @@ def assemble(study: Study, choice: Choice, members: tuple[Member, ...], validati
     if signed := fit_signed(study, choice):
         members, arrays, free = (*members, signed.member), [*arrays, signed.arrays], np.append(free, 0)
     output = _output(study, validation.interval)
-    spec = Spec(study.grid, choice.inputs(study), members, output, study.hold, study.horizon, validation.verdict)
+    spec = Spec(
+        study.grid, choice.inputs(study, members), members, output, study.hold, study.horizon, validation.verdict
+    )
     typical = {tag: float(np.nanmedian(study.running(tag))) for tag in spec.tags if tag not in spec.guards}
     features, terms = sample_features(spec, study, ADAPTATION_ROWS), None
     spec = _with_checks(spec, arrays, study, choice, features[:: len(features) // GAIN_ROWS + 1])
@@ -61,10 +63,10 @@ def _with_checks(spec: Spec, arrays: Sequence[Arrays], study: Study, choice: Cho
     measured = [entry.tag for entry in spec.used if entry.expression is None]
     taken = {*study.expressions, *spec.guards, *study.own_past}
     offered = study.inputs([tag for tag in dict.fromkeys([*measured, *choice.dead_times]) if tag not in taken])
-    columns = {entry.tag: within(study.running(entry.tag), (entry.low, entry.high)) for entry in offered}
-    related = [tag for tag in measured if tag in columns]
-    spares = choose_spares(columns, related) if related else []
-    relations = learn_relations({tag: columns[tag] for tag in (*related, *spares)}) if related else ()
+    ranges = {entry.tag: (entry.low, entry.high) for entry in offered}
+    related, every = [tag for tag in measured if tag in ranges], len(study.rows) // MOST_ROWS + 1
+    spares = choose_spares({tag: within(study.running(tag)[::every], own) for tag, own in ranges.items()}, related)
+    relations = learn_relations({tag: within(study.running(tag), ranges[tag]) for tag in (*related, *spares)})
     spare_inputs = [replace(entry, spare=True) for entry in offered if relations and entry.tag in spares]
     gains = _gains(spec, steady_gains(spec, Blend(spec, arrays), features), study)
 

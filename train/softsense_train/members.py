@@ -37,6 +37,26 @@ class Validation:
         return "usable" if self.skill >= USABLE_SKILL else "weak" if self.skill >= LEAST_SKILL else "no_skill"
 
 
+@dataclass(frozen=True)
+class Fitting:
+    """All that was chosen, and how well it did."""
+
+    choice: Choice
+    members: tuple[Member, ...]
+    tuning: Tuning
+    validation: Validation
+
+
+def one_family(study: Study, choice: Choice, validated: bool) -> Fitting:
+    problem = member_problem(study, choice)
+    members, tuning = tune_members(problem, study.recipe)
+    if not validated:
+        return Fitting(choice, members, tuning, Validation(0.0, 0.0))
+    return Fitting(
+        choice, members, tuning, validation_of(problem, members, fold_errors(problem, members, study.recipe))
+    )
+
+
 def member_problem(study: Study, choice: Choice) -> Problem:
     """The chosen inputs as the recipe's family takes them, less the manipulated ones and their effect."""
     recipe, offset = study.recipe, None
@@ -56,11 +76,13 @@ def _laid_out(study: Study, choice: Choice) -> Problem:
         others |= {tag: study.ahead(tag) for tag in choice.tags if tag != recipe.target}
     features = choice.features(study, chosen_family.sequential)
     if chosen_family.recurrent:
-        tags, steps = len(choice.tags), len(features) // len(choice.tags)
+        count, steps = len(choice.tags), len(features) // len(choice.tags)
         by_step = tuple(feature for step in range(steps) for feature in features[step::steps])
-        tape = record_tape(study.feature_pieces(study.inputs(choice.tags), by_step), tags)
-        return study.problem(choice.tags, by_step[:tags], {}).with_tape(by_step, tape)
-    return study.problem(choice.tags, features, others if chosen_family.several_outputs else {}).thinned(MOST_ROWS)
+        tape = record_tape(study.feature_pieces(study.inputs(choice.tags), by_step), count)
+        return study.problem(choice.tags, by_step[:count], {}).with_tape(by_step, tape)
+    features = tuple(dict.fromkeys((*features, *choice.wider)))
+    tags = list(dict.fromkeys(feature.tag for feature in features))
+    return study.problem(tags, features, others if chosen_family.several_outputs else {}, MOST_ROWS)
 
 
 def tune_members(problem: Problem, recipe: Recipe) -> tuple[tuple[Member, ...], Tuning]:
@@ -86,25 +108,30 @@ def family_name(recipe: Recipe) -> str:
 
 
 def fit_member(problem: Problem, member: Member, recipe: Recipe) -> Arrays:
+    problem = problem.of(member.features)
     filtered = replace(problem, drift=int(member.settings.get("drift_rows", 0)))
     arrays = family(member.family).fit(filtered, member.settings, recipe)
     return {**arrays, "x_scaling": problem.x_scaling, "y_scaling": problem.y_scaling}
 
 
-def validate(problem: Problem, members: Sequence[Member], recipe: Recipe) -> Validation:
-    by_fold, of_mean = [], []
-    folds = problem.folds
+def fold_errors(problem: Problem, members: Sequence[Member], recipe: Recipe) -> list[tuple[slice, Floats]]:
+    """Each forward fold, with its (rows, members) scaled errors."""
+    folds, found = problem.folds, []
     if any(family(member.family).recurrent for member in members):  # the same rows, in half as many fits
         folds = [slice(first.start, second.stop) for first, second in zip(folds[::2], folds[1::2], strict=True)]
     for fold in track(folds, "Validating"):
-        known, errors = problem[: fold.start], -problem.y[fold]
-        of_mean.append(known.whole_y.mean() - problem[fold].whole_y)
-        for member in members:
-            arrays = fit_member(known, member, recipe)
-            errors = errors + member.weight * estimate(member.family, member.settings, arrays, problem[fold])
-        by_fold.append(errors)
-    residuals = np.concatenate(by_fold)
-    interval = np.quantile(np.abs(residuals), COVERAGE, method="higher") * problem.y_scaling[1]
-    skill = 1 - rmse(residuals) / max(rmse(np.concatenate(of_mean)), 1e-12)
-    scaled = [(problem.rows[fold], errors * problem.y_scaling[1]) for fold, errors in zip(folds, by_fold, strict=True)]
-    return Validation(float(interval), skill, tuple(scaled))
+        known, new = problem[: fold.start], problem[fold]
+        estimates = [
+            estimate(own.family, own.settings, fit_member(known, own, recipe), new.of(own.features)) for own in members
+        ]
+        found.append((fold, np.column_stack(estimates) - new.y[:, None]))
+    return found
+
+
+def validation_of(problem: Problem, members: Sequence[Member], errors: Sequence[tuple[slice, Floats]]) -> Validation:
+    weights, scale = np.array([member.weight for member in members]), float(problem.y_scaling[1])
+    by_fold = tuple((problem.rows[fold], own @ weights * scale) for fold, own in errors)
+    of_mean = np.concatenate([problem[: fold.start].whole_y.mean() - problem[fold].whole_y for fold, _ in errors])
+    residuals = np.concatenate([own for _, own in by_fold])
+    interval = float(np.quantile(np.abs(residuals), COVERAGE, method="higher"))
+    return Validation(interval, 1 - rmse(residuals) / max(rmse(of_mean) * scale, 1e-12), by_fold)

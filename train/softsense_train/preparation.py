@@ -18,9 +18,8 @@ from softsense_train.historian.references import with_references
 from softsense_train.historian.table import Table
 from softsense_train.recipe import Recipe
 from softsense_train.replay import at_times, measured_at
-from softsense_train.study import Study
+from softsense_train.study import MOST_ROWS, Study
 
-MOST_ROWS = 2_000_000
 MOST_FLAG_STATES = 8
 
 

@@ -1,6 +1,6 @@
 """A regression problem: scaled features and target, in time order."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -74,6 +74,14 @@ class Problem:
             tape=tape,
             explained=explained,
         )
+
+    def of(self, features: Sequence[Feature]) -> "Problem":
+        """With only some of its features."""
+        if tuple(features) == self.features:
+            return self
+        place = {feature: i for i, feature in enumerate(self.features)}
+        columns = [place[feature] for feature in features]
+        return replace(self, features=tuple(features), x=self.x[:, columns], x_scaling=self.x_scaling[:, columns])
 
     def sequences(self, rows: Ints | slice = slice(None)) -> Floats:
         """(..., steps, tags): the windows of these rows, oldest step first."""

@@ -63,6 +63,7 @@ class Recipe(Record, frozen=True, kw_only=True):
     # The model
     model: str = "auto"
     settings: Settings = msgspec.field(default_factory=dict)
+    budget: Interval | None = None
     search: Method = "grid"
     evaluations: Count | None = None
     patience: Count | None = None

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from softsense.arrays import Bools, Flags, Floats
+from softsense.arrays import Bools, Flags, Floats, Ints
 from softsense.errors import InputError
 from softsense.sensor.checks import InputChecks
 from softsense.sensor.expression import Expression
 from softsense.sensor.features import Windows
 from softsense.sensor.history import History
+from softsense.sensor.lane import BLOCK_ROWS
 from softsense.sensor.reasons import FAILED
 from softsense.sensor.rows import Rows
 from softsense.sensor.spec import Feature, Grid, Input
@@ -23,6 +24,7 @@ from softsense_train.replay import at_times
 
 HOLD_ROWS = 3  # long enough to ride out a lost poll or two, too short for the plant to have moved far
 LEAST_ROWS = 30
+MOST_ROWS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -125,36 +127,51 @@ class Study:
         sources = [source for tag in tags if tag in self.expressions for source in self.expressions[tag].tags]
         return tuple(self._input(tag) for tag in dict.fromkeys([*tags, *sources]))
 
-    def checked(self, inputs: Sequence[Input]) -> tuple[Rows, Flags]:
-        measured = [self.tags.index(entry.tag) for entry in inputs if entry.expression is None]
-        return InputChecks(inputs)(Rows(self.rows.time, self.rows.values[:, measured], self.rows.cover[:, measured]))
+    def checked(self, inputs: Sequence[Input], part: slice = slice(None)) -> tuple[Rows, Flags]:
+        rows, measured = self.rows[part], [self.tags.index(entry.tag) for entry in inputs if entry.expression is None]
+        return InputChecks(inputs)(Rows(rows.time, rows.values[:, measured], rows.cover[:, measured]))
+
+    def blocks(self) -> list[slice]:
+        """For work that would take too much memory on all rows at once."""
+        return [slice(start, start + BLOCK_ROWS) for start in range(0, len(self.rows), BLOCK_ROWS)]
 
     def feature_pieces(self, inputs: Sequence[Input], features: Sequence[Feature]) -> Iterator[Floats]:
         """(rows, features) a piece at a time, exactly as the sensor computes them; NaN where an input has failed."""
         names = [entry.tag for entry in inputs]
         history = History(Windows(features, names, self.grid.period), len(names), self.grid.period, self.hold)
         columns = [names.index(feature.tag) for feature in features]
-        for means, flags in history.push(*self.checked(inputs)):
-            yield np.where(flags[:, columns] & FAILED, np.nan, means)
+        for means, flags in (piece for part in self.blocks() for piece in history.push(*self.checked(inputs, part))):
+            yield np.where(flags[:, columns] & FAILED, np.nan, means) if flags.max() >= FAILED else means
 
-    def feature_values(self, inputs: Sequence[Input], features: Sequence[Feature]) -> Floats:
-        return np.concatenate(list(self.feature_pieces(inputs, features)))
+    def feature_values(self, inputs: Sequence[Input], features: Sequence[Feature], rows: Ints | None = None) -> Floats:
+        """For every row, or only for these."""
+        wanted, pieces, done = np.zeros(len(self.rows), bool), [], 0
+        wanted[slice(None) if rows is None else rows] = True
+        for piece in self.feature_pieces(inputs, features):
+            pieces.append(piece[wanted[done : (done := done + len(piece))]])
+        return np.concatenate(pieces)
 
-    def problem(self, tags: Sequence[str], features: Sequence[Feature], others: Mapping[str, Floats]) -> Problem:
+    def problem(
+        self, tags: Sequence[str], features: Sequence[Feature], others: Mapping[str, Floats], most_rows: int = MOST_ROWS
+    ) -> Problem:
         """The rows that the sensor would estimate and that have every target, scaled as the recipe says."""
-        x = self.feature_values(self.inputs(tags), features)
-        rows = np.flatnonzero(np.isfinite(np.column_stack((x, self.target, *others.values()))).all(axis=1))
+        rows = self._with_targets(others, most_rows)
+        x = self.feature_values(self.inputs(tags), features, rows)
+        rows, x = rows[whole := np.isfinite(x).all(axis=1)], x[whole]
         if len(rows) < LEAST_ROWS:
             raise InputError(f"only {len(rows)} rows hold the target and all of {list(tags)}; leave patchy tags out.")
         kept = {tag: values[rows] for tag, values in others.items()}
-        return scaled_problem(tuple(features), x[rows], self.target[rows], rows, self.recipe.scaling, kept)
+        return scaled_problem(tuple(features), x, self.target[rows], rows, self.recipe.scaling, kept)
 
-    def rough_problem(self, tags: Sequence[str], features: Sequence[Feature]) -> Problem:
-        """Every row that has a target, standardised, with a failed input at its mean: for comparing many tags."""
-        rows = np.flatnonzero(np.isfinite(self.target))
-        return scaled_problem(
-            tuple(features), self.feature_values(self.inputs(tags), features)[rows], self.target[rows], rows
-        )
+    def rough_problem(self, tags: Sequence[str], features: Sequence[Feature], most_rows: int = MOST_ROWS) -> Problem:
+        """The rows that have a target, standardised, with a failed input at its mean: for comparing many tags."""
+        rows = self._with_targets({}, most_rows)
+        x = self.feature_values(self.inputs(tags), features, rows)
+        return scaled_problem(tuple(features), x, self.target[rows], rows)
+
+    def _with_targets(self, others: Mapping[str, Floats], most_rows: int) -> Ints:
+        rows = np.flatnonzero(np.isfinite([self.target, *others.values()]).all(axis=0))
+        return rows[:: -(-len(rows) // most_rows) or 1]
 
     def _input(self, tag: str) -> Input:
         values = self.running(tag)

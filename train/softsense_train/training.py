@@ -1,6 +1,7 @@
 """Training: history in; a scored, self-testing model out."""
 
 from dataclasses import dataclass
+from dataclasses import replace as replace_fields
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from softsense.errors import InputError
 from softsense.manifest import Training
 from softsense_train.analysis.inputs import Choice, choose_inputs
 from softsense_train.assembly import assemble
+from softsense_train.auto import blend
 from softsense_train.evaluation.holdout import Holdout, replay_holdout
 from softsense_train.evaluation.splits import SCORED_SHARE
 from softsense_train.guards import findings
@@ -22,9 +24,7 @@ from softsense_train.members import (
     Validation,
     check_settings,
     family_name,
-    member_problem,
-    tune_members,
-    validate,
+    one_family,
 )
 from softsense_train.models import AUTO, family
 from softsense_train.preparation import prepare
@@ -81,10 +81,10 @@ def _train(table: Table, recipe: Recipe, choice: Choice | None, journal: Path | 
             learned, first_scored = split(screened)  # the last fifth would score next to nothing
         early, study = study[learned].without_suspect_spans().cleaned(), screened
         settled = Settled(early, choice) if choice else settle(early, choose_inputs(early), journal)
-        early, choice = settled.study, settled.choice
-        problem = member_problem(early, choice)
-        members, tuning = tune_members(problem, early.recipe)
-        validation = validate(problem, members, early.recipe) if validated else Validation(0.0, 0.0)
+        early, choice = settled.study, replace_fields(settled.choice, wider=())
+        fitting = blend(early, choice) if recipe.model == "auto" else one_family(early, choice, validated)
+        choice, members, tuning, validation = fitting.choice, fitting.members, fitting.tuning, fitting.validation
+        settled = replace_fields(settled, choice=choice)
         bundle = assemble(early, choice, members, validation)
         holdout = replay_holdout(bundle, table, study, early, first_scored, list(choice.dead_times))
         if recipe.refit:

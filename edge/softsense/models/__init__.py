@@ -15,6 +15,7 @@ Forward = Callable[[Floats], Floats]  # scaled (rows, features) to scaled (rows,
 
 FAMILIES = {
     "relm": "softsense.models.network",
+    "ard": "softsense.models.network",
     "textbook-relm": "softsense.models.network",
     "elm": "softsense.models.network",
     "bp": "softsense.models.network",

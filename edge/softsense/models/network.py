@@ -17,9 +17,15 @@ ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
 
 def load(settings: Settings, arrays: Arrays) -> Forward:
     """Arrays: `weights` (features, hidden), `biases` (hidden,), `output` (hidden,), a scalar `intercept`, and
-    `direct` (features,), a linear path past the hidden layer.
+    `direct` (features,), a linear path past the hidden layer. With a scalar `floor`, all that is the square root of
+    the estimate's height above it.
     """
     activation = ACTIVATIONS[str(settings["activation"])]
     weights, biases, output = arrays["weights"], arrays["biases"], arrays["output"]
     direct, intercept = arrays["direct"], float(arrays["intercept"])
-    return lambda x: activation(x @ weights + biases) @ output + x @ direct + intercept
+
+    def forward(x: Floats) -> Floats:
+        found: Floats = activation(x @ weights + biases) @ output + x @ direct + intercept
+        return np.maximum(found, 0) ** 2 + arrays["floor"] if "floor" in arrays else found
+
+    return forward

@@ -145,6 +145,8 @@ class Correction:
         if belief.time is None or not self._settings.enabled:
             return Corrected(np.zeros(len(times)), np.full(len(times), self._interval), flags)
         wanted, interval = self._tracker.expect(belief, times + self._horizon, terms)
+        if belief.disputed:  # the reference may be right after all
+            interval = interval + min(abs(belief.wild), self._max_total)
         change = wanted.clip(-self._max_total, self._max_total)
         flags[np.abs(wanted) > self._max_total] |= DRIFT
         return Corrected(change, interval + np.abs(wanted - change), flags)

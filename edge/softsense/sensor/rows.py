@@ -19,7 +19,7 @@ _BEFORE_ANY_STAMP = -(2**62)
 class Rows:
     time: Ints  # (rows,) where each period ends
     values: Floats  # (rows, tags); not finite where a tag had no valid sample
-    cover: Floats  # (rows, tags); the share of the period that the value speaks for
+    cover: NDArray[Any]  # (rows, tags); the share of the period that the value speaks for, or just whether it does
 
     def __len__(self) -> int:
         return len(self.time)
@@ -49,7 +49,7 @@ def reduce_samples(ends: Ints, values: Floats, grid: Grid) -> Rows:
     valid = np.isfinite(values)
     changes = ends[1:] != ends[:-1]
     if changes.all():
-        return Rows(ends, values, valid.astype(np.float64))
+        return Rows(ends, values, valid)
     starts = np.concatenate(([0], np.flatnonzero(changes) + 1))
     counts = np.diff(starts, append=len(ends))[:, None]
     if grid.rows == "snapshot":

@@ -95,10 +95,15 @@ def operating_regimes(columns: Floats) -> Ints:
     """Split rows into low, middle and high along the direction in which the tags move together: usually load."""
     if len(columns) < REGIMES * LEAST_REGIME_ROWS:
         return np.zeros(len(columns), np.int64)
-    spread = np.nanstd(columns, axis=0)
-    scaled = np.nan_to_num((columns - np.nanmean(columns, axis=0)) / np.where(spread > 0, spread, 1))
-    level = scaled @ np.linalg.eigh(scaled.T @ scaled)[1][:, -1]
-    level *= np.sign(level @ scaled[:, 0]) or 1  # an eigenvector's sign is arbitrary
+    sample = columns[:: len(columns) // MOST_ROWS + 1]
+    mean, spread = np.nanmean(sample, axis=0), np.nanstd(sample, axis=0)
+    spread = np.where(spread > 0, spread, 1)
+    scaled = np.nan_to_num((sample - mean) / spread)
+    direction = np.linalg.eigh(scaled.T @ scaled)[1][:, -1]
+    direction *= np.sign(direction @ scaled.T @ scaled[:, 0]) or 1  # an eigenvector's sign is arbitrary
+    level = np.zeros(len(columns))
+    for i, own in enumerate(columns.T):
+        level += np.nan_to_num((own - mean[i]) / spread[i] * direction[i])
     known = np.isfinite(columns).any(axis=1)
     regimes: Ints = np.quantile(level[known], np.arange(1, REGIMES) / REGIMES).searchsorted(level)
     return regimes

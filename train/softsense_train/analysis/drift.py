@@ -12,7 +12,7 @@ from softsense.arrays import Floats
 # Rows in the trailing mean; 0 is no filter. None suits every plant, and validation tells them apart too noisily.
 TRAILING_ROWS = (0, 15, 150)
 REMOVED_SHARE = 0.75
-RECENCY = 2.0  # the newest row counts e to this power times as much as the oldest
+RECENCY = 4.0  # the newest row counts e to this power times as much as the oldest
 
 
 def without_drift(series: Floats, trailing_rows: int) -> Floats:

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from softsense.arrays import Floats
 from softsense.errors import InputError
-from softsense.sensor.spec import Feature, Input
+from softsense.sensor.spec import Feature, Input, Member
 from softsense.times import MINUTE
 from softsense_train.analysis.dead_times import DeadTime, DeadTimeScan
 from softsense_train.analysis.ranking import grey_grades, rank
@@ -17,7 +17,7 @@ from softsense_train.analysis.windows import REACHES, consecutive, widening
 from softsense_train.guards.candidates import guards, set_aside
 from softsense_train.problem import Problem
 from softsense_train.progress import track
-from softsense_train.study import Study
+from softsense_train.study import MOST_ROWS, Study
 
 # Dead times are sought over this many rows or this long, whichever is more, within a tenth of the data.
 USUAL_LAG, USUAL_DELAY, MOST_LAG = 60, 10 * MINUTE, 2_000
@@ -38,18 +38,20 @@ class Choice:
     dead_times: Mapping[str, DeadTime]  # of every candidate
     left_out: Mapping[str, str]  # why each eligible tag that was no candidate was not
     guards: tuple[Input, ...] = ()  # as they rested when the inputs were chosen; a refit must not widen them
+    wider: tuple[Feature, ...] = ()  # what the members of `auto` use besides
 
     def top(self, count: int, study: Study) -> "Choice":
         """The same with the first `count` of the ranking as the inputs."""
         return replace(self, tags=_in_order(study, self.ranked[: max(count, len(study.required))]))
 
-    def inputs(self, study: Study) -> tuple[Input, ...]:
-        period, found = study.grid.period, {tag: self.dead_times[tag] for tag in self.tags}
+    def inputs(self, study: Study, members: Sequence[Member]) -> tuple[Input, ...]:
+        tags = _in_order(study, [feature.tag for member in members for feature in member.features])
+        period, found = study.grid.period, {tag: self.dead_times[tag] for tag in tags}
         inputs = tuple(
             structs.replace(entry, delay=own.lag * period, sure=round(own.sure, 2), follows=own.follows * period)
             if (own := found.get(entry.tag))
             else entry
-            for entry in study.inputs(self.tags)
+            for entry in study.inputs(tags)
         )
         used = {entry.tag for entry in inputs}
         return inputs + tuple(guard for guard in self.guards if guard.tag not in used)
@@ -122,8 +124,12 @@ class Chooser:
         steps = np.diff(study.rows.time, prepend=study.rows.time[0]) // study.grid.period
         self._places = np.minimum(steps, self._most_lag + 2).cumsum()
         self._longest_reach = max(len(steps) // 10, 1)
-        checked, _ = study.checked(study.inputs(candidates))
-        self._columns = self._on_grid(checked.values[:, : len(candidates)])
+        inputs, self._columns = (
+            study.inputs(candidates),
+            np.full((self._places[-1] + 1, len(candidates)), np.nan, order="F"),
+        )
+        for part in study.blocks():
+            self._columns[self._places[part]] = study.checked(inputs, part)[0].values[:, : len(candidates)]
         self._scan = DeadTimeScan(self._columns, self._most_lag)
 
     def dead_times(
@@ -150,7 +156,7 @@ class Chooser:
         ranked = [*self._required, *chosen, *self.ranked(dead_times)[:MOST_RANKED], *clear[: MOST_RANKED // 3]]
         ranked, reach = list(dict.fromkeys(ranked)), min(FIRST_REACH, self._longest_reach)
         for _ in track(range(2), "Selecting inputs"):
-            judge = Judge(self._problem(ranked, dead_times, reach).thinned(MOST_JUDGED_ROWS))
+            judge = Judge(self._problem(ranked, dead_times, reach, MOST_JUDGED_ROWS))
             start = dict.fromkeys([*self._required, *(chosen or best_prefix(ranked, judge))])
             chosen = select(ranked, list(start), judge, self._required)
             reach = self._best_reach(chosen, dead_times)
@@ -184,7 +190,7 @@ class Chooser:
     def _best_reach(self, tags: Sequence[str], dead_times: Mapping[str, DeadTime]) -> int:
         """The shortest that does as well as any: a longer one also means a longer warm-up."""
         errors = {
-            reach: Judge(self._problem(tags, dead_times, reach).thinned(MOST_JUDGED_ROWS)).error(tags)
+            reach: Judge(self._problem(tags, dead_times, reach, MOST_JUDGED_ROWS)).error(tags)
             for reach in REACHES
             if reach <= self._longest_reach
         }
@@ -196,8 +202,10 @@ class Chooser:
         rows = np.maximum(self._places[known, None] - [dead_times[tag].lag for tag in self._candidates], 0)
         return np.take_along_axis(self._columns, rows, axis=0), self._study.target[known]
 
-    def _problem(self, tags: Sequence[str], dead_times: Mapping[str, DeadTime], reach: int) -> Problem:
-        return self._study.rough_problem(tags, _features(self._study, tags, dead_times, reach))
+    def _problem(
+        self, tags: Sequence[str], dead_times: Mapping[str, DeadTime], reach: int, rows: int = MOST_ROWS
+    ) -> Problem:
+        return self._study.rough_problem(tags, _features(self._study, tags, dead_times, reach), rows)
 
     def _on_grid(self, values: Floats) -> Floats:
         spread = np.full((self._places[-1] + 1, *values.shape[1:]), np.nan, order="F")

@@ -6,7 +6,7 @@ from typing import Any, get_args
 import click
 from msgspec.structs import asdict, replace
 
-from softsense.cli.options import DURATION
+from softsense.cli.options import DURATION, INTERVAL
 from softsense.errors import InputError
 from softsense_train.cli.options import Command, stacked
 from softsense_train.historian.options import ReadOptions
@@ -43,6 +43,7 @@ def recipe_options(command: Command) -> Command:
         click.option("--clean", type=click.Choice(get_args(Cleaning)), help="What is an outlier.  [default: spikes]"),
         click.option("--ranking", type=click.Choice(get_args(Ranking)), help="How to rank tags.  [default: mrmr]"),
         click.option("--selection", type=click.Choice(get_args(Selection)), help="How many to keep.  [default: auto]"),
+        click.option("--budget", type=INTERVAL, help="About how long `auto` may take; less is quicker, more is finer."),
         click.option("--search", type=click.Choice(list(METHODS)), help="How to tune the model.  [default: grid]"),
         click.option("--refit/--no-refit", default=None, help="After scoring, refit on all rows.  [default: refit]"),
         click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="[default: 0]"),

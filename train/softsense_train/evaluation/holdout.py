@@ -10,7 +10,7 @@ from softsense.bundle import Bundle
 from softsense.manifest import Score
 from softsense.sensor.estimates import Estimates, Quality
 from softsense.sensor.spec import Feature
-from softsense_train.evaluation.baselines import pls_estimates
+from softsense_train.evaluation.baselines import MOST_ROWS, pls_estimates
 from softsense_train.evaluation.metrics import score
 from softsense_train.historian.table import Table
 from softsense_train.replay import predict
@@ -47,8 +47,8 @@ def replay_holdout(
     """Score from row `first` of the study on. PLS gets the newest row that it may of every one of `tags`."""
     period, target = study.grid.period, study.recipe.target
     newest = [Feature(tag, study.earliest_lag(tag) * period, period) for tag in tags]
-    features = study.feature_values(early.inputs(tags), newest)[first:]
-    pls = pls_estimates(early.rough_problem(tags, newest), features)
+    features = study.feature_values(early.inputs(tags), newest, np.arange(first, len(study.rows)))
+    pls = pls_estimates(early.rough_problem(tags, newest, MOST_ROWS), features)
     baselines = {"pls": pls, "mean": np.full(len(pls), np.nanmean(early.target))}
     if target in study.own_past:
         past = study.column(target)

@@ -14,6 +14,7 @@ from softsense_train.search.space import Tuning
 # Where each `Family` is: in the module, as `FAMILY` unless another name follows.
 FAMILIES = {
     "relm": "softsense_train.models.relm",
+    "ard": "softsense_train.models.ard",
     "textbook-relm": "softsense_train.models.textbook_relm",
     "elm": "softsense_train.models.elm",
     "bp": "softsense_train.models.bp",

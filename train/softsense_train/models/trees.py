@@ -1,5 +1,6 @@
 """Gradient-boosted trees, fitted by scikit-learn."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -7,9 +8,11 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from softsense.arrays import Arrays, Floats
+from softsense.models.trees import summarised
 from softsense.sensor.spec import Settings
 from softsense_train.evaluation.metrics import rmse
 from softsense_train.models import Family
+from softsense_train.models.ard import directions, steady_fit
 from softsense_train.models.trials import estimate
 from softsense_train.problem import Problem
 from softsense_train.recipe import Recipe
@@ -20,7 +23,7 @@ EVALUATIONS = 36
 DEEPEST = 10
 LEARNING_RATE = 0.06
 FEATURE_SHARE = 0.3  # offered to each split; neighbouring windows are alike, so this costs little and averages much
-MOST_TUNING_ROWS = 5_000
+MOST_TUNING_ROWS, MOST_ROWS = 5_000, 50_000
 
 
 def tune(problem: Problem, recipe: Recipe) -> Tuning:
@@ -40,13 +43,18 @@ def tune(problem: Problem, recipe: Recipe) -> Tuning:
 
 
 def fit(problem: Problem, settings: Settings, recipe: Recipe) -> Arrays:
+    problem, summary = problem.thinned(MOST_ROWS), {}
+    sample = problem.thinned(100).x
+    if settings.get("summarised"):  # a split can use a tag's whole effect, which no single window shows
+        summary["summary"] = directions(problem, steady_fit(problem, problem.x, problem.y)).T
+        problem = replace(problem, x=summarised(problem.x, summary["summary"]))
     model = _boost(problem, int(settings["trees"]), int(settings["depth"]), recipe.seed)
     # scikit-learn has no public view of these trees, so what is read out is checked against its own answers.
     trees = [_complete(stage[0].nodes, model.max_depth) for stage in model._predictors]
     features, thresholds, leaves = (np.array(part) for part in zip(*trees, strict=True))
     leaves[0] += model._baseline_prediction.item()
-    arrays, sample = {"features": features, "thresholds": thresholds, "leaves": leaves}, problem.thinned(100).x
-    if not np.allclose(estimate("trees", settings, arrays, sample), model.predict(sample), 0, 1e-9):
+    arrays = {"features": features, "thresholds": thresholds, "leaves": leaves, **summary}
+    if not np.allclose(estimate("trees", settings, arrays, sample), model.predict(problem.thinned(100).x), 0, 1e-9):
         raise RuntimeError("this version of scikit-learn stores its trees in a way that softsense cannot read")
     return arrays
 

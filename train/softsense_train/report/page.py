@@ -133,6 +133,6 @@ def _search(trained: Trained) -> Section:
 
 
 def _dropped(trained: Trained) -> Section:
-    choice = trained.choice
-    unchosen = {tag: "adds too little to the chosen inputs" for tag in choice.dead_times if tag not in choice.tags}
+    choice, used = trained.choice, {entry.tag for entry in trained.bundle.spec.used}
+    unchosen = {tag: "adds too little to the chosen inputs" for tag in choice.dead_times if tag not in used}
     return Section("What was left out, and why", "", ["", "Why"], [*trained.dropped.items(), *unchosen.items()])

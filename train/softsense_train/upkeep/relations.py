@@ -22,7 +22,9 @@ QUANTILE, MARGIN, LEAST_LIMIT = 0.998, 1.3, 5.0
 def choose_spares(columns: Mapping[str, Floats], inputs: Sequence[str]) -> list[str]:
     """Of the other tags in `columns`, for each of the `inputs` in turn, those that tell most about it."""
     tags, spares = list(columns), list[str]()
-    values = np.column_stack([own[:: len(own) // MOST_ROWS + 1] for own in columns.values()])
+    if not inputs:
+        return []
+    values = np.column_stack(list(columns.values()))
     values = np.nan_to_num(values - np.nanmean(values, axis=0))
     correlations = _correlations(values)
     for tag in inputs:
@@ -38,10 +40,11 @@ def choose_spares(columns: Mapping[str, Floats], inputs: Sequence[str]) -> list[
 
 def learn_relations(columns: Mapping[str, Floats]) -> tuple[Relation, ...]:
     """Limits come from forward folds, so that they allow for the way in which relations themselves drift."""
-    tags = list(columns)[:MOST_RELATED]
+    if len(tags := list(columns)[:MOST_RELATED]) < 2:
+        return ()
     values = np.column_stack([columns[tag] for tag in tags])
     values = values[np.isfinite(values).all(axis=1)]
-    if len(tags) < 2 or len(values) < 20 * len(tags):
+    if len(values) < 20 * len(tags):
         return ()
     lag, every = min(OUTAGE_ROWS, len(values) // 4), len(values) // MOST_ROWS + 1
     values, changes = values[::every], values[lag::every] - values[:-lag:every]
