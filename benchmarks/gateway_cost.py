@@ -9,17 +9,21 @@ only where there is no network but loopback: unshare -n sh -c 'ip link set lo up
 import json
 import socket
 import sys
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 from bench_site import ours, site, watch
+from paho.mqtt.client import CallbackAPIVersion, Client
 
 from softsense.text_table import format_table
 
 SECONDS, ROUNDS = 10, 3
-WARM_UP_ROWS = 70
+WARM_UP_ROWS = 30
 THINGSBOARD = """
+import logging
+logging.disable(logging.WARNING)  # or it would log a deprecation for every value
 from thingsboard_gateway.tb_utility import tb_updater, tb_utility
 tb_updater.TBUpdater.run = tb_updater.TBUpdater.check_for_new_version = lambda self: None
 tb_utility.TBUtility.install_package = staticmethod(lambda *_, **__: None)
@@ -39,7 +43,9 @@ def thingsboard(own, scan):
     server = {"host": "127.0.0.1", "port": own.broker.port, "remoteConfiguration": False, "qos": 1}
     server |= {"security": {"type": "accessToken", "accessToken": "x"}, "statistics": {"enable": False}}
     server |= dict.fromkeys(("messagesRateLimits", "telemetryRateLimits", "telemetryDpRateLimits"), "0:0")
-    server |= dict.fromkeys(("deviceMessagesRateLimits", "deviceTelemetryRateLimits", "deviceTelemetryDpRateLimits"), "0:0")
+    server |= dict.fromkeys(
+        ("deviceMessagesRateLimits", "deviceTelemetryRateLimits", "deviceTelemetryDpRateLimits"), "0:0"
+    )
     files = {
         "modbus.json": {"name": "modbus", "logLevel": "ERROR", "master": {"slaves": [device]}},
         "tb_gateway.json": {
@@ -54,6 +60,21 @@ def thingsboard(own, scan):
     return [sys.argv[1], "-c", THINGSBOARD]
 
 
+@contextmanager
+def granting_no_limits(port):
+    """It sends nothing until its server has answered this request."""
+    kinds = ("messages", "telemetryMessages", "telemetryDataPoints")
+    limits = dict.fromkeys(("rateLimits", "gatewayRateLimits"), dict.fromkeys(kinds, "0:0"))
+    answer = json.dumps({"maxPayloadSize": 65_536, "maxInflightMessages": 100, **limits})
+    server = Client(CallbackAPIVersion.VERSION2)
+    server.on_message = lambda _, __, request: server.publish(request.topic.replace("request", "response"), answer)
+    server.connect("127.0.0.1", port)
+    server.subscribe("v1/devices/me/rpc/request/+")
+    server.loop_start()
+    yield
+    server.disconnect()
+
+
 def measure(scan):
     """In turns, so that all meet the same machine. Ours is measured only once it has warmed up and reads good."""
     found = {}
@@ -64,7 +85,8 @@ def measure(scan):
             found.setdefault("softsense", []).append(last := watch(ours(own), own, SECONDS, WARM_UP_ROWS * scan / 1000))
             assert np.mean([payload["quality"] == "good" for _, payload in last.messages]) > 0.9
             if len(sys.argv) > 1:
-                last = watch(thingsboard(own, scan), own, SECONDS, topic="v1/gateway/telemetry")
+                with granting_no_limits(own.broker.port):
+                    last = watch(thingsboard(own, scan), own, SECONDS, topic="v1/gateway/telemetry")
                 found.setdefault("ThingsBoard", []).append(last)
     return [
         [name, scan, *np.median([(own.cpu * scan / 1000, own.memory, own.first) for own in runs], axis=0).tolist()]
@@ -73,7 +95,10 @@ def measure(scan):
 
 
 def main():
-    if len(sys.argv) > 1 and len([name for _, name in socket.if_nameindex() if not name.startswith(("sit", "tunl"))]) > 1:
+    if (
+        len(sys.argv) > 1
+        and len([name for _, name in socket.if_nameindex() if not name.startswith(("sit", "tunl"))]) > 1
+    ):
         sys.exit(__doc__)
     lines = measure(1000) + measure(100)
     for model in ["auto", *(["lstm"] if find_spec("tensorflow") else [])]:

@@ -41,7 +41,7 @@ def test_a_layer_imports_only_those_below_it(layer):
 
 def test_the_sensor_touches_no_socket_clock_or_file():
     pure = {"array", "ast", "bisect", "collections", "dataclasses", "enum", "functools", "heapq", "math", "typing"}
-    pure |= {"itertools", "statistics"}
+    pure |= {"itertools", "struct"}
     assert {name[0] for name in imports(EDGE / "sensor")} <= pure | {"msgspec", "numpy", "softsense"}
 
 

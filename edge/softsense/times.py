@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 
 from softsense.errors import InputError
 
@@ -42,6 +43,7 @@ def format_duration(length: int) -> str:
     return next(f"{length // size}{unit}" for unit, size in _UNITS.items() if length % size == 0)
 
 
+@lru_cache(16)  # every sensor of a scan asks for the same few
 def format_stamp(stamp: int) -> str:
     return (_EPOCH + timedelta(milliseconds=stamp)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 

@@ -248,7 +248,7 @@ def test_weights_that_go_bad_in_memory_fail_the_daily_self_test():
     channel = Channel("y", linear({("a", 0, 1): 1}), None, 1000, {"a": 0})
     scan = Scan(START, steady_ms(), 0)
     channel.process(scan, np.array([5.0]), lambda _: 0)
-    channel._sensor.model._weights[0] = 1.001
+    channel._sensor.model._mixing[-1, 0] = 1.001
     (message,) = channel.process(
         replace(scan, stamp=START + 1000, start=scan.start + DAY), np.array([5.0]), lambda _: 0
     )

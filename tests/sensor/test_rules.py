@@ -1,12 +1,14 @@
 """Rule 1: the cutting into blocks makes no difference. Rule 2: nothing comes from the future."""
 
 from dataclasses import dataclass
+from dataclasses import replace as replace_fields
 from itertools import pairwise
 from unittest.mock import patch
 
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from made_up import START, linear_arrays, linear_member
 from softsense import Reference
@@ -158,3 +160,33 @@ def test_a_sensor_goes_on_from_saved_state_as_if_it_had_never_stopped(case, cut)
     expected, found = (sensor.replay(times[cut:], values[cut:]) for sensor in (first, second))
     np.testing.assert_allclose([found.value, found.high], [expected.value, expected.high], rtol=0, atol=1e-10)
     assert found.reasons == expected.reasons
+
+
+@given(cases(), st.booleans(), st.booleans())
+def test_a_gateways_short_way_for_clean_rows_agrees_with_a_replay(case, corrected, analysed):
+    spec = case.bundle.spec
+    members = tuple(
+        replace(own, features=tuple(replace(f, tag=f.tag.replace("r", "b")) for f in own.features))
+        for own in spec.members
+    )
+    spec = replace(spec, inputs=spec.inputs[::2], members=members)
+    terms = {"weights": case.rng.normal(0, 0.02, (len(spec.features) + len(members), 2)), "offsets": np.zeros(2)}
+    bundle, times = (
+        build(spec, case.bundle.member_arrays(), None, terms),
+        START + spec.grid.phase + PERIOD * np.arange(300),
+    )
+    values = 20 + 5 * np.sin(np.arange(300) / 9)[:, None] + case.rng.normal(0, 0.3, (300, 2))
+    for first, fault in zip(case.rng.integers(0, 300, 3), case.rng.choice([np.nan, 0, 20, 31, np.inf], 3), strict=True):
+        values[first : first + case.rng.integers(1, 9), case.rng.integers(2)] = fault
+    whole, by_row = (bundle.sensor(upkeep=case.upkeep if analysed else None) for _ in range(2))
+    late = [replace_fields(own, reported=own.reported + 100 * PERIOD) for own in rough_references(case.rng, times)]
+    for reference in late * corrected:
+        whole.add_reference(reference)
+    expected, found = whole.replay(times, values), []
+    for time, row in zip(times.tolist(), values, strict=True):
+        for reference in (own for own in late * corrected if time - PERIOD < own.reported <= time):
+            by_row.add_reference(reference)
+        found.append(by_row.take(time, row))
+    assert [own.reasons[0] for own in found] == expected.reasons
+    for name in NUMBERS:
+        np.testing.assert_allclose([getattr(own, name)[0] for own in found], getattr(expected, name), 0, 1e-10)

@@ -9,8 +9,8 @@ import ssl
 import struct
 import sys
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from paho.mqtt.client import Client, MQTTMessage, MQTTv5, MQTTv311
@@ -86,6 +86,16 @@ class Connection:
         sent = self._client.publish(*publication)
         if publication.qos:
             self.unacknowledged[sent.mid] = (time.monotonic(), then)
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """What is sent inside shares packets, where the system allows. Each packet costs more than its message."""
+        own, cork = self._socket(), getattr(socket, "TCP_CORK", None)
+        if cork:
+            own.setsockopt(socket.IPPROTO_TCP, cork, 1)
+        yield
+        if cork:
+            own.setsockopt(socket.IPPROTO_TCP, cork, 0)
 
     def subscribe(self, topics: Sequence[str], then: Acknowledged | None = None) -> None:
         _, mid = self._client.subscribe([(topic, 1) for topic in topics])

@@ -82,7 +82,9 @@ class BrokerThread:
             while not self._closing.is_set():
                 with suppress(BlockingIOError):
                     self._woken.recv(65_536)
-                connection.exchange(self.work(connection), self._woken)
+                with connection.together():
+                    wait = self.work(connection)
+                connection.exchange(wait, self._woken)
         self.take_leave(connection)
         deadline = time.monotonic() + GOODBYE_TIME
         while connection.unacknowledged and (left := deadline - time.monotonic()) > 0:

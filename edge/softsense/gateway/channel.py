@@ -81,12 +81,13 @@ class Channel:
         if scan.start > self._test_at:
             self._self_test(scan)
         if self._timeline.resuming and (down := self._timeline.downtime(scan)):
-            self._estimate(down, self._nothing(down))  # nobody was there to hear these
+            self._replay(down, self._nothing(down))  # nobody was there to hear these
         if not (stamps := self._timeline.stamps(scan)):
             return []
-        samples = self._nothing(stamps)
-        samples[-1] = values[self._columns]
-        estimates = self._estimate(stamps, samples)
+        if len(stamps) == 1:
+            estimates = self._guarded(self._sensor.take, stamps[0], values.take(self._columns))
+        else:
+            estimates = self._replay(stamps, np.vstack((self._nothing(stamps[1:]), values[self._columns])))
         return [self._message(estimates, row, scan, number(self.name)) for row in range(len(estimates))]
 
     def take_lab(self, sampled: int, value: float) -> str:
@@ -148,7 +149,7 @@ class Channel:
         """On joining a running gateway: replay its recent scans, and take up any correction that this model had."""
         lead = wall_ms() - steady_ms()
         if len(stamps):
-            self._estimate(stamps.tolist(), values[:, self._columns])
+            self._replay(stamps.tolist(), values[:, self._columns])
             self._sensor.correction.outcomes.clear()
             self._timeline.join(int(stamps[-1]), lead)
         if saved:
@@ -200,10 +201,16 @@ class Channel:
     def _nothing(self, stamps: list[int]) -> Floats:
         return np.full((len(stamps), len(self.tags)), np.nan)
 
-    def _estimate(self, stamps: list[int], samples: Floats) -> Estimates:
-        try:
+    def _replay(self, stamps: list[int], samples: Floats) -> Estimates:
+        def replay(newest: int, samples: Floats) -> Estimates:
             self._sensor.add_samples(stamps, samples)
-            return self._sensor.advance(stamps[-1])
+            return self._sensor.advance(newest)
+
+        return self._guarded(replay, stamps[-1], samples)
+
+    def _guarded(self, estimate: Callable[[int, Floats], Estimates], newest: int, samples: Floats) -> Estimates:
+        try:
+            return estimate(newest, samples)
         except Exception:  # a fault in one sensor must neither stop the others nor fall silent
             if not self._crashed:
                 log.exception("sensor %s failed unexpectedly; starting it afresh", self.name)
@@ -211,16 +218,16 @@ class Channel:
             self._sensor = self._new_sensor()
             self._sensor.correction = correction
             nothing, bad = np.full(1, np.nan), np.full(1, Quality.BAD, np.uint8)
-            return Estimates(np.array(stamps[-1:]), nothing, nothing, nothing, nothing, bad, [("model_failed",)])
+            return Estimates(np.array([newest]), nothing, nothing, nothing, nothing, bad, [("model_failed",)])
 
     def _message(self, estimates: Estimates, row: int, scan: Scan, seq: int) -> Message:
-        spec, stamp = self.bundle.spec, estimates.time.item(row) + self._timeline.shift
-        quality, reasons = estimates.quality.item(row), estimates.reasons[row]
-        if estimates.time.item(row) < self._timeline.misaligned_until:
-            quality, reasons = max(quality, Quality.UNCERTAIN), (*reasons, "clock_step")
+        spec, own_stamp = self._sensor.spec, estimates.time.item(row)
+        quality, reasons = QUALITY_WORDS[estimates.quality.item(row)], estimates.reasons[row]
+        if own_stamp < self._timeline.misaligned_until:
+            quality, reasons = "uncertain" if quality == "good" else quality, (*reasons, "clock_step")
         if self._failed_test:
-            quality, reasons = Quality.BAD, ("self_test_failed",)
-        known = quality != Quality.BAD
+            quality, reasons = "bad", ("self_test_failed",)
+        stamp, known = own_stamp + self._timeline.shift, quality != "bad"
         self.last = Payload(
             time=format_stamp(stamp),
             for_time=format_stamp(stamp + spec.horizon) if spec.horizon else UNSET,
@@ -231,7 +238,7 @@ class Channel:
             high=estimates.high.item(row) if known else None,
             raw=estimates.raw.item(row) if known else None,
             unit=spec.output.unit,
-            quality=QUALITY_WORDS[quality],
+            quality=quality,
             reasons=reasons,
             model=self.bundle.id,
         )

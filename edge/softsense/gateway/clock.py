@@ -10,13 +10,14 @@ from softsense.times import SECOND
 
 # Time services slew small errors, which moves the steady clock too. A larger difference is a step.
 LEAST_STEP = 500
+LEAST_FIRST_SCAN = 100
+_SINCE_BOOT = getattr(time, "CLOCK_BOOTTIME", None)
 TIME_ERROR = 5  # Linux's word that no time service has the clock in hand
 
 
 def steady_ms() -> float:
     """A clock that no one can set. Where the system has one, it also runs while the machine sleeps."""
-    clock = getattr(time, "CLOCK_BOOTTIME", None)
-    return (time.monotonic() if clock is None else time.clock_gettime(clock)) * SECOND
+    return (time.monotonic() if _SINCE_BOOT is None else time.clock_gettime(_SINCE_BOOT)) * SECOND
 
 
 def wall_ms() -> float:
@@ -39,6 +40,11 @@ class ScanClock:
         self._next = self._grid_time() + scan
         self._stepped = 0
         self.overruns = self.steps = 0
+
+    def start_at_once(self) -> None:
+        """Make up the scan that has just begun, if there is still time to connect and read within it."""
+        if self._next - self._offset - self._steady() > LEAST_FIRST_SCAN:
+            self._next -= self._scan
 
     def seconds_to_next(self) -> float:
         before, wall, after = self._steady(), self._wall(), self._steady()

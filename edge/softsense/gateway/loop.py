@@ -70,6 +70,7 @@ class Gateway:
             log.info("%s is scanning every %s", config.gateway.name, format_duration(config.gateway.scan))
             self._supervisor.tell("READY=1")
             saved = steady_ms()
+            clock.start_at_once()
             while scan := self._next_scan(clock):
                 late = self._scan(scan)
                 for sink in self.outlets.sinks.values():

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import TypeVar
@@ -27,7 +28,7 @@ class ModelFiles:
     """One look at the files. Those that have not changed since the `earlier` look are not read again."""
 
     def __init__(self, config: Config, earlier: "ModelFiles | None" = None) -> None:
-        self._config = config
+        self._config, self._locate = config, cache(config.locate)
         self._read: dict[str, tuple[Mark, Bundle | InputError]] = {}
         self._used: dict[str, Bundle] = {}
         self._read_before, self._used_before = (earlier._read, earlier._used) if earlier else ({}, {})
@@ -109,7 +110,7 @@ class ModelFiles:
 
     def _mark(self, written: str) -> Mark:
         try:
-            found = self._config.locate(written).stat()
+            found = self._locate(written).stat()
         except (OSError, ValueError):
             return None
         return found.st_ino, found.st_size, found.st_ctime_ns ^ found.st_mtime_ns << 1

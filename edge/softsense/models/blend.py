@@ -5,9 +5,9 @@ from copy import copy
 
 import numpy as np
 
-from softsense.arrays import Arrays, Floats
-from softsense.models import load_forward
-from softsense.sensor.spec import Member, Spec
+from softsense.arrays import Arrays, Floats, Ints
+from softsense.models import FAMILIES, Forward, load_forward, network
+from softsense.sensor.spec import Spec
 
 MOST_TERM = 8.0  # a term is near 1 in size; far from the trained rows it must not carry a correction away
 
@@ -20,50 +20,77 @@ class Blend:
     """
 
     def __init__(self, spec: Spec, arrays: Sequence[Arrays], adaptation: Arrays | None = None) -> None:
-        place = {feature: i for i, feature in enumerate(spec.features)}
-        self._members = [
-            (np.array([place[feature] for feature in member.features]), ScaledMember(member, own))
-            for member, own in zip(spec.members, arrays, strict=True)
-        ]
-        self._weights = np.array([member.weight for member in spec.members])
-        self._adaptation = adaptation
+        features, count = len(spec.features), len(spec.members)
+        self._parts, self._order = _parts(spec, arrays)
         self.terms = len(adaptation["offsets"]) if adaptation else 0
+        # One product with the features and the parts' estimates gives the blend and every term.
+        mixing, self._offsets = np.zeros((features + count, 1 + self.terms)), np.zeros(1 + self.terms)
+        mixing[features:, 0] = [member.weight for member in spec.members]
+        if adaptation:
+            mixing[:, 1:], self._offsets[1:] = adaptation["weights"], adaptation["offsets"]
+        self._mixing = np.vstack((mixing[:features], mixing[features:][self._order]))
+        self._most = np.append(np.inf, np.full(self.terms, MOST_TERM))
+        self._least = -self._most
 
     def fresh(self) -> "Blend":
         other = copy(self)
-        other._members = [(columns, member.fresh()) for columns, member in self._members]
+        other._parts = [part.fresh() for part in self._parts]
         return other
 
     def by_member(self, features: Floats) -> Floats:
         """(rows, members)"""
-        return np.column_stack([member(features.take(columns, axis=1)) for columns, member in self._members])
+        return np.hstack([part(features) for part in self._parts])[:, np.argsort(self._order)]
 
     def estimate(self, features: Floats) -> Floats:
         return self(features)[:, 0]
 
     def __call__(self, features: Floats) -> Floats:
-        members, outputs = self.by_member(features), np.empty((len(features), 1 + self.terms))
-        outputs[:, 0] = members @ self._weights
-        if self._adaptation:
-            terms = np.hstack((features, members)) @ self._adaptation["weights"] + self._adaptation["offsets"]
-            outputs[:, 1:] = terms.clip(-MOST_TERM, MOST_TERM)
+        outputs: Floats = np.concatenate([features, *(part(features) for part in self._parts)], axis=1).dot(
+            self._mixing
+        )
+        outputs += self._offsets
+        np.maximum(np.minimum(outputs, self._most, out=outputs), self._least, out=outputs)
         return outputs
 
 
-class ScaledMember:
-    """A family's forward pass between engineering units. `x_scaling` and `y_scaling` each hold (offset, scale)."""
+def _parts(spec: Spec, arrays: Sequence[Arrays]) -> tuple[list["Part"], list[int]]:
+    """The networks that scale their features alike run as one. Also gives which member each output is."""
+    place = {feature: i for i, feature in enumerate(spec.features)}
+    scaling, networks, parts, order = np.full((2, len(place)), np.nan), {}, [], []
+    for i, (member, own) in enumerate(zip(spec.members, arrays, strict=True)):
+        places = np.array([place[feature] for feature in member.features])
+        alike = ((scaling[:, places] == own["x_scaling"]) | np.isnan(scaling[:, places])).all()
+        if alike and FAMILIES.get(member.family) == network.__name__ and member.settings["activation"] == "sigmoid":
+            scaling[:, places], networks[i] = own["x_scaling"], (places, own)
+        else:
+            parts.append(Part(load_forward(member.family, member.settings, own), own, places))
+            order.append(i)
+    if networks:
+        forward = network.load({"activation": "sigmoid"}, network.side_by_side(list(networks.values()), len(place)))
+        y_scaling = np.transpose([own["y_scaling"] for _, own in networks.values()])
+        parts.append(Part(forward, {"x_scaling": np.nan_to_num(scaling, nan=1.0), "y_scaling": y_scaling}, None))
+    return parts, [*order, *networks]
 
-    def __init__(self, member: Member, arrays: Arrays) -> None:
-        self._forward = load_forward(member.family, member.settings, arrays)
+
+class Part:
+    """A forward pass between engineering units, on the features at `places` or on all of them.
+
+    `x_scaling` and `y_scaling` each hold (offset, scale).
+    """
+
+    def __init__(self, forward: Forward, arrays: Arrays, places: Ints | None) -> None:
+        self._forward, self._places = forward, places
         self._x_offset, self._x_scale = arrays["x_scaling"]
-        self._y_offset, self._y_scale = arrays["y_scaling"].tolist()
+        self._y_offset, self._y_scale = arrays["y_scaling"]
 
-    def fresh(self) -> "ScaledMember":
+    def fresh(self) -> "Part":
         other = copy(self)
         if hasattr(self._forward, "fresh"):
             other._forward = self._forward.fresh()
         return other
 
     def __call__(self, features: Floats) -> Floats:
-        estimate: Floats = self._forward((features - self._x_offset) / self._x_scale) * self._y_scale + self._y_offset
-        return estimate
+        """(rows, its members)"""
+        own = features if self._places is None else features.take(self._places, axis=1)
+        estimates: Floats = self._forward((own - self._x_offset) / self._x_scale) * self._y_scale + self._y_offset
+        return estimates if estimates.ndim == 2 else estimates[:, None]

@@ -1,5 +1,6 @@
 """The sensor. Training, `predict` and the gateway all get their estimates from this one class."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,7 +14,7 @@ from softsense.sensor.analyser import Analyser
 from softsense.sensor.correction import Correction, Reference
 from softsense.sensor.estimates import Estimates, Quality
 from softsense.sensor.lane import Lane, Layout, Model, Raw
-from softsense.sensor.rows import SampleBuffer
+from softsense.sensor.rows import Rows, SampleBuffer, reduce_samples
 from softsense.sensor.spec import Spec
 from softsense.sensor.upkeep import Upkeep
 
@@ -45,6 +46,7 @@ class Sensor:
         analysed = self._analyser.tags if self._analyser else []
         self.tags = tuple(dict.fromkeys([*self._layout.tags, *analysed]))
         self._analysed = [self.tags.index(tag) for tag in analysed]
+        self._floor = -math.inf if spec.output.minimum is None else spec.output.minimum
         self._lanes: dict[int, Lane] = {}
         self.correction = Correction(spec, self.step, model.terms, upkeep)
 
@@ -65,12 +67,17 @@ class Sensor:
         lanes = self._samples.close(int(time))
         for reference in self._analyser.close(int(time)) if self._analyser else ():
             self.correction.add(reference, from_analyser=True)
-        parts = [part for phase, rows in lanes.items() for part in self._lane(phase)(rows)]
-        if len(parts) < 2:
-            return self._estimates(parts[0]) if parts else _NO_ESTIMATES
-        joined = list(map(np.concatenate, zip(*parts, strict=True)))
-        order = joined[0].argsort() if len(lanes) > 1 else slice(None)
-        return self._estimates(Raw(*(part[order] for part in joined)))
+        return self._from_rows(lanes)
+
+    def take(self, time: int, values: Floats) -> Estimates:
+        """Add one sample, which must be an array that is not changed afterwards, and advance to its time."""
+        if self._analyser or not self._samples.close_alone(time):
+            self.add_samples([time], values[None])
+            return self.advance(time)
+        phase = time % self.grid.period
+        return self._clean_row(phase, time, values) or self._run_lanes(
+            {phase: reduce_samples(np.array([time]), values[None], self.grid)}
+        )
 
     def replay(self, times: ArrayLike, values: ArrayLike) -> Estimates:
         """Take recorded samples, and advance to the end of the row that holds the last of them."""
@@ -88,6 +95,35 @@ class Sensor:
             part = {"samples": self._samples, "analyser": self._analyser}.get(name) or self._lane(int(name))
             part.restore_state(own)
 
+    def _from_rows(self, lanes: Mapping[int, Rows]) -> Estimates:
+        for phase, rows in lanes.items() if len(lanes) == 1 else ():
+            if (
+                len(rows) == 1
+                and rows.cover.min() == 1
+                and (found := self._clean_row(phase, rows.time.item(), rows.values[0]))
+            ):
+                return found
+        return self._run_lanes(lanes)
+
+    def _clean_row(self, phase: int, time: int, values: Floats) -> Estimates | None:
+        if (outputs := self._lane(phase).clean_row(time, values)) is None:
+            return None
+        times, listed, half = np.array([time]), outputs.tolist()[0], self.spec.output.interval
+        if math.isfinite(listed[0]) and self.spec.verdict != "no_skill" and self.correction.passes(time, listed):
+            value = max(listed[0], self._floor)
+            numbers = np.array((value, max(value - half, self._floor), value + half))
+            return Estimates(times, numbers[:1], numbers[1:2], numbers[2:], numbers[:1], np.zeros(1, np.uint8), [()])
+        flags = np.zeros((1, len(self._layout.blamed)), np.uint16)
+        return self._estimates(Raw(times, outputs, flags, np.zeros(1, bool), np.zeros(1)))
+
+    def _run_lanes(self, lanes: Mapping[int, Rows]) -> Estimates:
+        parts = [part for phase, rows in lanes.items() for part in self._lane(phase)(rows)]
+        if len(parts) < 2:
+            return self._estimates(parts[0]) if parts else _NO_ESTIMATES
+        joined = list(map(np.concatenate, zip(*parts, strict=True)))
+        order = joined[0].argsort() if len(lanes) > 1 else slice(None)
+        return self._estimates(Raw(*(part[order] for part in joined)))
+
     def _lane(self, phase: int) -> Lane:
         if phase not in self._lanes:
             self._lanes[phase] = Lane(self._layout, self.model.fresh())
@@ -104,10 +140,7 @@ class Sensor:
         value, interval, whole = raw + corrected.change, np.hypot(corrected.interval, doubt), whole | corrected.flags
         quality = np.where(bad, Quality.BAD.value, (worst | whole) > 0).astype(np.uint8)
         reasons = why.spell_reasons(flags, whole, self._layout.blamed)
-        value = self._floored(value)
+        value, raw = np.maximum(value, self._floor), np.maximum(raw, self._floor)
         return Estimates(
-            times, value, self._floored(value - interval), value + interval, self._floored(raw), quality, reasons
+            times, value, np.maximum(value - interval, self._floor), value + interval, raw, quality, reasons
         )
-
-    def _floored(self, values: Floats) -> Floats:
-        return np.maximum(values, -np.inf if self.spec.output.minimum is None else self.spec.output.minimum)

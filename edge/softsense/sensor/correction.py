@@ -116,6 +116,16 @@ class Correction:
         self._past.thin(self._newest)
         return pieces[0] if len(pieces) == 1 else Corrected(*map(np.concatenate, zip(*pieces, strict=True)))
 
+    def passes(self, time: int, outputs: list[float]) -> bool:
+        """Take the outputs for one clean row, if no reference has come or is overdue. If not, call the correction."""
+        clock = self._arrivals.clock + self._step
+        if self.in_use or self._lab_misses or clock > self._arrivals.overdue_at:
+            return False
+        self._arrivals.clock, self._newest = clock, time
+        self._past.add_uncorrected(time, outputs[0], [0.0, *outputs[1 : self._terms]])
+        self._past.thin(time)
+        return True
+
     def export_state(self, with_past: bool = True) -> Arrays:
         return {
             **(self._past if with_past else Past(self._step, self._terms, 0)).export_state(),

@@ -15,7 +15,7 @@ class Quality(IntEnum):
 QUALITY_WORDS = tuple(quality.name.lower() for quality in Quality)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Estimates:
     """One entry a row, oldest first. The four numbers are NaN exactly where the quality is bad."""
 

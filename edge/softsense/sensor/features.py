@@ -20,16 +20,19 @@ class Windows:
         self._inputs = len(tags)
         self._columns = np.array([column_of[feature.tag] for feature in features])
         self._widths = np.array([feature.width // period for feature in features])
-        self._starts = np.cumsum(self._widths) - self._widths
+        self._starts, self._sizes = np.cumsum(self._widths) - self._widths, self._widths.astype(np.float64)
         lags = np.concatenate([np.arange(f.delay // period, (f.delay + f.width) // period) for f in features])
         self._offsets = np.repeat(self._columns, self._widths) - lags * self._inputs
         self.rows_back = int(lags.max())
         self.cells = len(lags)
+        self._newest_cells = self._cells(np.array([-1]))
 
-    def means(self, history: Floats, rows: Ints) -> Floats:
+    def means(self, history: Floats, rows: Ints | None = None) -> Floats:
+        """Without `rows`, at the last one."""
         # Each window is summed on its own. A running sum would depend on where a block began, and would carry
         # one huge value's rounding error for ever.
-        means: Floats = np.add.reduceat(history.take(self._cells(rows)), self._starts, axis=1) / self._widths
+        cells = self._newest_cells if rows is None else self._cells(rows)
+        means: Floats = np.add.reduceat(history.take(cells), self._starts, axis=1) / self._sizes
         return means
 
     def flags(self, flags: Flags, cover: Floats, rows: Ints) -> Flags:

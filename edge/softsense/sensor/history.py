@@ -49,6 +49,16 @@ class History:
             yield self._push_piece(rows[first:last], flags[first:last], places[first:last] - done)
             first, done = last, int(places[last - 1]) + 1
 
+    def is_clean_until(self, time: int) -> bool:
+        """Whether nothing is wrong with any kept row, and `time` is that of the next."""
+        return self._clean and time - self._period == self._time
+
+    def push_clean(self, time: int, values: Floats) -> Floats:
+        """Then, for one sound row: its (1, features) means."""
+        rows = np.concatenate((self._values, values[None]))
+        self._time, self._values = time, rows[1:]
+        return self._windows.means(rows)
+
     def export_state(self) -> Arrays:
         return {
             "values": self._values,

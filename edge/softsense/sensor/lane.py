@@ -60,6 +60,20 @@ class Lane:
     def __call__(self, rows: Rows) -> list[Raw]:
         return [self._run(rows[start : start + BLOCK_ROWS]) for start in range(0, len(rows), BLOCK_ROWS)]
 
+    def clean_row(self, time: int, values: Floats) -> Floats | None:
+        """The short way, which a gateway takes nearly always: the outputs for a whole row with nothing to flag.
+
+        None if that is not plain at a glance. Nothing has then been taken in.
+        """
+        layout = self._layout
+        if layout.checks.derived or not self._history.is_clean_until(time):
+            return None
+        if layout.running and not abs(layout.running(dict(zip(layout.tags, values, strict=True)))) > 0:
+            return None
+        if not self._screen.passes(time, values[: len(layout.limits.tags)]):
+            return None
+        return self._model(self._history.push_clean(time, values[layout.measured]))
+
     def export_state(self) -> Arrays:
         return {**self._history.export_state(), **self._screen.export_state(), "doubt": self._doubt}
 

@@ -1,8 +1,10 @@
 """Past raw estimates, for references that come late. The older they get, the fewer are kept."""
 
 import math
+import struct
 from array import array
 from bisect import bisect_left
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,12 +30,17 @@ class Past:
         self._times, self._packed, self._thin_at = array("q"), bytearray(), 2 * STEPS_A_STRIDE
         # Terms are near 1 in size, and three digits of them are plenty.
         self._entry = np.dtype([("raw", "<f8"), ("change", "<f4"), ("terms", "<f2", (terms,))])
+        self._packing = struct.Struct(f"<df{terms}e")
 
     def add(self, times: Ints, raw: Floats, change: Floats | float, terms: Floats) -> None:
         entries = np.empty(len(times), self._entry)
         entries["raw"], entries["change"], entries["terms"] = raw, change, terms
         self._times.frombytes(times.tobytes())
         self._packed += entries.tobytes()
+
+    def add_uncorrected(self, time: int, raw: float, terms: Sequence[float]) -> None:
+        self._times.append(time)
+        self._packed += self._packing.pack(raw, 0.0, *terms)
 
     def find(self, time: int, now: int) -> Kept | None:
         """The row that holds `time`, as closely as it is still kept at `now`."""

@@ -92,6 +92,14 @@ class SampleBuffer:
         self._values.append(values)
         self._earliest = int(times[-1])
 
+    def close_alone(self, time: int) -> bool:
+        """If a sample at `time` would be a whole row by itself, count that row as closed."""
+        grid = self._grid
+        if self._times or time < self._earliest or self._step != grid.period or (time - grid.phase) % grid.period:
+            return False
+        self._closed, self._earliest = time, time + 1
+        return True
+
     def export_state(self) -> Arrays:
         times, values = (np.concatenate(own) if own else np.empty(0) for own in (self._times, self._values))
         return {"times": times, "values": values, "marks": np.array([self._closed, self._earliest])}

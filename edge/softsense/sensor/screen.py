@@ -19,7 +19,7 @@ from softsense.sensor.stand_ins import StandIns
 
 ABSURD = 100.0  # widths of the trained range; no plant gets there
 Z_95 = 1.96
-_PLAINLY_INSIDE = 0.999
+_PLAINLY_INSIDE, _ONE = 0.999, np.ones(1)
 
 
 class Screened(NamedTuple):
@@ -40,10 +40,10 @@ class Limits:
         self.gain = np.array([entry.gain for entry in self.inputs]) * self.used
         self.relations = Relations(spec.relations, spec.spares) if spec.relations else None
         self.related = np.array([self.tags.index(own.tag) for own in spec.relations], np.int64)
-        self.tests, self.offsets = self._linear_tests()
+        self.tests = self._linear_tests()
 
-    def _linear_tests(self) -> tuple[Floats, Floats]:
-        """Ranges, steps and scores as one product with a row and the row before: all is well inside -1 to 1."""
+    def _linear_tests(self) -> Floats:
+        """Ranges, steps and scores as one product with a row, the row before and a 1: all is well inside -1 to 1."""
         bounds, nothing = self.bounds, np.zeros((len(self.tags),) * 2)
         half = np.maximum((bounds.high - bounds.low) / 2, 1e-100)
         step = np.diag([1 / (entry.spike or np.inf) for entry in self.inputs])
@@ -52,7 +52,7 @@ class Limits:
             scoring[self.related] = own.pattern(bytes([1] * len(offset))).scoring / own.spread[:, None] / own.limit
             offset = -own.mean @ scoring[self.related]
         tests = np.block([[np.diag(1 / half), step, scoring], [nothing, -step, 0 * scoring]])
-        return tests, np.concatenate((-(bounds.high + bounds.low) / 2 / half, nothing[0], offset))
+        return np.vstack((tests, np.concatenate((-(bounds.high + bounds.low) / 2 / half, nothing[0], offset))))
 
 
 class Screen:
@@ -65,11 +65,12 @@ class Screen:
         self._stand_ins = limits.relations and StandIns(limits.relations, limits.related, len(limits.tags))
 
     def passes(self, time: int, values: Floats) -> bool:
-        """The short way for one row, which a gateway takes nearly always. If it does not pass, call the screen."""
+        """Take one row, if all is plainly well with it. If not, call the screen."""
         limits = self._limits
-        with np.errstate(all="ignore"):
-            found = np.abs(np.concatenate((values, self._habits.newest)).dot(limits.tests) + limits.offsets)
-        if np.count_nonzero(found < _PLAINLY_INSIDE) < len(found) or not self._habits.step(time, values):
+        if not abs(sum(values.tolist())) < 1e100:  # the product would warn
+            return False
+        found = np.concatenate((values, self._habits.newest, _ONE)).dot(limits.tests)
+        if np.count_nonzero(np.abs(found) < _PLAINLY_INSIDE) < len(found) or not self._habits.step(time, values):
             return False
         self._passed_at = time
         if self._stand_ins:

@@ -1,0 +1,111 @@
+"""How the gateway's cost grows with its sensors, what a day's backlog does to live values, and a month's memory.
+
+python benchmarks/gateway_scale.py [modbus] [opcua] [backlog] [month]
+"""
+
+import subprocess
+import sys
+import time
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+
+import tomli_w
+from bench_site import delays, listening, ours, resident_mib, site, watch
+
+from peers.programs import free_port, is_listening, program, wait_for
+from softsense.errors import InputError
+from softsense.gateway.control_port import ask_gateway
+from softsense.sinks.spool import Row, Spool
+from softsense.text_table import format_table
+from softsense.times import DAY, parse_stamp
+
+SECONDS, WARM_UP = 20, 30
+HEADS = ["Sensors", "Tags", "Of a core", "ms a sensor", "MiB", "Estimates", "Good", "Median ms", "99% ms", "Start s"]
+# The gateway's own clocks, made to jump to each next scan.
+HURRIED = """
+from softsense.gateway import clock
+ahead, steady, wall, to_next = [0.0], clock.steady_ms, clock.wall_ms, clock.ScanClock.seconds_to_next
+clock.steady_ms, clock.wall_ms = lambda: steady() + ahead[0], lambda: wall() + ahead[0]
+clock.ScanClock.__init__.__defaults__ = clock.steady_ms, clock.wall_ms
+def jump(self):
+    ahead[0] += max(to_next(self), 0) * 1000
+    return 0
+clock.ScanClock.seconds_to_next = jump
+from softsense.cli import main
+main()
+"""
+
+
+def line(sensors, found):
+    good = sum(payload["quality"] == "good" for _, payload in found.messages) / len(found.messages)
+    cost = [f"{found.cpu / 1000:.1%}", found.cpu / sensors, found.memory]
+    return [sensors, 5 * sensors, *cost, len(found.messages), f"{good:.0%}", *delays(found.messages), found.first]
+
+
+def modbus():
+    lines = []
+    for sensors in (10, 100, 1000):
+        with site(sensors, 5 * sensors, 1000, rows=200) as own:
+            lines.append(line(sensors, watch(ours(own), own, SECONDS, WARM_UP)))
+    print(f"Modbus TCP\n{format_table(HEADS, lines)}\n")
+
+
+def opcua():
+    lines = []
+    for sensors in (10, 100, 1000):
+        with site(sensors, 5 * sensors, 1000, rows=200) as own:
+            config, port = tomllib.loads(own.gateway.config.read_text()), free_port()
+            config["sources"] = {"plc": {"protocol": "opcua", "url": f"opc.tcp://127.0.0.1:{port}", "security": "none"}}
+            config["tags"] = {f"t{i}": {"source": "plc", "node": f"ns=1;i={1000 + i}"} for i in range(5 * sensors)}
+            own.gateway.config.write_text(tomli_w.dumps(config))
+            words = [program("node"), Path(__file__).with_name("plant_server.js"), port, own.folder, 5 * sensors]
+            with subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL) as server:
+                try:
+                    wait_for(lambda port=port: is_listening(port), 60)
+                    lines.append(line(sensors, watch(ours(own), own, SECONDS, WARM_UP)))
+                finally:
+                    server.kill()
+    print(f"OPC UA\n{format_table(HEADS, lines)}\n")
+
+
+def backlog():
+    """A day of one sensor a second, at the default rate and at one that drains it while we watch."""
+    lines = []
+    for waiting, rate in ((0, 200), (86_400, 200), (86_400, 3_000)):
+        with site(10, 200, 1000, mqtt={"history_rate": rate}) as own:
+            spool = Spool(own.folder / "state/spool.db", 2**28)
+            for first in range(1, waiting, 400):
+                spool.add([Row(i, "y0", b'{"seq": %d}' % i + b" " * 230) for i in range(first, first + 400)])
+            spool.close()
+            found = watch(ours(own), own, 40, 0)
+            left = Spool(own.folder / "state/spool.db", 2**28)
+            lines.append([waiting, rate, left.rows, len(found.messages), *delays(found.messages)])
+            left.close()
+    print(format_table(["Backlog", "Rate", "Left after 40 s", "Live", "Median ms", "99% ms"], lines) + "\n")
+
+
+def month():
+    """Scans of 10 s, with no wait between them, a recorder, and a lab result whenever we look."""
+    lines = []
+    with (
+        site(1, 6, 10_000, rows=280_000, recorder={"keep_mb": 4, "flush_every": "1h"}) as own,
+        listening(own.broker.port, own.folder) as heard,
+    ):
+        gateway, began = own.gateway.start(launch=("-c", HURRIED)), time.time() * 1000
+        wait_for(heard)
+        while len(lines) < 10:
+            status = ask_gateway(own.folder / "state", "status")
+            days = ((now := parse_stamp(status["time"])) - began) / DAY
+            if (estimate := status["estimates"]["y0"])["quality"] == "good":
+                with suppress(InputError):
+                    ask_gateway(own.folder / "state", "lab", "y0", now, estimate["raw"] + 0.1)
+            if days >= 3 * (len(lines) + 1):
+                lines.append([days, resident_mib(gateway.process.pid), status["sensors"]["y0"]["lab_results"]])
+            time.sleep(0.5)
+    print(format_table(["Day", "Resident MiB", "Lab results"], lines))
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ["modbus", "opcua", "backlog", "month"]:
+        globals()[name]()
