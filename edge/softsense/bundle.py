@@ -13,7 +13,7 @@ import numpy as np
 from softsense import archive, self_test
 from softsense.arrays import Arrays
 from softsense.errors import InputError
-from softsense.files import replacing
+from softsense.files import write_file
 from softsense.manifest import FORMAT_VERSION, Manifest, Training, Version
 from softsense.models.blend import Blend
 from softsense.sensor.core import Sensor
@@ -72,8 +72,7 @@ class Bundle:
         return _seal(msgspec.structs.replace(self.manifest, training=training), self.entries)
 
     def save(self, path: str | Path) -> None:
-        with replacing(Path(path)) as file:
-            file.write(archive.pack(self.entries))
+        write_file(Path(path), archive.pack(self.entries))
 
 
 def build(

@@ -5,7 +5,7 @@ from html import escape
 from pathlib import Path
 from typing import NamedTuple
 
-from softsense.files import replacing
+from softsense.files import write_file
 from softsense.text_table import Cell, format_cell
 
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
@@ -37,8 +37,7 @@ def write_page(path: Path, title: str, passed: bool, verdict: str, sections: Seq
     for own in sections:
         lines = [_line("th", own.heads), *(_line("td", row) for row in own.rows)]
         parts += [_element("h2", own.title), _element("p", own.text), "<table>", *lines, "</table>"]
-    with replacing(path) as file:
-        file.write("\n".join([*parts, _SIGNING]).encode())
+    write_file(path, "\n".join([*parts, _SIGNING]).encode())
 
 
 def _line(kind: str, cells: Sequence[Cell]) -> str:

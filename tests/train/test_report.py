@@ -14,7 +14,7 @@ from softsense import Estimates
 from softsense_train import Recipe, train
 from softsense_train.evaluation.holdout import Holdout
 from softsense_train.report import figures
-from softsense_train.report.page import write_report
+from softsense_train.report.page import render_report
 
 NAMES = (
     "机组负荷",
@@ -41,7 +41,7 @@ def opened(path):
 
 def test_every_chart_is_drawn_and_names_stay_text(tmp_path):
     history = replace(planted(rows=800, useless=0), tags=NAMES, units=dict.fromkeys(NAMES, "<i>mg</i>"))
-    write_report(tmp_path / "report.html", train(history, Recipe(target=NAMES[3], limit=55)))
+    (tmp_path / "report.html").write_bytes(render_report(train(history, Recipe(target=NAMES[3], limit=55))))
     page = opened(tmp_path / "report.html")
     body = re.sub(r"(?s)<script>.*?</script>", "", page[page.rindex("<body") :])
     assert body.count("<figure") == body.count('class="plot-container') >= 8

@@ -4,6 +4,7 @@ import dataclasses
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -19,8 +20,8 @@ from softsense.times import format_duration
 from softsense_train.analysis.inputs import Choice
 from softsense_train.evaluation.metrics import score
 from softsense_train.historian.table import Table
+from softsense_train.jobs import run_jobs
 from softsense_train.models import FAMILIES, RECURRENT, family
-from softsense_train.progress import track
 from softsense_train.recipe import Comparison, Recipe
 from softsense_train.replay import at_times, predict, sensor_for
 from softsense_train.search import METHODS
@@ -89,14 +90,19 @@ def compare(
     results += _against(against, base, table) if against else []
     tables = by or (() if against else recipe.compare or get_args(Comparison))
     variants = [(name, variant) for name in dict.fromkeys(tables) for variant in VARIANTS[name](settled)]
-    for name, variant in track(variants, "Comparing"):
-        began = time.perf_counter()
-        trained = trial(table, variant.recipe, variant.choice)
-        seconds, bundle = time.perf_counter() - began, trained.bundle
-        fold_rmse = trained.tuning.error * float(bundle.member_arrays()[0]["y_scaling"][1])
-        cost = gateway_cost(bundle, table), len(archive.pack(bundle.entries)) / 1000
-        results.append(Result(name, variant.label, trained.holdout.scores()["model"], fold_rmse, seconds, *cost))
+    jobs = (partial(_try, table, *variant) for variant in variants)
+    for _, (result, bundle) in sorted(run_jobs(jobs, len(variants), "Comparing"), key=lambda found: found[0]):
+        size = len(archive.pack(bundle.entries)) / 1000
+        results.append(dataclasses.replace(result, gateway_us=gateway_cost(bundle, table), file_kb=size))
     return base, results
+
+
+def _try(table: Table, name: str, variant: Variant) -> tuple[Result, Bundle]:
+    began, trained = time.perf_counter(), trial(table, variant.recipe, variant.choice)
+    fold_rmse = trained.tuning.error * float(trained.bundle.member_arrays()[0]["y_scaling"][1])
+    return Result(
+        name, variant.label, trained.holdout.scores()["model"], fold_rmse, time.perf_counter() - began
+    ), trained.bundle
 
 
 def _against(old: Bundle, base: Trained, table: Table) -> list[Result]:
@@ -121,22 +127,23 @@ def gateway_cost(bundle: Bundle, table: Table) -> float:
     rows = table[-TIMED_ROWS:].columns(sensor.tags)
     for i, values in enumerate(rows):
         stamp, began = sensor.grid.phase + i * sensor.step, time.perf_counter()
-        sensor.add_samples([stamp], [values])
-        sensor.advance(stamp)
+        sensor.take(stamp, values)
         spent.append(time.perf_counter() - began)
     return float(np.median(spent[len(spent) // 2 :]) * 1e6)
 
 
 def _with_model(recipe: Recipe, model: str, **changes: Any) -> Recipe:
     # The papers' RNN shares their LSTM's settings; other families' settings only happen to share names.
-    shared = model == recipe.model or {model, recipe.model} <= set(RECURRENT)
-    settings = {key: value for key, value in recipe.settings.items() if shared and key in family(model).settings}
-    steps = None if family(model).sequential and recipe.steps == 1 else recipe.steps
+    shared, own = model == recipe.model or {model, recipe.model} <= set(RECURRENT), family(model)
+    settings = {key: value for key, value in recipe.settings.items() if shared and key in own.settings}
+    steps = None if own.sequential and recipe.steps == 1 else recipe.steps
     return replace(recipe, model=model, settings=settings, steps=steps, **changes)
 
 
 def _by_model(base: Trained) -> Iterator[Variant]:
-    for name in base.recipe.rivals or [name for name in FAMILIES if name not in RECURRENT or name == base.recipe.model]:
+    for name in base.recipe.rivals or [
+        name for name in ("auto", *FAMILIES) if name not in RECURRENT or name == base.recipe.model
+    ]:
         yield Variant(name, _with_model(base.recipe, name), base.choice)
     if base.recipe.model in RECURRENT and len(base.choice.tags) < len(base.choice.ranked):
         everything = base.choice.top(len(base.choice.ranked), base.settled.study)

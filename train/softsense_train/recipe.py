@@ -1,7 +1,7 @@
 """A recipe: every choice that, with the data, decides a model."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -84,11 +84,15 @@ class Recipe(Record, frozen=True, kw_only=True):
 
 def load_recipe(name: str | Path, **changes: object) -> Recipe:
     """Load a built-in recipe by its name, or a TOML file, with any keys changed."""
-    path = BUILT_IN.get(str(name), Path(name))
-    if not path.exists():
-        raise InputError(f"{str(name)!r} is neither a file nor a built-in recipe; {choose_from(BUILT_IN)}.")
-    document = read_toml(path)
+    document = recipe_document(name)
     try:
         return msgspec.structs.replace(convert({"target": "", **document}, Recipe), **changes)
     except InputError as error:
-        raise InputError(f"{path}: {error}.") from None
+        raise InputError(f"{name}: {error}.") from None
+
+
+def recipe_document(name: str | Path) -> dict[str, Any]:
+    path = BUILT_IN.get(str(name), Path(name))
+    if not path.exists():
+        raise InputError(f"{str(name)!r} is neither a file nor a built-in recipe; {choose_from(BUILT_IN)}.")
+    return read_toml(path)

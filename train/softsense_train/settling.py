@@ -2,28 +2,26 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
 from itertools import product
 from pathlib import Path
 
 import msgspec
-from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 
 from softsense import __version__
 from softsense.errors import InputError
 from softsense.toml_records import convert_value
 from softsense_train.analysis.inputs import Choice
+from softsense_train.jobs import run_jobs
 from softsense_train.members import family_name, member_problem, tune_members
 from softsense_train.models import family
-from softsense_train.progress import track
 from softsense_train.recipe import Count, Recipe, Steps
 from softsense_train.study import Study
 
 MOST_POINTS = 5_000
-MOST_WORKERS = 8  # each holds its own TensorFlow
 
 Point = Mapping[str, int | float]
 Stage = Sequence[tuple[Point, float]]  # each point, with its RMSE on forward folds in the target's units
@@ -76,21 +74,21 @@ def _errors(trials: Sequence[Settled], journal: Path | None) -> list[float]:
     keys = [sha256(repr((__version__, data, own.choice.tags, own.study.recipe)).encode()).hexdigest() for own in trials]
     known = _read_journal(journal)
     waiting = {key: trial for key, trial in zip(keys, trials, strict=True) if key not in known}
-    workers = min(cpu_count(), MOST_WORKERS) if family(family_name(study.recipe)).recurrent else 1
-    jobs = (delayed(_error)(key, trial) for key, trial in waiting.items())
-    with closing(Parallel(workers, return_as="generator_unordered", batch_size=1)(jobs)) as results:
-        for _, (key, error) in zip(track(list(waiting), "Searching the grid"), results, strict=True):
-            known[key] = error
-            if journal:
-                with journal.open("a", encoding="ascii") as file:
-                    file.write(f"\n{key} {error!r};")
+    slow, order = family(family_name(study.recipe)).recurrent, list(waiting)
+    jobs = (partial(_error, trial) for trial in waiting.values())
+    for number, error in run_jobs(jobs, len(waiting), "Searching the grid", slow):
+        known[order[number]] = error
+        if journal:
+            with journal.open("a", encoding="ascii") as file:
+                file.write(f"\n{order[number]} {error!r};")
     return [known[key] for key in keys]
 
 
-def _error(key: str, trial: Settled) -> tuple[str, float]:
+def _error(trial: Settled) -> float:
+    family(family_name(trial.study.recipe))  # its libraries must be loaded for the limit to reach them
     with threadpool_limits(1):
         problem = member_problem(trial.study, trial.choice)
-        return key, tune_members(problem, trial.study.recipe)[1].error * float(problem.y_scaling[1])
+        return tune_members(problem, trial.study.recipe)[1].error * float(problem.y_scaling[1])
 
 
 def _read_journal(journal: Path | None) -> dict[str, float]:

@@ -21,6 +21,7 @@ COMMANDS = {
     "demo": Entry("softsense_train.cli.demo", "demo", "Watch a simulated plant go from history to live MQTT."),
     "inspect": Entry("softsense_train.cli.inspect", "train", "Show what is understood of an export."),
     "train": Entry("softsense_train.cli.train", "train", "Train a sensor on plant history."),
+    "batch": Entry("softsense_train.cli.batch", "train", "Train many sensors from a list."),
     "compare": Entry("softsense_train.cli.compare", "train", "Score models and methods side by side."),
     "predict": Entry("softsense_train.cli.predict", "train", "Replay history through a sensor."),
     "show": Entry("softsense.cli.show", "", "Describe a model file."),

@@ -12,7 +12,7 @@ from softsense.cli.options import FILE
 from softsense.commission.draft import BLANK, Site, draft, tag_lines
 from softsense.commission.io_list import read_io_list
 from softsense.errors import InputError
-from softsense.files import replacing
+from softsense.files import write_file
 from softsense.sources.modbus_tags import Type
 from softsense.text_table import format_table
 
@@ -48,8 +48,7 @@ def command(
     site = Site(name, plc, broker, read_io_list(io_list, encoding) if io_list else {}, first_address, kind)
     lines = tag_lines(bundles, site)
     text = draft(bundles, {sensor: _from(out, path) for sensor, path in paths.items()}, lines, site)
-    with replacing(out) as file:
-        file.write(text.encode(errors="replace"))
+    write_file(out, text.encode(errors="replace"))
     rows = [
         [line.tag, line.written, ", ".join(f"{key} {own}" for key, own in line.keys.items())]
         if line.keys

@@ -23,7 +23,9 @@ def command(config: Path) -> None:
     from softsense.gateway.config import load_config
     from softsense.gateway.logs import logging_to_stderr
     from softsense.gateway.loop import Gateway
+    from softsense.gateway.memory import share_one_heap
 
+    share_one_heap()
     with logging_to_stderr():
         gateway = Gateway(load_config(config))
         for number in (signal.SIGTERM, signal.SIGINT):

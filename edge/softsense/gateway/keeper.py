@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-LOOK_EVERY = 2 * SECOND  # at the model files. A config is read only when asked: it may be half edited
+LOOK_EVERY = 5 * SECOND  # at the model files. A config is read only when asked: it may be half edited
 
 
 class Keeper:

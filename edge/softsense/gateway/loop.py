@@ -17,6 +17,7 @@ from softsense.gateway.config import Config
 from softsense.gateway.control_port import ControlPort
 from softsense.gateway.health import Health
 from softsense.gateway.keeper import Keeper
+from softsense.gateway.memory import settle_memory
 from softsense.gateway.outlets import Outlets
 from softsense.gateway.plan import Plan
 from softsense.gateway.poller import Group, Reading
@@ -24,7 +25,7 @@ from softsense.gateway.post import Post
 from softsense.gateway.recent import Recent
 from softsense.gateway.state import State
 from softsense.gateway.supervisor import Supervisor
-from softsense.sinks import Context
+from softsense.sinks import Compared, Context, Message
 from softsense.times import MINUTE, SECOND, format_duration
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ T = TypeVar("T")
 
 SAVE_EVERY = 5 * MINUTE  # history, for a restart after a crash; a clean stop and a lab result save it too
 CLOSING_TIME = 1.0
+POSTS_AT_ONCE = 50  # so that the first estimates do not wait for the last
 
 
 class Gateway:
@@ -69,6 +71,7 @@ class Gateway:
             stack.callback(self.stop)
             log.info("%s is scanning every %s", config.gateway.name, format_duration(config.gateway.scan))
             self._supervisor.tell("READY=1")
+            settle_memory()
             saved = steady_ms()
             clock.start_at_once()
             while scan := self._next_scan(clock):
@@ -192,13 +195,15 @@ class Gateway:
         return None
 
     def _estimate(self, posts: list[Post], scan: Scan) -> None:
-        found = [post.process(scan, self._values, self.state.take) for post in posts]
-        messages, compared = [one for own, _ in found for one in own], [one for _, own in found for one in own]
-        for sink in self.outlets.sinks.values():
-            if messages:
-                sink.publish(messages)
-            if compared:
-                sink.note(compared)
+        for start in range(0, len(posts), POSTS_AT_ONCE):
+            messages, compared = list[Message](), list[Compared]()
+            for post in posts[start : start + POSTS_AT_ONCE]:
+                post.process(scan, self._values, self.state.take, messages, compared)
+            for sink in self.outlets.sinks.values():
+                if messages:
+                    sink.publish(messages)
+                if compared:
+                    sink.note(compared)
 
     def _stop_pollers(self) -> None:
         for poller in self.plan.pollers.values():

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from queue import SimpleQueue
 
 from softsense.arrays import Floats
 from softsense.gateway.clock import Scan, steady_ms
@@ -28,7 +29,7 @@ class Poller:
         self.name, self.source, self._post = name, source, post
         self.groups = [(name, i) for i in range(len(source.groups))]
         self._wanted: Scan | None = None  # only the newest request counts, so none pile up behind a hung device
-        self._asked = threading.Event()
+        self._asked = SimpleQueue[bool]()
         self._jobs: dict[str, Callable[[], None]] = {}
         self._stopping = self._crashed = False
         self._thread = threading.Thread(target=self._run, name=f"source {name}", daemon=True)
@@ -39,19 +40,19 @@ class Poller:
 
     def request(self, scan: Scan) -> None:
         self._wanted = scan
-        self._asked.set()
+        self._wake()
 
     def submit(self, key: str, job: Callable[[], None]) -> None:
         """Have the thread run a job, in place of any with the same key that it has not yet begun."""
         self._jobs[key] = job
-        self._asked.set()
+        self._wake()
 
     def alive(self) -> bool:
         return self._thread.is_alive()
 
     def stop(self) -> None:
         self._stopping = True
-        self._asked.set()
+        self._wake()
 
     def join(self, deadline: float) -> None:
         if self._thread.is_alive():
@@ -67,10 +68,13 @@ class Poller:
             by_cause[cause].append(tag)
         return dict(by_cause)
 
+    def _wake(self) -> None:
+        if self._asked.empty():
+            self._asked.put(True)
+
     def _run(self) -> None:
         served = None
-        while self._asked.wait() and not self._stopping:
-            self._asked.clear()
+        while self._asked.get() and not self._stopping:
             try:
                 for key in list(self._jobs):
                     self._jobs.pop(key)()

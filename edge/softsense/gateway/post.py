@@ -26,8 +26,12 @@ class Post:
         self._references, self._squares = 0, [0.0, 0.0]
         self._estimates, self._apart = 0, 0.0
 
-    def process(self, scan: Scan, values: Floats, number: Callable[[str], int]) -> tuple[list[Message], list[Compared]]:
-        messages, compared = self.live.process(scan, values, number), self.live.compared()
+    def process(
+        self, scan: Scan, values: Floats, number: Callable[[str], int], messages: list[Message], noted: list[Compared]
+    ) -> None:
+        """Add this scan's estimates to `messages`, and what became of any references to `noted`."""
+        messages += self.live.process(scan, values, number)
+        noted += (compared := self.live.compared())
         for own in compared:
             if not own.from_analyser or own.fate == "doubted":
                 source, when = "analyser reading" if own.from_analyser else "lab result", format_stamp(own.time)
@@ -36,7 +40,6 @@ class Post:
                 )
         if self.shadow:
             self._score(self.shadow.process(scan, values, lambda _: 0), compared, self.shadow.compared())
-        return messages, compared
 
     def take_lab(self, sampled: int, value: float) -> str:
         answer = self.live.take_lab(sampled, value)

@@ -8,7 +8,7 @@ import numpy as np
 from softsense.arrays import Floats, Ints
 from softsense.gateway.clock import Scan
 
-LEAST_SCANS, LOOK_BACKS = 600, 3  # the next model may look further back than any that is running
+LEAST_SCANS, LOOK_BACKS = 200, 3  # the next model may look further back than any that is running
 MOST_CELLS = 1_000_000
 CELLS_A_SCAN = 25  # what Python spends on keeping one
 

@@ -43,6 +43,9 @@ class Timeline:
         if scan.stepped and self.newest is not None:
             self._align(scan, scan.stamp - scan.start - self.lead)
         now = scan.stamp - self.shift
+        if now - self._scan == self.newest:
+            self.newest, self.lead = now, now - scan.start
+            return [now]
         due = range(now, now - 1 if self.newest is None else self.newest, -self._scan)
         self.newest, self.lead = now if due else self.newest, now - scan.start
         return list(due[: max(MOST_MADE_UP, self._step // self._scan + 1)][::-1])

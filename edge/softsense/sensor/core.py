@@ -69,9 +69,10 @@ class Sensor:
             self.correction.add(reference, from_analyser=True)
         return self._from_rows(lanes)
 
-    def take(self, time: int, values: Floats) -> Estimates:
-        """Add one sample, which must be an array that is not changed afterwards, and advance to its time."""
-        if self._analyser or not self._samples.close_alone(time):
+    def take(self, time: int, sample: ArrayLike) -> Estimates:
+        """Add one sample, and advance to its time."""
+        time, values = int(time), np.array(sample, np.float64)
+        if self._analyser or values.shape != (len(self.tags),) or not self._samples.close_alone(time):
             self.add_samples([time], values[None])
             return self.advance(time)
         phase = time % self.grid.period

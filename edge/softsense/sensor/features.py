@@ -37,8 +37,9 @@ class Windows:
 
     def flags(self, flags: Flags, cover: Floats, rows: Ints) -> Flags:
         """(rows, inputs): the flags of every cell in an input's windows and of its newest one, and thin cover."""
-        by_feature = np.bitwise_or.reduceat(flags.take(self._cells(rows)), self._starts, axis=1)
-        thin = self.means(cover, rows) < LEAST_COVER - _ROUNDING
+        cells = self._cells(rows)
+        by_feature = np.bitwise_or.reduceat(flags.take(cells), self._starts, axis=1)
+        thin = np.add.reduceat(cover.take(cells), self._starts, axis=1) < (LEAST_COVER - _ROUNDING) * self._sizes
         by_feature[thin & (by_feature & WARMING_UP == 0)] |= GAPS
         by_input = flags[rows]
         np.bitwise_or.at(by_input.T, self._columns, by_feature.T)

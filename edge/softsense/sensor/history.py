@@ -79,18 +79,21 @@ class History:
     def _push_piece(self, rows: Rows, new_flags: Flags, places: Ints) -> tuple[Floats, Flags]:
         kept, at = self._kept, places + self._kept
         length = int(at[-1]) + 1
-        if self._clean and length == kept + len(rows) and rows.cover.min() == 1 and not new_flags.any():
+        if length == kept + len(rows) and rows.cover.min() > 0 and not np.count_nonzero(self._age):  # nothing to fill
             values = np.concatenate((self._values, rows.values))
-            self._values = values[-kept:]
-            return self._windows.means(values, at), new_flags
+            if self._clean and rows.cover.min() == 1 and not np.count_nonzero(new_flags):
+                self._values = values[-kept:]
+                return self._windows.means(values, at), new_flags
+            cover, flags = np.concatenate((self._cover, rows.cover)), np.concatenate((self._flags, new_flags))
+            self._keep(values, cover, flags)
+            return self._windows.means(values, at), self._windows.flags(flags, cover, at)
 
         values = np.full((length, len(self._age)), np.nan)
         cover, flags = np.zeros(values.shape), np.zeros(values.shape, np.uint16)
         values[:kept], cover[:kept], flags[:kept] = self._values, self._cover, self._flags
         values[at], cover[at], flags[at] = rows.values, rows.cover, new_flags
         age = self._fill(values, flags)[places]
-        self._values, self._cover, self._flags = values[-kept:], cover[-kept:], flags[-kept:]
-        self._clean = bool(self._cover.min() == 1 and not self._flags.any())
+        self._keep(values, cover, flags)
 
         found = self._windows.flags(flags, cover, at)
         found[age > 0] |= HELD
@@ -98,6 +101,10 @@ class History:
         cause = new_flags[failed] & (OUT_OF_RANGE | FROZEN)
         found[failed] = FAILED | np.where(cause, cause, MISSING)
         return self._windows.means(values, at), found
+
+    def _keep(self, values: Floats, cover: Floats, flags: Flags) -> None:
+        self._values, self._cover, self._flags = values[-self._kept :], cover[-self._kept :], flags[-self._kept :]
+        self._clean = not np.count_nonzero(self._flags) and bool(self._cover.min() == 1)
 
     def _fill(self, values: Floats, flags: Flags) -> Ints:
         """Fill the gaps among the new rows in place, and give the age of each of their cells."""

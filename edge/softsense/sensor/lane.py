@@ -116,9 +116,9 @@ class Lane:
 
     def _lingering(self, doubt: Floats, flags: Flags) -> Floats:
         """A doubtful value widens the interval for as long as a window holds it."""
-        if not np.count_nonzero(flags):
-            return doubt
+        if not np.count_nonzero(doubted := flags & (SUBSTITUTED | UNUSUAL)):
+            return np.zeros(len(doubt))
         kept = carried(self._doubt, doubt[:, None], doubt[:, None] > 0)[1:]
         self._doubt = kept[-1].copy()
-        lingering: Floats = kept[:, 0] * (flags & (SUBSTITUTED | UNUSUAL)).any(axis=1)
+        lingering: Floats = kept[:, 0] * doubted.any(axis=1)
         return lingering

@@ -38,6 +38,8 @@ def spell_reasons(flags: Flags, whole: Flags, tags: Sequence[str]) -> list[tuple
     """Turn (rows, tags) and (rows,) flags into each row's reasons, such as `("warming_up", "held:load")`."""
     if not (np.count_nonzero(flags) or np.count_nonzero(whole)):
         return [()] * len(whole)
+    if len(whole) == 1:
+        return [_spell(flags[0].tolist(), whole.item(), tags)]
     joined = np.column_stack((flags, whole))
     starts = np.flatnonzero(np.append(True, (joined[1:] != joined[:-1]).any(axis=1)))
     spelled: dict[bytes, tuple[str, ...]] = {}

@@ -75,11 +75,11 @@ class Block:
 
     def decode(self, words: Sequence[int]) -> Floats:
         """Turn the reply's registers, or bits, into each tag's value."""
-        wire = np.array(words, ">u2").view(np.uint8)
+        wire = np.frombuffer(struct.pack(f">{len(words)}H", *words), np.uint8)
         values = np.empty(len(self.places))
         with np.errstate(all="ignore"):  # devices do send signalling NaNs
             for kind, which, byte_places in self._layouts:
-                values[which] = wire[byte_places].view(kind)[:, 0]
+                values[which] = wire.take(byte_places).view(kind)[:, 0]
             for i, bit in self._bits:
                 values[i] = int(values[i]) >> bit & 1
             scaled: Floats = values * self._scale + self._offset

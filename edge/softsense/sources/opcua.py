@@ -1,5 +1,6 @@
 """OPC UA nodes as tags. They are read at each scan: a subscription is silent whether a value or the link is."""
 
+import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
@@ -43,6 +44,7 @@ class OpcUaSource(Source):
     def __init__(self, settings: Settings, tags: Mapping[str, Tag]) -> None:
         self._session, self._settings, self._tags = Session(settings), settings, tags
         self._nodes = [node_id(tag.node) for tag in tags.values()]
+        self._requests = self._asking_for(self._nodes)
         self.groups = [list(tags)] if tags else []
 
     def read(self) -> Iterator[tuple[int, Floats]]:
@@ -50,7 +52,7 @@ class OpcUaSource(Source):
             return
         values, problems = np.full(len(self._nodes), np.nan), {}
         try:
-            found = self._session.ask(lambda client: self._read_nodes(client, self._nodes))
+            found = self._session.ask(lambda client: _read(client, self._requests))
         except Unreachable as error:
             problems = dict.fromkeys(self._tags, str(error))
         else:
@@ -58,7 +60,7 @@ class OpcUaSource(Source):
                 value = as_number(own.Value.Value if own.Value else None) * tag.scale + tag.offset
                 if not _is_good(own):  # such a status often comes with the last good value
                     problems[name] = f"the server says {own.StatusCode.name}"
-                elif not np.isfinite(value):
+                elif not math.isfinite(value):
                     problems[name] = "the node holds no finite number"
                 else:
                     values[i] = value
@@ -84,7 +86,7 @@ class OpcUaSource(Source):
             # Many servers refuse a write that is not of the node's very type, or that carries timestamps.
             kinds = [
                 own.Value.VariantType if own.Value else ua.VariantType.Null
-                for own in await self._read_nodes(client, nodes)
+                for own in await _read(client, self._asking_for(nodes))
             ]
             given, writes = block(), []
             for text, kind, number in zip(texts, kinds, given, strict=True):
@@ -111,13 +113,22 @@ class OpcUaSource(Source):
     def close(self) -> None:
         self._session.close()
 
-    async def _read_nodes(self, client: Any, nodes: Sequence[Any]) -> list[Any]:
-        found, most = [], self._settings.max_nodes
-        for start in range(0, len(nodes), most):
-            found += await client.uaclient.read_attributes(nodes[start : start + most], ua.AttributeIds.Value)
-        if len(found) != len(nodes):
+    def _asking_for(self, nodes: Sequence[Any]) -> list[Any]:
+        """Without timestamps, which nothing here uses and which take longer to decode than the values."""
+        wanted, most = [ua.ReadValueId(node, ua.AttributeIds.Value) for node in nodes], self._settings.max_nodes
+        return [
+            ua.ReadParameters(0, ua.TimestampsToReturn.Neither, wanted[start : start + most])
+            for start in range(0, len(wanted), most)
+        ]
+
+
+async def _read(client: Any, requests: Sequence[Any]) -> list[Any]:
+    found = []
+    for request in requests:
+        found += (answers := await client.uaclient.read(request))
+        if len(answers) != len(request.NodesToRead):
             raise ua.UaError("the server answered for other nodes than were asked for")
-        return found
+    return found
 
 
 def _is_good(value: Any) -> bool:

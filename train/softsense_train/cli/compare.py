@@ -9,16 +9,17 @@ import polars as pl
 
 from softsense.bundle import load
 from softsense.cli.options import FILE, check_outputs
-from softsense.files import replacing
+from softsense.files import replacing, write_file
 from softsense.text_table import format_table
-from softsense_train.cli.options import data_argument, read_options, tell
+from softsense_train.cli.options import cluster_option, data_argument, read_options, tell
 from softsense_train.cli.recipe_options import recipe_options
 from softsense_train.comparison import HEADS, compare
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
+from softsense_train.jobs import cluster
 from softsense_train.progress import progress_bars
 from softsense_train.recipe import Comparison, Recipe
-from softsense_train.report.page import write_report
+from softsense_train.report.page import render_report
 
 
 @click.command()
@@ -26,6 +27,7 @@ from softsense_train.report.page import write_report
 @click.option("--by", type=click.Choice(get_args(Comparison)), multiple=True, help="The tables.  [default: all]")
 @click.option("--out", type=FILE, default="comparison.csv", show_default=True, help="Where to save them.")
 @click.option("--against", type=FILE, help="Score this model beside one that is trained anew.")
+@cluster_option
 @read_options
 @recipe_options
 def command(
@@ -33,6 +35,7 @@ def command(
     by: tuple[Comparison, ...],
     out: Path,
     against: Path | None,
+    address: str | None,
     reading: ReadOptions,
     recipe: Recipe,
 ) -> None:
@@ -45,7 +48,7 @@ def command(
     old = load(against) if against else None
     table = read(data, reading)
     tell(table.notes)
-    with progress_bars():
+    with progress_bars(), cluster(address):
         base, results = compare(table, recipe, by, journal, old)
     for name, own in groupby(results, lambda result: result.table):
         click.echo(
@@ -56,6 +59,6 @@ def command(
         pl.DataFrame(rows, ["table", "variant", *HEADS], orient="row", infer_schema_length=None).write_csv(
             file, include_bom=True
         )
-    write_report(report, base, results)
+    write_file(report, render_report(base, results))
     journal.unlink(missing_ok=True)
     click.echo(f"Wrote {out} and {report}.")

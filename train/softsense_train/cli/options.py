@@ -17,6 +17,8 @@ ROW_KINDS = get_args(ReadOptions.__annotations__["rows"])
 
 data_argument = click.argument("data", nargs=-1, required=True, type=FILE)
 
+cluster_option = click.option("--cluster", "address", metavar="URL", help="Work on this Dask scheduler's workers.")
+
 
 def stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:

@@ -47,6 +47,8 @@ class Family:
 
 
 def family(name: str) -> Family:
+    """For `auto`, that of its first members, which take a recipe's settings and search."""
+    name = AUTO if name == "auto" else name
     if name not in FAMILIES:
         raise InputError(f"there is no model {name!r}; {choose_from(['auto', *FAMILIES], name)}.")
     module, _, attribute = FAMILIES[name].partition(":")

@@ -4,13 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from pathlib import Path
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from softsense.files import replacing
 from softsense.summary import VERDICTS
 from softsense.text_table import Cell, format_cell
 from softsense.times import SECOND, format_duration
@@ -36,7 +34,7 @@ class Section:
     figures: Sequence[Figure] = field(default=())
 
 
-def write_report(path: Path, trained: Trained, results: Sequence[Result] = ()) -> None:
+def render_report(trained: Trained, results: Sequence[Result] = ()) -> bytes:
     """The report of a training, or with `results`, of a comparison whose base it is."""
     environment = Environment(
         loader=PackageLoader("softsense_train.report"), autoescape=True, undefined=StrictUndefined
@@ -54,8 +52,7 @@ def write_report(path: Path, trained: Trained, results: Sequence[Result] = ()) -
         recipe=trained.recipe.as_toml().decode(),
         plotly=get_plotlyjs(),
     )
-    with replacing(path) as file:
-        file.write(page.encode(errors="backslashreplace"))
+    return page.encode(errors="backslashreplace")
 
 
 def _comparisons(results: Sequence[Result]) -> Iterator[Section]:

@@ -1,0 +1,78 @@
+"""Training many sensors from one list."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from softsense.errors import InputError
+from softsense.toml_records import Location, convert, convert_value, expect_table, key_path, read_toml
+from softsense_train.historian.reader import read
+from softsense_train.historian.table import Table
+from softsense_train.jobs import run_jobs
+from softsense_train.products import Products, products_of
+from softsense_train.recipe import BUILT_IN, Recipe, recipe_document
+from softsense_train.training import train
+
+FileName = Annotated[
+    str, Meta(pattern=r'^[^<>:"/\\|?*\x00-\x1f]{1,100}$(?!\n)', description="a name that a file can have")
+]
+Files = Annotated[tuple[Location, ...], Meta(min_length=1)]
+
+
+@dataclass(frozen=True)
+class Order:
+    data: tuple[Path, ...]
+    recipe: Recipe
+
+
+def read_orders(path: Path) -> dict[str, Order]:
+    """A table for each sensor: its `data`, any `recipe` to start from, and recipe keys. Paths start at the file."""
+    orders: dict[str, Order] = {}
+    for name, table in read_toml(path).items():
+        try:
+            own = dict(expect_table(table, convert_value(name, FileName, name)))
+            if "data" not in own:
+                raise InputError(f'{key_path(name, "data")} is missing; add it, as data = ["history.csv"]')
+            data = tuple(path.parent / file for file in convert_value(own.pop("data"), Files, name, "data"))
+            if base := convert_value(own.pop("recipe", ""), str, name, "recipe"):
+                own = recipe_document(base if base in BUILT_IN else path.parent / base) | own
+            recipe = convert(own, Recipe, name)
+            if name.casefold() in map(str.casefold, orders):
+                raise InputError(f"{key_path(name)} differs from another name only by case, as no two files may")
+        except InputError as error:
+            raise InputError(f"{path}: {str(error).rstrip('.')}.") from None
+        reference, tags = (
+            own and str((path.parent / own).absolute()) for own in (recipe.reference, recipe.reading.tags)
+        )
+        orders[name] = Order(data, replace(recipe, reference=reference, reading=replace(recipe.reading, tags=tags)))
+    if not orders:
+        raise InputError(f"{path} lists no sensor; give each a table, such as [so2], with its data and target.")
+    return orders
+
+
+def train_many(orders: Mapping[str, Order]) -> Iterator[tuple[str, Products | str]]:
+    """Yield each sensor as it is done, or why it could not be. One that fails stops no other."""
+    names, read_once = list(orders), lru_cache(1)(read)
+
+    def job(order: Order) -> Callable[[], Products | str]:
+        try:
+            return partial(
+                _train, read_once(order.data, replace(order.recipe.reading, period=order.recipe.period)), order.recipe
+            )
+        except InputError as error:
+            return partial(str, error)
+
+    for number, found in run_jobs(map(job, orders.values()), len(names), "Training", slow=True):
+        yield names[number], found
+
+
+def _train(table: Table, recipe: Recipe) -> Products | str:
+    try:
+        return products_of(train(table, recipe))
+    except InputError as error:
+        return str(error)
