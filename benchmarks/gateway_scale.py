@@ -15,6 +15,7 @@ from bench_site import delays, listening, ours, resident_mib, site, watch
 
 from peers.programs import free_port, is_listening, program, wait_for
 from softsense.errors import InputError
+from softsense.gateway.config import load_config
 from softsense.gateway.control_port import ask_gateway
 from softsense.sinks.spool import Row, Spool
 from softsense.text_table import format_table
@@ -53,7 +54,7 @@ def modbus():
 
 def opcua():
     lines = []
-    for sensors in (10, 100, 1000):
+    for sensors in (10, 500, 1000):
         with site(sensors, 5 * sensors, 1000, rows=200) as own:
             config, port = tomllib.loads(own.gateway.config.read_text()), free_port()
             config["sources"] = {"plc": {"protocol": "opcua", "url": f"opc.tcp://127.0.0.1:{port}", "security": "none"}}
@@ -93,13 +94,13 @@ def month():
         listening(own.broker.port, own.folder) as heard,
     ):
         gateway, began = own.gateway.start(launch=("-c", HURRIED)), time.time() * 1000
-        wait_for(heard)
+        config = wait_for(heard) and load_config(gateway.config)
         while len(lines) < 10:
-            status = ask_gateway(own.folder / "state", "status")
+            status = ask_gateway(config, "status")
             days = ((now := parse_stamp(status["time"])) - began) / DAY
             if (estimate := status["estimates"]["y0"])["quality"] == "good":
                 with suppress(InputError):
-                    ask_gateway(own.folder / "state", "lab", "y0", now, estimate["raw"] + 0.1)
+                    ask_gateway(config, "lab", "y0", now, estimate["raw"] + 0.1)
             if days >= 3 * (len(lines) + 1):
                 lines.append([days, resident_mib(gateway.process.pid), status["sensors"]["y0"]["lab_results"]])
             time.sleep(0.5)

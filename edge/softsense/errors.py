@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
 
 MOST_CHOICES_LISTED = 12
 
@@ -20,3 +22,17 @@ def choose_from(choices: Iterable[str], instead_of: str = "") -> str:
 
 def _listed(names: list[str]) -> str:
     return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def needs_extra(what: str, extra: str, error: ModuleNotFoundError) -> InputError:
+    return InputError(
+        f"{what} needs the {extra} extra ({error.name} is not installed). In the softsense folder, run: "
+        f'pip install ".[{extra}]"'
+    )
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise needs_extra("this", extra, error) from None

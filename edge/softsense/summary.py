@@ -63,6 +63,7 @@ def as_text(bundle: Bundle) -> str:
     parts = [
         f"Model {bundle.id} estimates {format_cell(output.tag)} every {format_duration(spec.grid.period)}{ahead}, "
         f"within {format_cell(f'{format_cell(output.interval)} {output.unit}'.strip())} (95%).\n"
+        f"After a start it warms up for {format_duration(spec.look_back)}.\n"
         f"Verdict: {VERDICTS[spec.verdict]}.",
         format_table(
             ["Input", "Dead time", "Sure", "Trained from", "to", "Spike over", "Frozen after"],

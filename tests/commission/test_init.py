@@ -97,6 +97,8 @@ def test_without_a_list_the_gaps_keep_the_config_from_loading(init):
             [["tag", "address", "type"], ["load", 40001, "real"], ["load", 40003, "real"]],
             "again, differently, on line 3",
         ),
+        ([["tag", "address", "type", "offset"], ["load", 40007, "real", 6]], "seems to be the register's"),
+        ([["tag", "address", "type", "bit"], ["load", 40007, "real", 3]], "cannot be bit 3"),
         ([["what", "where"], ["load", 40001]], "no columns named tag and address"),
     ],
 )
@@ -104,3 +106,15 @@ def test_what_a_list_leaves_in_doubt_is_not_guessed(init, tmp_path, rows, messag
     write_csv(tmp_path / "list.csv", rows)
     assert message in init("--io-list", "list.csv", status=2)
     assert not (tmp_path / "gateway.toml").exists()
+
+
+def test_filler_cells_plain_addresses_and_unused_columns(init, tmp_path):
+    heads = ["Tag No.", "Table", "Address", "Type", "Bit", "Slave Address", "EU max"]
+    write_csv(
+        tmp_path / "list.csv", [heads, ["load", "holding", "40966-40967", "REAL", 0, 7, 9], ["温度", "input", 3, "AI"]]
+    )
+    assert "--broker" in init("--broker", "mqtt://scada", status=2)
+    shown = init("--io-list", "list.csv", "--first-address", "0", "--type", "int16")
+    tags = tomllib.loads((tmp_path / "gateway.toml").read_text(encoding="utf-8"))["tags"]
+    assert tags["load"] == {"source": "plc", "table": "holding", "address": 40966, "unit": 7, "type": "float32"}
+    assert (tags["温度"]["type"], "not used: EU max" in shown, "has no 'pump A'" in shown) == ("int16", True, True)

@@ -39,6 +39,8 @@ def test_swapped_tags_a_wrong_scale_and_the_clock_are_found(plant, tmp_path, row
 
 def test_a_right_recording_passes_and_one_of_another_time_proves_nothing(plant):
     assert reconcile(plant[500:900], plant).passed
+    with pytest.raises(InputError, match="none is proved"):
+        reconcile(replace(plant, tags=tuple("abcdefghij"))[500:900], plant)
     with pytest.raises(InputError, match="moves like any"):
         reconcile(simulate("boiler", 600, 1000, seed=3).table, plant)
 

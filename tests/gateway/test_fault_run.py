@@ -15,6 +15,7 @@ from made_up import linear
 from peers.programs import fill_disk, wait_for
 from peers.wire import Wire, exception, registers
 from site_under_test import holding
+from softsense.gateway.config import load_config
 from softsense.gateway.control_port import NotRunning, ask_gateway
 
 FAULTS, SCAN = int(os.environ.get("SOFTSENSE_FAULTS", "60")), 50
@@ -65,7 +66,7 @@ def test_no_wrong_good_value_no_uncounted_loss_no_hang_and_no_leak(
 
     def answer():
         with suppress(NotRunning):
-            return (own := ask_gateway(small_disk, "status"))["sinks"] and own
+            return (own := ask_gateway(load_config(site.config), "status"))["sinks"] and own
 
     def status():
         return wait_for(answer)

@@ -18,7 +18,7 @@ from peers.node import OpcUaServer
 from peers.programs import softsense, wait_for
 from peers.wire import Wire
 from softsense import InputError
-from softsense.gateway.config import plugin
+from softsense.errors import import_extra
 from softsense.sources import PROTOCOLS
 from softsense.toml_records import convert
 
@@ -28,7 +28,7 @@ NAN = np.nan
 @pytest.fixture
 def open_source(started):
     def open_source(protocol, settings, tags):
-        module = plugin(PROTOCOLS[protocol], protocol)
+        module = import_extra(PROTOCOLS[protocol], protocol)
         tags = {name: convert({"source": "plc", **tag}, module.Tag) for name, tag in tags.items()}
         source = module.open_source(convert({"protocol": protocol, **settings}, module.Settings), tags)
         started(SimpleNamespace(stop=source.close))

@@ -117,6 +117,8 @@ def test_a_reload_changes_only_what_has_changed_or_else_nothing(run, site, devic
     command = run()
     offline = len([status for status in scada.on("status") if not status["online"]])
     command("reload")
+    (site.folder / "draft.toml").write_bytes(site.config.read_bytes())
+    assert "gateway.toml" in command("reload", "draft.toml", status=2).stderr
     run(start=False, sensor={"inputs": {"a": {"low": 0, "high": 7}}})
     site.process.send_signal(signal.SIGHUP)
     scada.next_on("sensors/y", lambda payload: payload["reasons"] == ["out_of_range:a"])

@@ -23,7 +23,7 @@ def plant():
     flow, power, steam = (300 + 40 * load + rng.normal(0, 1.5, 4000) for _ in range(3))
     y = 60 + 0.1 * (flow - 300) - 3 * ph + 0.1 * damper + rng.normal(0, 0.2, 4000)
     history = table({"flow": flow, "power": power, "steam": steam, "ph": 6 + ph / 4, "damper": damper, "y": y})
-    bundle = train(history[:TRAINED], Recipe(target="y")).bundle
+    bundle = train(history[:TRAINED], Recipe(target="y", model="relm")).bundle
     assert [own.tag for own in bundle.spec.selected] == ["flow", "ph", "damper"]
     return bundle, history
 

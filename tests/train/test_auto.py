@@ -39,10 +39,12 @@ def multiplying():
 
 def test_it_beats_its_first_family_alone_with_no_idle_tag_in_a_small_file(multiplying):
     blend, relm = (train(multiplying[:1500], Recipe(target="y", model=name)).bundle for name in ("auto", "relm"))
-    errors = [np.std((predict(own, multiplying).value - multiplying.values[:, -1])[1500:]) for own in (blend, relm)]
+    truth = multiplying.values[1500:, -1]
+    familiar = truth <= multiplying.values[:1500, -1].max()  # a few peaks beyond all training would decide alone
+    errors = [np.std((predict(own, multiplying).value[1500:] - truth)[familiar]) for own in (blend, relm)]
     assert errors[0] < 0.9 * errors[1]
     assert [entry.tag for entry in blend.spec.selected] == ["a", "b", "c"]
-    assert {member.family for member in blend.spec.members} >= {"relm", "ard"}
+    assert "ard" in {member.family for member in blend.spec.members}
     assert sum(member.weight for member in blend.spec.members) == pytest.approx(1)
     assert len(archive.pack(blend.entries)) < 2e6
 

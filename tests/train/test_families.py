@@ -17,6 +17,7 @@ from peers.programs import library
 from softsense import InputError, load
 from softsense.models import FAMILIES as FORWARD_PASSES
 from softsense_train import Recipe, predict, train
+from softsense_train.analysis.drift import RECENCY
 from softsense_train.members import fit_member, member_problem
 from softsense_train.models import FAMILIES, RECURRENT, bp, svr, trees
 from softsense_train.models.trials import estimate
@@ -85,7 +86,7 @@ def ridge_on_hidden_layer(x, y, settings, arrays):
 def relm(x, y, settings, arrays):
     columns = np.hstack((x, 0.3 * np.tanh(x @ arrays["weights"] + arrays["biases"])))
     fitted = Ridge(1 / settings["C"], solver="svd").fit(columns, y).predict(columns)
-    return fitted + np.average(y - fitted, weights=np.exp(np.linspace(-2, 0, len(y))))
+    return fitted + np.average(y - fitted, weights=np.exp(np.linspace(-RECENCY, 0, len(y))))
 
 
 def lssvm(x, y, settings, arrays):
@@ -115,7 +116,19 @@ def refitted(make):
     return lambda x, y, settings, arrays: make(settings, arrays, y).fit(x, y).predict(x)
 
 
+def ard(x, y, settings, arrays):
+    """Its penalties are checked in test_auto.py."""
+    root = sum(
+        np.tanh(x @ own + bias) * out
+        for own, bias, out in zip(arrays["weights"].T, arrays["biases"], arrays["output"], strict=True)
+    )
+    found = (root + x @ arrays["direct"] + arrays["intercept"]).clip(0) ** 2 + arrays["floor"]
+    assert np.average(y - found, weights=np.exp(RECENCY * np.linspace(-1, 0, len(y)))) == pytest.approx(0, abs=1e-9)
+    return found
+
+
 INDEPENDENT = {
+    "ard": ard,
     "relm": relm,
     "textbook-relm": ridge_on_hidden_layer,
     "elm": ridge_on_hidden_layer,

@@ -128,7 +128,7 @@ def test_ma_relm_keeps_the_best_prefix_and_its_second_stage_helps():
 
 def test_compare_prints_and_saves_every_table(tmp_path):
     planted(rows=500, useless=1).save(tmp_path / "history.csv")
-    (tmp_path / "quick.toml").write_text('rivals = ["relm", "pls"]\nweight_evaluations = 200')
+    (tmp_path / "quick.toml").write_text('model = "relm"\nrivals = ["relm", "pls"]\nweight_evaluations = 200')
     printed = softsense("compare", "history.csv", "--target", "y", "--recipe", "quick.toml", cwd=tmp_path).stdout
     saved = pd.read_csv(tmp_path / "comparison.csv").set_index(["table", "variant"])
     tables = ["baseline", "model", "optimiser", "prefix", "weight-tuning", "alignment", "training-size"]

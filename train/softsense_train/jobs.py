@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from joblib import Parallel, cpu_count, delayed, parallel_config
 
-from softsense.errors import InputError
+from softsense.errors import InputError, needs_extra
 from softsense_train.progress import track
 
 T = TypeVar("T")
@@ -32,8 +32,8 @@ def cluster(address: str | None) -> Iterator[None]:
 
         client = Client(address, timeout=CONNECT_TIME, set_as_default=False)
         client.wait_for_workers(1, CONNECT_TIME)
-    except ModuleNotFoundError:
-        raise InputError('--cluster needs Dask. In the softsense folder, run: pip install ".[cluster]"') from None
+    except ModuleNotFoundError as error:
+        raise needs_extra("--cluster", "cluster", error) from None
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler with a worker answers at {address} ({error}); check --cluster.") from None
     with client, parallel_config(backend="dask", client=client):

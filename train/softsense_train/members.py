@@ -12,7 +12,7 @@ from softsense_train.analysis.drift import TRAILING_ROWS
 from softsense_train.analysis.inputs import Choice
 from softsense_train.evaluation.metrics import rmse
 from softsense_train.guards.signs import fit_signed
-from softsense_train.models import AUTO, family
+from softsense_train.models import DEFAULT_FAMILY, family
 from softsense_train.models.trials import estimate, option
 from softsense_train.problem import Problem, record_tape
 from softsense_train.progress import track
@@ -71,7 +71,7 @@ def member_problem(study: Study, choice: Choice) -> Problem:
 
 def _laid_out(study: Study, choice: Choice) -> Problem:
     recipe = study.recipe
-    chosen_family, others = family(family_name(recipe)), dict(study.other_targets)
+    chosen_family, others = family(recipe.model), dict(study.other_targets)
     if option(recipe, "forecast_inputs", False, True):
         others |= {tag: study.ahead(tag) for tag in choice.tags if tag != recipe.target}
     features = choice.features(study, chosen_family.sequential)
@@ -87,7 +87,7 @@ def _laid_out(study: Study, choice: Choice) -> Problem:
 
 def tune_members(problem: Problem, recipe: Recipe) -> tuple[tuple[Member, ...], Tuning]:
     """One member for each drift filter that the family can use, weighted equally; and how the first was tuned."""
-    name = family_name(recipe)
+    name = DEFAULT_FAMILY if recipe.model == "auto" else recipe.model
     filters = TRAILING_ROWS if family(name).filters_drift else (0,)
     tunings = [family(name).tune(replace(problem, drift=rows), recipe) for rows in track(filters, f"Tuning {name}")]
     return tuple(
@@ -97,14 +97,10 @@ def tune_members(problem: Problem, recipe: Recipe) -> tuple[tuple[Member, ...], 
 
 
 def check_settings(recipe: Recipe) -> None:
-    name = family_name(recipe)
+    name = recipe.model
     for key in (*recipe.settings, *(key for stage in recipe.grid for key in stage if key not in ("inputs", "steps"))):
         if key not in family(name).settings:
             raise InputError(f"{name} has no setting {key!r}; {choose_from(family(name).settings)}.")
-
-
-def family_name(recipe: Recipe) -> str:
-    return AUTO if recipe.model == "auto" else recipe.model
 
 
 def fit_member(problem: Problem, member: Member, recipe: Recipe) -> Arrays:

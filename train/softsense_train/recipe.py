@@ -77,6 +77,10 @@ class Recipe(Record, frozen=True, kw_only=True):
     # How the files are read
     reading: ReadOptions = msgspec.field(default_factory=ReadOptions)
 
+    @property
+    def read_options(self) -> ReadOptions:
+        return msgspec.structs.replace(self.reading, period=self.period or self.reading.period)
+
     def as_toml(self) -> bytes:
         given = {name: value for name, value in msgspec.structs.asdict(self).items() if value is not None}
         return msgspec.toml.encode(given, enc_hook=format_duration)

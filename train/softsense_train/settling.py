@@ -16,7 +16,7 @@ from softsense.errors import InputError
 from softsense.toml_records import convert_value
 from softsense_train.analysis.inputs import Choice
 from softsense_train.jobs import run_jobs
-from softsense_train.members import family_name, member_problem, tune_members
+from softsense_train.members import member_problem, tune_members
 from softsense_train.models import family
 from softsense_train.recipe import Count, Recipe, Steps
 from softsense_train.study import Study
@@ -74,7 +74,7 @@ def _errors(trials: Sequence[Settled], journal: Path | None) -> list[float]:
     keys = [sha256(repr((__version__, data, own.choice.tags, own.study.recipe)).encode()).hexdigest() for own in trials]
     known = _read_journal(journal)
     waiting = {key: trial for key, trial in zip(keys, trials, strict=True) if key not in known}
-    slow, order = family(family_name(study.recipe)).recurrent, list(waiting)
+    slow, order = family(study.recipe.model).recurrent, list(waiting)
     jobs = (partial(_error, trial) for trial in waiting.values())
     for number, error in run_jobs(jobs, len(waiting), "Searching the grid", slow):
         known[order[number]] = error
@@ -85,7 +85,7 @@ def _errors(trials: Sequence[Settled], journal: Path | None) -> list[float]:
 
 
 def _error(trial: Settled) -> float:
-    family(family_name(trial.study.recipe))  # its libraries must be loaded for the limit to reach them
+    family(trial.study.recipe.model)  # its libraries must be loaded for the limit to reach them
     with threadpool_limits(1):
         problem = member_problem(trial.study, trial.choice)
         return tune_members(problem, trial.study.recipe)[1].error * float(problem.y_scaling[1])

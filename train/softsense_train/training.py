@@ -23,10 +23,9 @@ from softsense_train.historian.table import Table
 from softsense_train.members import (
     Validation,
     check_settings,
-    family_name,
     one_family,
 )
-from softsense_train.models import AUTO, family
+from softsense_train.models import DEFAULT_FAMILY, family
 from softsense_train.preparation import prepare
 from softsense_train.recipe import Recipe
 from softsense_train.search.space import Tuning
@@ -91,7 +90,9 @@ def _train(table: Table, recipe: Recipe, choice: Choice | None, journal: Path | 
             bundle = assemble(study[learned.start :].cleaned().with_recipe(early.recipe), choice, members, validation)
     with_twins = None
     if validated and (twins := findings.twins(choice)):
-        quick = replace(recipe, keep=(*recipe.keep, *twins), model=AUTO, settings={}, grid=(), selection="auto")
+        quick = replace(
+            recipe, keep=(*recipe.keep, *twins), model=DEFAULT_FAMILY, settings={}, grid=(), selection="auto"
+        )
         with_twins = trial(table, quick).holdout
     bundle = bundle.with_training(_record(study, choice, bundle, holdout, with_twins, validation))
     return Trained(bundle, study.recipe, settled, tuning, holdout, validation, study)
@@ -131,7 +132,7 @@ def _record(
             feature.tag for feature, weight in zip(bundle.spec.members[-1].features, weights, strict=True) if weight
         }
     without_effect = {tag: sign for tag, sign in signs.items() if tag not in acting}
-    libraries = ("numpy", "scipy", "scikit-learn", *family(family_name(study.recipe)).libraries)
+    libraries = ("numpy", "scipy", "scikit-learn", *family(study.recipe.model).libraries)
     return Training(
         first=int(study.rows.time[0]),
         last=int(study.rows.time[-1]),

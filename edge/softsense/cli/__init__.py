@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import click
 
 from softsense import __version__
-from softsense.errors import InputError
+from softsense.errors import InputError, needs_extra
 
 
 class Entry(NamedTuple):
@@ -63,10 +63,7 @@ class Commands(click.Group):
         except ModuleNotFoundError as error:
             if not entry.extra:
                 raise
-            raise BadInput(
-                f"`softsense {cmd_name}` needs the {entry.extra} extra ({error.name} is not installed). "
-                f'In the softsense folder, run: pip install ".[{entry.extra}]"'
-            ) from None
+            raise BadInput(str(needs_extra(f"`softsense {cmd_name}`", entry.extra, error))) from None
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

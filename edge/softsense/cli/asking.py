@@ -11,7 +11,7 @@ from softsense.gateway.control_port import NotRunning, ask_gateway
 def ask(config: Config, *request: object) -> Any:
     """The exit status is 1 if there is none."""
     try:
-        return ask_gateway(config.state_dir, *request)
+        return ask_gateway(config, *request)
     except NotRunning:
         raise click.ClickException(
             f"no gateway is running {config.path}; start one with `softsense run {config.path}`."

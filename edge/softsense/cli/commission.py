@@ -7,15 +7,14 @@ from hashlib import sha256
 from pathlib import Path
 
 import click
-import msgspec
 
 from softsense import __version__
-from softsense.cli.options import FILE, INTERVAL, check_outputs
+from softsense.cli.options import FILE, INTERVAL, check_outputs, config_argument, json_option, json_text
 from softsense.commission.findings import Finding
 from softsense.commission.survey import LoopTest, survey
+from softsense.files import write_lines
 from softsense.gateway.clock import wall_ms
 from softsense.gateway.config import Config, load_config
-from softsense.gateway.export import write_lines
 from softsense.printable import Section, write_page
 from softsense.text_table import format_cell, format_table
 from softsense.times import format_stamp
@@ -24,8 +23,8 @@ HEADS = ["Result", "Check", "Of", "Found"]
 
 
 @click.command()
-@click.argument("config", type=FILE, default="gateway.toml")
-@click.option("--json", "json", is_flag=True, help="Print JSON, for scripts.")
+@config_argument
+@json_option
 @click.option("--report", type=FILE, help="Write the acceptance report to print and sign, such as acceptance.html.")
 @click.option("--record", type=(INTERVAL, FILE), metavar="DURATION FILE", help="Read for longer, for `reconcile`.")
 @click.option(
@@ -47,8 +46,10 @@ def command(
     settings = load_config(config)
     hashes = _hashes(settings)
     check_outputs([own for own in (report, record and record[1]) if own], [config, *map(settings.locate, hashes)])
-    if loop_test and settings.sensor(loop_test[0]) and not math.isfinite(loop_test[1]):
-        raise click.BadParameter("its VALUE must be a finite number", param_hint="--loop-test")
+    if loop_test:
+        settings.sensor(loop_test[0])
+        if not math.isfinite(loop_test[1]):
+            raise click.BadParameter("its VALUE must be a finite number", param_hint="--loop-test")
     found = survey(settings, record[0] if record else 0, LoopTest(*loop_test, loop_for) if loop_test else None)
     if record:
         write_lines(record[1], found.recording())
@@ -58,7 +59,7 @@ def command(
     if report:
         _write_report(report, settings, found.findings, found.passed, verdict, hashes)
     result = {"passed": found.passed, "checks": found.findings, "sha256": hashes}
-    click.echo(msgspec.json.format(msgspec.json.encode(result)) if json else _as_text(found.findings, verdict))
+    click.echo(json_text(result) if json else _as_text(found.findings, verdict))
     raise SystemExit(0 if found.passed else 1)
 
 

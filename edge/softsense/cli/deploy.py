@@ -9,7 +9,6 @@ import click
 from softsense.bundle import Bundle, check_successor
 from softsense.cli.options import FILE
 from softsense.errors import InputError
-from softsense.gateway.channel import Channel
 from softsense.gateway.config import Config, load_config
 from softsense.gateway.control_port import NotRunning, ask_gateway
 from softsense.gateway.model_files import ModelFiles, load_trusted
@@ -31,7 +30,13 @@ def command(config: Path, sensor: str, model: Path | None, rollback: bool) -> No
     new, old = load_trusted(settings, model or previous), None
     with suppress(InputError):  # the one that the gateway runs, which is not that in the file if it refuses that
         old = (
-            ModelFiles(settings).use(sensor, settings.sensors[sensor].model, partial(_channel, settings, sensor)).bundle
+            ModelFiles(settings)
+            .use(
+                sensor,
+                settings.sensors[sensor].model,
+                partial(make_channel, settings, sensor, columns=settings.columns),
+            )
+            .bundle
         )
     if new.spec.verdict == "no_skill" and not rollback:
         raise InputError(f"{model} has no skill, so it would never read good; nothing was changed.")
@@ -40,7 +45,7 @@ def command(config: Path, sensor: str, model: Path | None, rollback: bool) -> No
         old.save(previous)
     new.save(place)
     try:
-        running, problem = ask_gateway(settings.state_dir, "models").get(sensor, (None, "it has no such sensor yet"))
+        running, problem = ask_gateway(settings, "models").get(sensor, (None, "it has no such sensor yet"))
     except NotRunning:
         click.echo(f"Model {new.id} is in {place}, and will run when the gateway starts.")
         return
@@ -56,10 +61,6 @@ def _check(config: Config, place: Path, old: Bundle | None, new: Bundle) -> None
     for name, own in config.sensors.items():
         if config.locate(own.model) == place:
             with config.blaming("sensors", name):
-                _channel(config, name, new)
+                make_channel(config, name, new, config.columns)
                 if old:
                     check_successor(old, new)
-
-
-def _channel(config: Config, name: str, bundle: Bundle) -> Channel:
-    return make_channel(config, name, bundle, {tag: i for i, tag in enumerate(config.tags)})

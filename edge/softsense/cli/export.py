@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from softsense.cli.options import FILE, local_time
+from softsense.cli.options import FILE, check_outputs, config_argument, local_time
 from softsense.errors import InputError
+from softsense.files import write_lines
 from softsense.gateway import export
 from softsense.gateway.config import load_config
 from softsense.gateway.control_port import NotRunning, ask_gateway
@@ -14,7 +15,7 @@ from softsense.sinks import recording
 
 
 @click.command()
-@click.argument("config", type=FILE, default="gateway.toml")
+@config_argument
 @click.option("--out", type=FILE, required=True, help="The CSV file of tags to write, such as history.csv.")
 @click.option("--sensor", help="Also write its estimates and lab results, as *.estimates.csv and *.lab.csv.")
 @click.option("--from", "first", metavar="TIME", callback=local_time, help="Such as '2027-01-05 08:00'.")
@@ -30,7 +31,8 @@ def command(config: Path, out: Path, sensor: str | None, first: int | None, last
         settings.sensor(sensor)
         files[out.with_suffix(".estimates.csv")] = export.estimates(source, span, sensor)
         files[out.with_suffix(".lab.csv")] = export.lab_results(source, span, sensor)
+    check_outputs(list(files), [])
     with suppress(NotRunning):
-        ask_gateway(settings.state_dir, "flush")
+        ask_gateway(settings, "flush")
     for path, lines in files.items():
-        click.echo(f"Wrote {export.write_lines(path, lines):,} rows to {path}.")
+        click.echo(f"Wrote {write_lines(path, lines):,} rows to {path}.")

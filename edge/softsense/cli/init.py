@@ -3,18 +3,27 @@
 import os
 import re
 from pathlib import Path
-from typing import get_args
+from typing import Annotated, get_args
 
 import click
+from msgspec import Meta
 
+from softsense.addresses import Name
 from softsense.bundle import load
 from softsense.cli.options import FILE
 from softsense.commission.draft import BLANK, Site, draft, tag_lines
 from softsense.commission.io_list import read_io_list
-from softsense.errors import InputError
+from softsense.errors import InputError, choose_from
 from softsense.files import write_file
 from softsense.sources.modbus_tags import Type
-from softsense.text_table import format_table
+from softsense.text_table import format_cell, format_table
+from softsense.toml_records import convert_value
+
+Where = Annotated[
+    str,
+    Meta(pattern=r"^(opc\.tcp://\S+|/\S+|[\w.:-]+)$", description="HOST[:PORT], a serial port or an opc.tcp:// URL"),
+]
+Broker = Annotated[str, Meta(pattern=r"^[\w.:-]+$", description="HOST or HOST:PORT, with no scheme")]
 
 
 @click.command()
@@ -48,6 +57,9 @@ def command(
     site = Site(name, plc, broker, read_io_list(io_list, encoding) if io_list else {}, first_address, kind)
     lines = tag_lines(bundles, site)
     text = draft(bundles, {sensor: _from(out, path) for sensor, path in paths.items()}, lines, site)
+    for key, kind_of, given in (("name", Name, name), ("plc", Where, plc), ("broker", Broker, broker)):
+        if given is not None:
+            convert_value(given, kind_of, f"--{key}")
     write_file(out, text.encode(errors="replace"))
     rows = [
         [line.tag, line.written, ", ".join(f"{key} {own}" for key, own in line.keys.items())]
@@ -56,6 +68,13 @@ def command(
         for line in lines
     ]
     click.echo(format_table(["Tag", "In the list", "In the config"], rows))
+    if unread := dict.fromkeys(name for found in site.listed.values() for name in found[0].unread):
+        click.echo(format_cell(f"These columns of the list were not used: {', '.join(unread)}."))
+    for line in lines if site.listed else ():
+        if line.needed and not line.keys:
+            click.echo(
+                format_cell(f"The list has no {line.tag!r}; {choose_from(map(repr, site.listed), repr(line.tag))}.")
+            )
     blanks = any(f'"{BLANK}"' in line for line in text.split("\n") if not line.startswith("#"))
     click.echo(
         f"\nWrote {out}. {f'Replace each {BLANK} in it, then run' if blanks else 'Next'}: softsense commission {out}"

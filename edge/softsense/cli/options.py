@@ -5,11 +5,19 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
 from softsense.errors import InputError
 from softsense.times import Duration, parse_duration, parse_stamp
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+
+config_argument = click.argument("config", type=FILE, default="gateway.toml")
+json_option = click.option("--json", "json", is_flag=True, help="Print JSON, for scripts.")
+
+
+def json_text(found: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(found)).decode()
 
 
 class DurationType(click.ParamType):  # type: ignore[type-arg]  # generic only in recent versions
@@ -41,9 +49,9 @@ def local_time(ctx: click.Context, param: click.Parameter, text: str | None) -> 
 def check_outputs(outputs: Sequence[Path], inputs: Sequence[str | Path | None]) -> None:
     """Refuse, before any long work, to write where there is no folder or over a file that is being read."""
     if len(set(outputs)) < len(outputs):
-        raise InputError(f"{outputs[0]} is the name of a file that is written beside it; give --out another ending.")
+        raise InputError(f"{outputs[0]} is the name of a file that is written beside it; give it another ending.")
     for output in outputs:
         if not output.parent.is_dir():
             raise InputError(f"{output} cannot be written: there is no folder {output.parent}.")
         if output.exists() and any(path and Path(path).exists() and output.samefile(path) for path in inputs):
-            raise InputError(f"{output} is also an input, and would be lost; give --out another name.")
+            raise InputError(f"{output} is also an input, and would be lost; give the output another name.")

@@ -5,13 +5,13 @@ from pathlib import Path
 import click
 
 from softsense.cli.asking import ask
-from softsense.cli.options import FILE
+from softsense.cli.options import config_argument
 from softsense.gateway.config import load_config
 from softsense.text_table import format_cell
 
 
 @click.command()
-@click.argument("config", type=FILE, default="gateway.toml")
+@config_argument
 def command(config: Path) -> None:
     """Have the gateway read CONFIG again. What has not changed runs on; if anything is refused, nothing changes."""
     models = ask(load_config(config), "reload")

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
-from softsense.cli.options import FILE
+from softsense.cli.options import config_argument
 
 
 @click.command()
-@click.argument("config", type=FILE)
+@config_argument
 def command(config: Path) -> None:
     """Run the gateway that CONFIG describes, until SIGTERM or Ctrl-C.
 

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
 from softsense.cli.asking import ask
-from softsense.cli.options import FILE
+from softsense.cli.options import config_argument, json_option, json_text
 from softsense.gateway.config import load_config
 from softsense.text_table import format_cell, format_table
 
@@ -27,9 +26,9 @@ SHADOW_HEADS = {
 
 
 @click.command()
-@click.argument("config", type=FILE, default="gateway.toml")
+@config_argument
 @click.option("--once", is_flag=True, help="Print once, even on a terminal.")
-@click.option("--json", "json", is_flag=True, help="Print JSON once, for scripts.")
+@json_option
 def command(config: Path, once: bool, json: bool) -> None:
     """Show the gateway that is running CONFIG on this machine. The exit status is 1 if there is none."""
     settings, live = load_config(config), sys.stdout.isatty() and not (once or json)
@@ -37,9 +36,7 @@ def command(config: Path, once: bool, json: bool) -> None:
         while status := ask(settings, "status"):
             if live:
                 click.clear()
-            click.echo(
-                msgspec.json.format(msgspec.json.encode(status)) if json else _as_text(settings.gateway.name, status)
-            )
+            click.echo(json_text(status) if json else _as_text(settings.gateway.name, status))
             if not live:
                 return
             time.sleep(1)

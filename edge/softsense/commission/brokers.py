@@ -82,8 +82,7 @@ def _round_trip(connection: Connection, root: str, token: bytes, heard: dict[str
     return Finding("broker", "mqtt", "pass", detail)
 
 
-def _wait(connection: Connection, done: Callable[[], bool], seconds: float = ECHO_TIME) -> bool:
+def _wait(connection: Connection, done: Callable[[], bool], seconds: float = ECHO_TIME) -> None:
     deadline = time.monotonic() + seconds
     while not done() and (left := deadline - time.monotonic()) > 0:
         connection.exchange(left)
-    return done()

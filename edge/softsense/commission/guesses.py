@@ -4,7 +4,7 @@ Each way of reading it that gives a plausible value has a cost: the rarer the sl
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 from typing import Any, NamedTuple, get_args
@@ -21,8 +21,8 @@ from softsense.sources import Order, Source, TagSettings
 from softsense.sources.modbus import ModbusSource
 from softsense.sources.modbus_tags import BIT_TABLES, Tag, Type
 
-ORDER, SIGN, TYPE, TABLE, NEXT_REGISTER, NEXT_VALUE = 1.0, 1.5, 2.0, 2.0, 2.0, 3.5
-DECIMAL, HINTED_UNIT, MIX_UP = 2.2, 2.0, 3.0
+ORDER, SIGN, TYPE, TABLE, NEXT_REGISTER, NEXT_VALUE = 1.0, 1.5, 2.0, 2.0, 2.0, 2.4
+STRAY_SCALE, DECIMAL, HINTED_UNIT, MIX_UP = 1.2, 2.2, 2.0, 2.5
 ODD_ADDRESS, ON_ANOTHER_TAG, RARE_TYPE = 1.5, 3.0, 1.0
 SECOND_SLIP, MOST_COST = 1.0, 6.0
 TINY = 1e-5  # of the range: misread bytes very often make a number next to nothing
@@ -34,6 +34,7 @@ class Guess(NamedTuple):
     what: str
     tag: TagSettings
     value: float
+    rescaled: bool = False
 
 
 def plausible(entry: Input, values: Floats) -> Bools:
@@ -63,14 +64,18 @@ def guesses(
         )
         for own, (cost, what, read) in readings.items()
         if math.isfinite(read) and read != getattr(own, "offset", 0)  # an unused register is zero, however it is read
-        for more, conversion in _conversions(entry)
+        for more, conversion in _conversions(entry, getattr(own, "scale", 1.0) if own == tag else 1.0)
         if 0 < cost + more <= MOST_COST and not (conversion.offset and (what or abs(read) < 1e-3))
     ]
     fits, middle = plausible(entry, np.array([way[-1] for way in ways])), (entry.low + entry.high) / 2
     width = (entry.high - entry.low) or 1.0
     made = [
         Guess(
-            cost + (abs(read - middle) / width) ** 2, " and ".join(filter(None, what)), _rescaled(own, conversion), read
+            cost + (abs(read - middle) / width) ** 2,
+            " and ".join(filter(None, what)),
+            _rescaled(own, conversion),
+            read,
+            conversion is not _AS_IT_IS,
         )
         for (cost, what, own, conversion, read), fit in zip(ways, fits, strict=True)
         if fit
@@ -78,23 +83,31 @@ def guesses(
     return sorted(made, key=lambda guess: guess.cost)
 
 
-def swapped_with(name: str, entries: Mapping[str, Input], values: Mapping[str, float]) -> str | None:
-    """Of the implausible `values`: one that would suit this tag, whose tag this one's would suit."""
-    for other, value in values.items():
-        pairs = ((name, value), (other, values[name]))
-        if other != name and all(own and plausible(entries[tag], np.array([own]))[0] for tag, own in pairs):
-            return other
-    return None
+def swaps(entries: Mapping[str, Input], values: Mapping[str, float], odd: Collection[str]) -> dict[str, str]:
+    """Pairs of tags, one or both of them `odd`, of which each has a value that would suit the other; both ways."""
+    known, pairs = [tag for tag, value in values.items() if tag in entries and value], dict[str, str]()
+
+    def suits(tag: str, other: str) -> bool:
+        return bool(plausible(entries[tag], np.array([values[other]]))[0])
+
+    for name in (tag for tag in known if tag in odd):
+        partners = [tag for tag in known if tag != name and tag not in pairs and suits(name, tag) and suits(tag, name)]
+        if partners and name not in pairs:
+            other = max(partners, key=lambda tag: tag in odd)
+            pairs |= {name: other, other: name}
+    return pairs
 
 
-def _conversions(entry: Input) -> Iterator[tuple[float, Conversion]]:
+def _conversions(entry: Input, scale: float) -> Iterator[tuple[float, Conversion]]:
+    """With no unit to go by, only a temperature's is guessed at: among all the rest, one always fits."""
     yield 0.0, _AS_IT_IS
-    yield from ((DECIMAL, own) for own in DECIMALS)
+    yield from ((STRAY_SCALE if math.isclose(own.scale * scale, 1) else DECIMAL, own) for own in DECIMALS)
     unit = entry.unit.casefold().replace("³", "3")
     for own in MIX_UPS:
-        hinted = any(unit.endswith(part) if len(part) == 1 else part in unit for part in own.units)
-        if hinted or not unit:
-            yield HINTED_UNIT if hinted else MIX_UP - 0.5 * bool(own.offset), own
+        if any(unit.endswith(part) if len(part) == 1 else part in unit for part in own.units):
+            yield HINTED_UNIT, own
+        elif own.offset and not unit:
+            yield MIX_UP, own
 
 
 def _rescaled(tag: Any, conversion: Conversion) -> TagSettings:

@@ -1,19 +1,17 @@
 """An I/O list, as CSV or a workbook: each tag's place on the PLC, in the words that such lists use."""
 
 import csv
-import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from softsense.commission.sheets import sheets
 from softsense.errors import InputError, choose_from
-from softsense.gateway.config import plugin
 
-MOST_BYTES = 32 * 2**20
 HEADINGS = {
-    "tag": ("tag", "tag name", "tagname", "name", "signal", "signal name"),
+    "tag": ("tag", "tag name", "tagname", "tag no", "name", "signal", "signal name"),
     "address": ("modbus address", "address", "register", "register address", "modbus register", "addr"),
     "node": ("node", "node id", "nodeid"),
     "table": ("table", "register type", "function", "function code"),
@@ -22,7 +20,7 @@ HEADINGS = {
     "scale": ("scale", "scaling", "scale factor", "factor", "multiplier", "gain"),
     "offset": ("offset",),
     "bit": ("bit",),
-    "unit": ("unit id", "slave", "slave id", "device id"),
+    "unit": ("unit id", "slave", "slave id", "slave address", "device id", "device address", "station"),
     "host": ("host", "ip", "ip address"),
 }
 TABLES = {
@@ -42,7 +40,13 @@ TYPES = {
     "uint64": ("ulint", "lword"),
     "bool": ("bit", "boolean"),
 }
-ORDERS = {"ABCD": ("big endian",), "CDAB": ("word swap", "word swapped"), "BADC": ("byte swap",), "DCBA": ()}
+ORDERS = {
+    "ABCD": ("big endian",),
+    "CDAB": ("word swap", "word swapped"),
+    "BADC": ("byte swap",),
+    "DCBA": ("little endian",),
+}
+NO_TYPE = ("ai", "ao", "di", "do", "", "n a")  # a kind of signal says nothing of its bytes
 _PREFIXES = {"0": "coil", "1": "discrete", "3": "input", "4": "holding"}
 
 
@@ -52,24 +56,33 @@ class Listed:
 
     place: str
     cells: dict[str, str]
+    unread: tuple[str, ...]  # the headings of its sheet that mean nothing here
 
     def keys(self, first_address: int | None, kind: str | None) -> dict[str, Any]:
         """The tag's keys in the config, but for its source. `kind` is the type of a register that has none."""
         cells = self.cells
         keys: dict[str, Any] = {"node": cells["node"]} if "node" in cells else _modbus(cells, first_address, kind)
-        return keys | {key: _number(key, cells[key]) for key in ("scale", "offset") if key in cells}
+        scaling = {key: _number(key, cells[key]) for key in ("scale", "offset") if key in cells}
+        if scaling.get("offset") and "address" in keys and scaling["offset"] - keys["address"] in (0, 1):
+            raise InputError(
+                "its offset seems to be the register's, and would be added to its value; rename that column"
+            )
+        return keys | scaling
 
 
 def read_io_list(path: Path, encoding: str) -> dict[str, list[Listed]]:
     listed: dict[str, list[Listed]] = {}
     try:
-        for sheet, rows in _sheets(path, encoding):
+        for sheet, rows in sheets(path, encoding):
             columns: dict[str, int] = {}
             for number, row in enumerate(rows, 1):
                 if not columns:
                     columns = _columns(row)
+                    unread = tuple(cell for i, cell in enumerate(row) if cell and i not in columns.values())
                 elif "tag" in (cells := {key: row[i] for key, i in columns.items() if i < len(row) and row[i]}):
-                    listed.setdefault(cells.pop("tag"), []).append(Listed(f"{path}: {sheet}line {number}", cells))
+                    listed.setdefault(cells.pop("tag"), []).append(
+                        Listed(f"{path}: {sheet}line {number}", cells, unread)
+                    )
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     except (UnicodeError, LookupError):
@@ -81,29 +94,6 @@ def read_io_list(path: Path, encoding: str) -> dict[str, list[Listed]]:
     if not listed:
         raise InputError(f"{path} has no columns named tag and address, or tag and node, with lines below them.")
     return listed
-
-
-def _sheets(path: Path, encoding: str) -> Iterator[tuple[str, Sequence[Sequence[str]]]]:
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"{path} is over the limit of {MOST_BYTES // 2**20} MiB. Is it the I/O list?")
-    if (content := path.read_bytes())[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        calamine = plugin("python_calamine", "xlsx")
-        try:
-            book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
-            for name in book.sheet_names:
-                rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                yield f"sheet {name}, ", [list(map(_cell_text, row)) for row in rows]
-        except calamine.CalamineError as error:
-            raise InputError(f"{path} is not a workbook that can be read ({error}); save it again.") from None
-        return
-    text = content.decode(encoding).removeprefix("\ufeff")
-    for separator in ",;\t|":  # only the right one shows the headings
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-        yield "", [[cell.strip() for cell in row] for row in reader]
-
-
-def _cell_text(cell: object) -> str:
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
 
 
 def _plain(text: str) -> str:
@@ -118,11 +108,10 @@ def _columns(row: Sequence[str]) -> dict[str, int]:
 
 def _modbus(cells: dict[str, str], first_address: int | None, kind: str | None) -> dict[str, Any]:
     table = _word("table", cells["table"], TABLES) if "table" in cells else None
-    written, _, bit = cells.get("address", "").replace(":", ".").partition(".")
-    if (match := re.fullmatch(r"([0134])(?:[xX](\d{1,5})|(\d{4,5}))", written)) and table in (
-        None,
-        _PREFIXES[match[1]],
-    ):
+    written, _, bit = re.sub(r"\s*-\s*\d+$", "", cells.get("address", "")).replace(":", ".").partition(".")
+    plain = table and first_address is not None and written.isdecimal()
+    match = re.fullmatch(r"([0134])(?:[xX](\d{1,5})|(\d{4,5}))", written)
+    if match and not plain and table in (None, _PREFIXES[match[1]]):
         table, address = _PREFIXES[match[1]], int(match[2] or match[3]) - 1
     elif not (table and written.isdecimal()):
         raise InputError(
@@ -134,11 +123,14 @@ def _modbus(cells: dict[str, str], first_address: int | None, kind: str | None) 
         address = int(written) - first_address
     keys: dict[str, Any] = {"table": table, "address": address}
     keys |= {"unit": _whole("unit id", cells["unit"])} if "unit" in cells else {}
-    kind = _word("type", cells["type"], TYPES) if "type" in cells else None if bit or "bit" in cells else kind
+    bit, typed = cells.get("bit", bit), _plain(cells.get("type", "")) not in NO_TYPE
+    kind = _word("type", cells["type"], TYPES) if typed else None if bit else kind
     if table in ("coil", "discrete"):
         return keys
-    if "bit" in cells or (bit and (kind in (None, "bool") or bit != "0")):  # a spreadsheet may write 40001.0
-        return keys | {"bit": _whole("bit", cells.get("bit", bit))}
+    if bit and (kind in (None, "bool") or _whole("bit", bit)):  # beside a number's type, a 0 only fills the cell
+        if kind in ("float32", "float64"):
+            raise InputError(f"it is a {kind}, and so cannot be bit {bit}")
+        return keys | {"bit": _whole("bit", bit)}
     if kind is None:
         raise InputError("it has no type; add a column named type, or give --type for all such lines")
     return keys | {"type": kind} | ({"order": _word("order", cells["order"], ORDERS)} if "order" in cells else {})

@@ -1,7 +1,7 @@
 """Each sensor's model: whether it loads and suits the config, what it makes of the live values, and how fast."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
@@ -19,8 +19,10 @@ from softsense.sensor.core import Sensor
 from softsense.sensor.estimates import Quality
 from softsense.summary import VERDICTS
 from softsense.text_table import format_cell
+from softsense.times import format_duration
 
-TIMED_ROWS = 9
+TIMED_ROWS, LEAST_RECORDED_ROWS = 9, 11
+ANALYSER_INTERVALS = 3
 EASY_SHARE, MOST_SHARE = 0.5, 0.9  # of a scan
 
 
@@ -29,10 +31,11 @@ class Tried:
     name: str
     bundle: Bundle
     sensor: Sensor
+    analyser: str | None
 
 
 def load_models(config: Config) -> tuple[list[Tried], list[Finding]]:
-    files, columns = ModelFiles(config), {tag: i for i, tag in enumerate(config.tags)}
+    files, columns = ModelFiles(config), config.columns
     tried, found = [], []
     for name, settings in config.sensors.items():
         try:
@@ -43,7 +46,14 @@ def load_models(config: Config) -> tuple[list[Tried], list[Finding]]:
             found.append(Finding("model", name, "fail", str(error)))
             continue
         bundle, verdict = channel.bundle, channel.bundle.spec.verdict
-        tried.append(Tried(name, bundle, bundle.sensor(settings.update_every or None, None, settings, columns)))
+        tried.append(
+            Tried(
+                name,
+                bundle,
+                bundle.sensor(settings.update_every or None, None, settings, columns),
+                settings.analyser.tag if settings.analyser else None,
+            )
+        )
         detail = f"{bundle.id} passed its self-test; {VERDICTS[verdict]}"
         if verdict == "usable":
             found.append(Finding("model", name, "pass", detail))
@@ -72,6 +82,15 @@ def trial(tried: Tried, samples: Mapping[str, Floats]) -> tuple[Finding, float]:
         return Finding("estimate", tried.name, "fail", f"none: {', '.join(reasons)}", remedy), seconds
     value, low, high = (format_cell(own.item()) for own in (first.value, first.low, first.high))
     detail = f"{value} {sensor.spec.output.unit}".strip() + f" ({low} to {high}), if the plant is steady"
+    if (
+        tried.analyser
+        and abs(newest[sensor.tags.index(tried.analyser)] - first.value[0])
+        > ANALYSER_INTERVALS * (first.high - first.value)[0]
+    ):
+        reading = f"{detail}; but the analyser reads {format_cell(float(newest[sensor.tags.index(tried.analyser)]))}"
+        return Finding(
+            "estimate", tried.name, "warn", reading, f"check the line of {tried.analyser}, and its unit"
+        ), seconds
     if reasons:
         remedy = "check that those tags are the right ones; `softsense reconcile` can tell"
         return Finding("estimate", tried.name, "warn", f"{detail}; but {', '.join(reasons)}", remedy), seconds
@@ -90,4 +109,13 @@ def budget(config: Config, reading: Mapping[str, float], estimating: float) -> I
         cure = f"read fewer tags from {slowest}, or raise its baud rate" if read > estimating else "run fewer sensors"
         yield Finding(
             "timing", "scan", "fail" if share > MOST_SHARE else "warn", detail, f"lengthen gateway.scan, or {cure}"
+        )
+
+
+def check_recording(tried: Sequence[Tried], record: int) -> Iterator[Finding]:
+    """A model's rows are taken to be the historian's."""
+    least = LEAST_RECORDED_ROWS * max((own.bundle.spec.grid.period for own in tried), default=0)
+    if 0 < record < least:
+        yield Finding(
+            "timing", "recording", "warn", "it is too short for `reconcile`", f"record for {format_duration(least)}"
         )

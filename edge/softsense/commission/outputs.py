@@ -49,6 +49,8 @@ def check_write_back(config: Config, context: Context) -> Iterator[Finding]:
 def loop_test(config: Config, context: Context, sensor: str, value: float, duration: int) -> list[Finding]:
     """Through the gateway's own sinks, as uncertain, so that no controller that heeds the quality acts on it."""
     sinks = {kind: own for kind, settings in config.sinks.items() if (own := _for_test(kind, settings, sensor))}
+    if not sinks:
+        return [Finding("loop test", sensor, "fail", "no output carries it", "add [mqtt], or a controller's block")]
     unit, deadline = context.sensors[sensor].spec.output.unit, time.monotonic() + duration / SECOND
     with TemporaryDirectory() as folder:  # the test value must never reach the real spool
         try:

@@ -52,8 +52,8 @@ class Survey:
 def survey(config: Config, record: int = 0, loop_test: LoopTest | None = None) -> Survey:
     """Unless there is a `loop_test`, nothing is written to any device and no estimate is published."""
     running: Any = None
-    with suppress(NotRunning):
-        running = ask_gateway(config.state_dir, "status")
+    with suppress(NotRunning, InputError):  # a draft may lie beside the config that is running
+        running = ask_gateway(config, "status")
     if running and loop_test:
         raise InputError("a loop test would be mixed up with the running gateway's estimates; stop the gateway first.")
     tried, found = models.load_models(config)
@@ -76,13 +76,14 @@ def survey(config: Config, record: int = 0, loop_test: LoopTest | None = None) -
         samples = {tag: values for own in heard for tag, values in own.samples.items()}
         trials, context = [models.trial(own, samples) for own in tried], outputs.context_for(config, tried, sources)
         found = [
-            Finding("config", config.path.name, "pass", f"{len(config.tags)} tags, {len(config.sensors)} sensors"),
+            Finding("config", config.path.name, "pass", f"tags: {len(config.tags)}; sensors: {len(config.sensors)}"),
             *found,
             *(finding for own in heard for finding in own.findings),
             *check_overlaps(config, tried),
             *models.budget(
                 config, {own.name: own.seconds for own in heard if own.seconds}, sum(own for _, own in trials)
             ),
+            *models.check_recording(tried, record),
             machine.check_clock(tried),
             machine.check_disk(config),
             *certificates.check_files(config),

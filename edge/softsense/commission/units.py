@@ -23,7 +23,10 @@ _PAIRS = [
     ("ppm of SO2", "mg/m3", 2.86, 0.0, ("ppm",), ("mg/",)),
     ("ppm of NOx", "mg/m3", 2.05, 0.0, ("ppm",), ("mg/",)),
 ]
-DECIMALS = [Conversion(f"{10.0**-power:g} times the value", 10.0**power) for power in (-1, -2, 1, -3, 2, 3, -4, -6, 6)]
+DECIMALS = [
+    Conversion(f"the reading is {10.0**-power:g} times the value", 10.0**power)
+    for power in (-1, -2, 1, -3, 2, 3, -4, -6, 6)
+]
 MIX_UPS = [
     conversion
     for first, second, scale, offset, of_first, of_second in _PAIRS

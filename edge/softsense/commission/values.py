@@ -8,7 +8,7 @@ import numpy as np
 
 from softsense.arrays import Floats
 from softsense.commission.findings import Finding
-from softsense.commission.guesses import Guess, guesses, plausible, swapped_with
+from softsense.commission.guesses import Guess, guesses, plausible, swaps
 from softsense.commission.links import Heard, remedy_for
 from softsense.commission.models import Tried
 from softsense.gateway.config import Config
@@ -19,7 +19,7 @@ from softsense.text_table import format_cell
 from softsense.toml_records import inline_table, key_path
 
 GUESSING_TIME = 20.0  # seconds for each source; a slow serial line may not have time for every tag
-NEARLY_AS_LIKELY = 1.0
+NEARLY_AS_LIKELY, PLAINER_THAN_A_SWAP, PLAIN_SLIP = 1.0, 2.0, 2.3  # costs of guesses
 NO_GUESS = "compare it with the instrument's own display. If that agrees, the model has never seen the plant like this"
 
 
@@ -33,11 +33,16 @@ def check_values(config: Config, heard: Heard, entries: Mapping[str, Input]) -> 
         return []
     values = {tag: own[np.isfinite(own)] for tag, own in heard.samples.items()}
     odd = {tag for tag, own in values.items() if not len(own) or (tag in entries and _suspect(entries[tag], own))}
-    read = {tag: float(own[-1]) for tag, own in values.items() if tag in odd and len(own)}
+    read = {tag: float(own[-1]) for tag, own in values.items() if len(own)}
+    swapped = swaps(entries, read, odd)
     deadline, found = time.monotonic() + GUESSING_TIME, []
     for name, own in values.items():
         tag, entry = config.tags[name], entries.get(name)
-        trained = f"; trained on {format_cell(entry.low)} to {format_cell(entry.high)} {entry.unit}" if entry else ""
+        trained = (
+            f"; trained on {format_cell(entry.low)} to {format_cell(entry.high)} {entry.unit}"
+            if entry
+            else "; no model has a range for it"
+        )
         cause = heard.problems.get(name, "")
         detail = f"reads {format_cell(float(own[-1]))}{trained}".strip() if len(own) else cause or "no value"
         if name not in odd:
@@ -54,8 +59,8 @@ def check_values(config: Config, heard: Heard, entries: Mapping[str, Input]) -> 
         ]
         source = heard.source if time.monotonic() < deadline else None
         likely = guesses(entry, tag, read.get(name, np.nan), source, sound) if entry else []
-        if name in read and (other := swapped_with(name, entries, read)) and not (likely and likely[0].cost < 2):
-            likely = [Guess(0, f"swapped with {other}", config.tags[other], read[other])]
+        if (other := swapped.get(name)) and not (likely and likely[0].cost < PLAINER_THAN_A_SWAP):
+            likely = [Guess(0, f"swapped with {other}", config.tags[other], read[other]), *likely[:1]]
         found.append(_implausible(name, detail, likely, entry, own, cause))
     return found
 
@@ -90,11 +95,11 @@ def _implausible(
     name: str, detail: str, likely: list[Guess], entry: Input | None, values: Floats, cause: str
 ) -> Finding:
     in_range = entry is not None and len(values) > 0 and bool(plausible(entry, values).all())
-    if entry and entry.guard and len(values):
-        remedy = "it never moved in training; if it is rightly mapped, the model needs training on this state"
+    if in_range or (entry and entry.guard):  # the value may well be true, so only a plain slip is worth naming
+        likely = [own for own in likely if own.cost < PLAIN_SLIP and not own.rescaled]
+    if entry and entry.guard and len(values) and not likely:
+        remedy = "it never moved in training. Check its line; if that is right, the model needs training on this state"
         return Finding("tag", name, "fail", detail, remedy)
-    if in_range:  # then only a plain slip is worth naming
-        likely = [own for own in likely if own.cost < 2.3 and " times " not in own.what and "wanted" not in own.what]
     if not likely:
         return Finding(
             "tag", name, "warn" if in_range else "fail", detail, NO_GUESS if len(values) else remedy_for(cause)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +11,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from softsense.addresses import Name
-from softsense.errors import InputError, choose_from
+from softsense.errors import InputError, choose_from, import_extra
 from softsense.sensor.spec import Record
 from softsense.sensor.upkeep import Upkeep
 from softsense.sinks import SINKS
@@ -56,6 +57,11 @@ class Config:
     def state_dir(self) -> Path:
         return self.locate(self.gateway.state_dir)
 
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        """A place for each tag, for trying a model without reading any."""
+        return {tag: i for i, tag in enumerate(self.tags)}
+
     def sensor(self, name: str) -> SensorSettings:
         if name not in self.sensors:
             raise InputError(f"{self.path} has no sensor {name!r}; {choose_from(self.sensors, name)}.")
@@ -95,13 +101,15 @@ def _convert_document(path: Path, document: dict[str, Any]) -> Config:
         if not expect_table(document.get(section, {}), section):
             raise InputError(f"[{section}] is missing or empty; add it")
     sinks = {
-        kind: convert(document[kind], plugin(SINKS[kind], kind).Settings, kind) for kind in SINKS if kind in document
+        kind: convert(document[kind], import_extra(SINKS[kind], kind).Settings, kind)
+        for kind in SINKS
+        if kind in document
     }
     if not sinks.keys() - {"metrics"}:
         raise InputError("estimates have nowhere to go; add [mqtt] with the broker's host")
     sources = {}
     for name, table in document["sources"].items():
-        module = plugin(_pick(table, "protocol", PROTOCOLS, "sources", name), table["protocol"])
+        module = import_extra(_pick(table, "protocol", PROTOCOLS, "sources", name), table["protocol"])
         sources[name] = located(convert(table, module.Settings, "sources", name), path.parent)
     sinks = {kind: located(own, path.parent) for kind, own in sinks.items()}
     tag_types = {name: import_module(PROTOCOLS[source.protocol]).Tag for name, source in sources.items()}
@@ -120,14 +128,6 @@ def _convert_document(path: Path, document: dict[str, Any]) -> Config:
                     f"{key_path(kind, key)} names {name!r}, which is no sensor; {choose_from(sensors, name)}"
                 )
     return Config(path, convert(document["gateway"], GatewaySettings, "gateway"), sources, tags, sensors, sinks)
-
-
-def plugin(module: str, name: str) -> Any:
-    """Import a source or sink. One that needs more than the base install has an extra of its own name."""
-    try:
-        return import_module(module)
-    except ModuleNotFoundError as error:
-        raise InputError(f'{name} needs {error.name}; in the softsense folder, run: pip install ".[{name}]"') from None
 
 
 def _pick(table: object, key: str, choices: Mapping[str, Any], *place: str) -> Any:

@@ -7,13 +7,13 @@ import socket
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from softsense.addresses import LOOPBACK
 from softsense.errors import InputError
+from softsense.gateway.config import Config
 
 FILE = "control.key"
 TIMEOUT, ANSWER_TIME = 2.0, 120.0
@@ -25,10 +25,11 @@ class NotRunning(Exception):
 
 
 class ControlPort:
-    """A request is the key and then `[name, argument...]` as MessagePack; its answer is `[error, result]`."""
+    """A request is the key and then `[config, name, argument...]` as MessagePack; its answer is `[error, result]`."""
 
-    def __init__(self, folder: Path, requests: Mapping[str, Callable[..., object]]) -> None:
-        self._path, self._requests, self._key = folder / FILE, requests, secrets.token_hex(16).encode()
+    def __init__(self, config: Config, requests: Mapping[str, Callable[..., object]]) -> None:
+        self._config = config.path.resolve()
+        self._path, self._requests, self._key = config.state_dir / FILE, requests, secrets.token_hex(16).encode()
         self._listener = socket.create_server((LOOPBACK, 0))
         with suppress(OSError):  # on a full disk the gateway matters more than the view of it
             flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
@@ -56,14 +57,17 @@ class ControlPort:
 
     def _answer(self, request: bytes) -> tuple[str | None, object]:
         try:
-            name, *arguments = msgspec.msgpack.decode(request)
+            config, name, *arguments = msgspec.msgpack.decode(request)
+            if config != self._config.name:  # by name, since a service may see the folder by another path
+                raise InputError(f"its state folder belongs to the gateway that is running {self._config}")
             return None, self._requests[name](*arguments)
         except Exception as error:  # whatever it was, the port must outlive it
             return str(error) if isinstance(error, InputError) else repr(error), None
 
 
-def ask_gateway(folder: Path, *request: object) -> Any:
+def ask_gateway(config: Config, *request: object) -> Any:
     """Raises `NotRunning`, or `InputError` with the gateway's refusal."""
+    folder, request = config.state_dir, (config.path.resolve().name, *request)
     try:
         port, key = (folder / FILE).read_bytes().split()
         with socket.create_connection((LOOPBACK, int(port)), TIMEOUT) as link:

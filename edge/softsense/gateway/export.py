@@ -1,30 +1,16 @@
 """A recording as the CSV files that `train`, `predict` and `audit` read."""
 
-import csv
-import io
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from softsense.files import replacing
 from softsense.sinks.recording import batches
 from softsense.text_table import as_cell_text
 from softsense.times import format_stamp, parse_stamp
 
 Line = Sequence[object]
-
-
-def write_lines(path: Path, lines: Iterable[Line]) -> int:
-    """Give how many there were below the first. The mark at the start tells a spreadsheet that it is UTF-8."""
-    count = -1
-    with replacing(path) as file:
-        writer = csv.writer(text := io.TextIOWrapper(file, "utf-8-sig", newline=""))
-        for count, line in enumerate(lines):  # noqa: B007
-            writer.writerow(line)
-        text.detach()
-    return count
 
 
 def history(recording: Path, span: range) -> Iterator[Line]:

@@ -11,7 +11,7 @@ from softsense.errors import InputError
 from softsense.gateway.clock import Scan
 from softsense.gateway.config import Config, load_config
 from softsense.gateway.plan import Plan
-from softsense.times import SECOND
+from softsense.times import SECOND, format_duration
 
 if TYPE_CHECKING:
     from softsense.gateway.loop import Gateway
@@ -51,7 +51,7 @@ class Keeper:
         gateway, old = self._gateway, self._gateway.plan
         try:
             config: Config = load_config(old.config.path) if with_config else old.config
-            plan = Plan(config, gateway.post, old)
+            plan = Plan(config, gateway.deliver, old)
             gateway.state.reserve(config.sensors)
             put_to_work = gateway.outlets.change(config, gateway.context(plan), self._between_scans)
         except Exception as error:
@@ -72,7 +72,8 @@ class Keeper:
         for name, post in plan.posts.items():
             if post is not (old and old.posts.get(name)):
                 shadow = f", with {post.shadow.bundle.id} as its shadow" if post.shadow else ""
-                log.info("%s runs model %s%s", name, post.live.bundle.id, shadow)
+                look_back = format_duration(post.live.bundle.spec.look_back)
+                log.info("%s runs model %s, which looks back %s%s", name, post.live.bundle.id, look_back, shadow)
                 if unwatched := post.live.unwatched:
                     log.warning("%s cannot notice a change in %s; add to [tags] any that the PLC has", name, unwatched)
         for name, problem in plan.files.problems.items():

@@ -44,7 +44,7 @@ class Gateway:
         self._inbox: SimpleQueue[Reading | None] = SimpleQueue()
         self._jobs: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._stopping = self._reloading = False
-        self.plan = Plan(config, self.post)
+        self.plan = Plan(config, self.deliver)
         self._values: Floats = np.full(len(self.plan.columns), np.nan)
         self._recent = _recent_for(self.plan)
         self._supervisor = Supervisor(
@@ -67,7 +67,7 @@ class Gateway:
                 poller.start()
             self._health = Health(clock := ScanClock(config.gateway.scan))
             keeper = stack.enter_context(closing(Keeper(self)))
-            stack.enter_context(closing(ControlPort(config.state_dir, keeper.requests)))
+            stack.enter_context(closing(ControlPort(config, keeper.requests)))
             stack.callback(self.stop)
             log.info("%s is scanning every %s", config.gateway.name, format_duration(config.gateway.scan))
             self._supervisor.tell("READY=1")
@@ -97,7 +97,7 @@ class Gateway:
     def reload(self) -> None:
         self._reloading = True
 
-    def post(self, reading: Reading) -> None:
+    def deliver(self, reading: Reading) -> None:
         self._inbox.put(reading)
 
     @property

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from softsense.bundle import Bundle, check_successor, load
-from softsense.errors import InputError
-from softsense.gateway.config import Config, plugin
+from softsense.errors import InputError, import_extra
+from softsense.gateway.config import Config
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ Mark = tuple[int, int, int] | None
 def load_trusted(config: Config, path: Path) -> Bundle:
     bundle = load(path)
     if keys := config.gateway.trusted_keys:
-        plugin("softsense.signatures", "signing").check_signature(bundle, list(map(config.locate, keys)))
+        import_extra("softsense.signatures", "signing").check_signature(bundle, list(map(config.locate, keys)))
     return bundle
 
 

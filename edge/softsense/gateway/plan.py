@@ -23,11 +23,11 @@ class Plan:
     config: Config
     files: ModelFiles
 
-    def __init__(self, config: Config, post: Callable[[Reading], None], earlier: "Plan | None" = None) -> None:
+    def __init__(self, config: Config, deliver: Callable[[Reading], None], earlier: "Plan | None" = None) -> None:
         if earlier and (config.gateway != earlier.config.gateway):
             raise InputError(f"{config.path}: a change to [gateway] needs a restart.")
         self.config, self._earlier = config, earlier
-        self.pollers = {name: self._poller(name, post) for name in config.sources}
+        self.pollers = {name: self._poller(name, deliver) for name in config.sources}
         groups = {
             group: tags
             for own in self.pollers.values()
@@ -53,13 +53,13 @@ class Plan:
             if tag in self.columns and _reading(self.config, tag) == _reading(earlier.config, tag)
         }
 
-    def _poller(self, name: str, post: Callable[[Reading], None]) -> Poller:
+    def _poller(self, name: str, deliver: Callable[[Reading], None]) -> Poller:
         config, earlier = self.config, self._earlier
         now = config.sources[name], config.tags_of(name)
         if earlier and (earlier.config.sources.get(name), earlier.config.tags_of(name)) == now:
             return earlier.pollers[name]
         with config.blaming("sources", name):
-            return Poller(name, config.open_source(name), post)
+            return Poller(name, config.open_source(name), deliver)
 
     def _post(self, name: str) -> Post:
         settings, make = self.config.sensors[name], partial(self._channel, name)

@@ -25,8 +25,8 @@ class Reading:
 
 
 class Poller:
-    def __init__(self, name: str, source: Source, post: Callable[[Reading], None]) -> None:
-        self.name, self.source, self._post = name, source, post
+    def __init__(self, name: str, source: Source, deliver: Callable[[Reading], None]) -> None:
+        self.name, self.source, self._deliver = name, source, deliver
         self.groups = [(name, i) for i in range(len(source.groups))]
         self._wanted: Scan | None = None  # only the newest request counts, so none pile up behind a hung device
         self._asked = SimpleQueue[bool]()
@@ -91,6 +91,6 @@ class Poller:
     def _read(self, scan: Scan) -> None:
         for group, values in self.source.read():
             if steady_ms() < scan.deadline:
-                self._post(Reading(scan, self.groups[group], values))
+                self._deliver(Reading(scan, self.groups[group], values))
             elif self._wanted is not scan:
                 break  # the rest would be late too, and a newer scan is waiting

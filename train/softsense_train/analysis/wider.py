@@ -12,12 +12,12 @@ from softsense_train.problem import Problem
 from softsense_train.relevance import Relevance
 from softsense_train.study import Study
 
-REACH = 32
+REACH, SHARP_REACH = 32, 3  # the second, of single rows around a dead time that the scan was sure of
 DRIFT_ROWS = 300
 MOST_ROWS = 20_000
 LEAST_PRESENT = 0.99
 # A tag that selection passed over is one more to wire and to fail, so its effect must be this many standard errors.
-LEAST_CLEARANCE = 3.0
+LEAST_CLEARANCE = 4.5
 LEAST_WINDOW_SHARE = 0.05  # of the prior spread of its tag's strongest window
 
 
@@ -38,6 +38,8 @@ def wider_features(study: Study, choice: Choice) -> tuple[Feature, ...]:
         for tag, own in choice.dead_times.items()
     }
     features = replace(choice, tags=tuple(tags), reach=reach, dead_times=lags).features(study)
+    sharp = replace(choice, tags=tuple(tag for tag in tags if choice.dead_times[tag].sure), reach=SHARP_REACH)
+    features = tuple(dict.fromkeys((*features, *sharp.features(study))))
     problem = replace(study.rough_problem(tags, features, MOST_ROWS), drift=DRIFT_ROWS)
     found = steady_fit(problem, problem.x, problem.y)
     while weak := _weakest(problem, found, choice):

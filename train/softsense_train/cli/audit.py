@@ -4,9 +4,8 @@ from hashlib import sha256
 from pathlib import Path
 
 import click
-import msgspec
 
-from softsense.cli.options import FILE, check_outputs
+from softsense.cli.options import FILE, check_outputs, json_option, json_text
 from softsense.printable import Section, write_page
 from softsense.text_table import Cell, format_cell, format_table
 from softsense.times import format_stamp
@@ -29,7 +28,7 @@ METHOD = (
 @click.option("--limit", type=POSITIVE, help="The emission limit, in the estimates' unit.")
 @click.option("--per-ppm", type=POSITIVE, help="One ppm in that unit. Without it, the strictest criterion applies.")
 @click.option("--out", type=FILE, default="audit.html", show_default=True, help="The report to print.")
-@click.option("--json", "json", is_flag=True, help="Print JSON, for scripts.")
+@json_option
 @read_options
 def command(
     estimates: Path,
@@ -49,7 +48,7 @@ def command(
     sections = [statistics := _statistics(found), _runs(found), Section("Given", ["", "SHA-256, or value"], given)]
     write_page(out, "PS-16-style audit", found.passed, verdict, sections)
     text = f"{format_table(statistics.heads, statistics.rows)}\n\n{format_cell(verdict)} Wrote {out}."
-    click.echo(msgspec.json.format(msgspec.json.encode(found)) if json else text)
+    click.echo(json_text(found) if json else text)
     raise SystemExit(0 if found.passed else 1)
 
 

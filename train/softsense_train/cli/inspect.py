@@ -3,9 +3,8 @@
 from pathlib import Path
 
 import click
-import msgspec
 
-from softsense.cli.options import FILE, check_outputs
+from softsense.cli.options import FILE, check_outputs, json_option, json_text
 from softsense.text_table import format_cell, format_table
 from softsense.times import SECOND, format_duration
 from softsense_train.cli.options import data_argument, read_options
@@ -19,7 +18,7 @@ MOST_SPANS_SHOWN = 3  # for each tag; --json has more
 @click.command()
 @data_argument
 @click.option("--out", type=FILE, help="Write what was understood as a tidy CSV file.")
-@click.option("--json", "json", is_flag=True, help="Print JSON, for scripts.")
+@json_option
 @read_options
 def command(data: tuple[Path, ...], out: Path | None, json: bool, reading: ReadOptions) -> None:
     """Show what is understood of DATA, tag by tag, with its gaps, spikes and suspect spans."""
@@ -28,7 +27,7 @@ def command(data: tuple[Path, ...], out: Path | None, json: bool, reading: ReadO
     if out:
         table.save(out)
     found = inspect(table)
-    click.echo(msgspec.json.format(msgspec.json.encode(found)) if json else _as_text(found))
+    click.echo(json_text(found) if json else _as_text(found))
 
 
 def _as_text(found: Inspection) -> str:

@@ -62,8 +62,8 @@ def recipe_options(command: Command) -> Command:
         if given.get("model", recipe.model) != recipe.model:  # the recipe's settings were for its own model
             given["settings"] = {}
         changed = {name: value for name, value in asdict(reading).items() if value != getattr(ReadOptions(), name)}
-        reading = replace(recipe.reading, **{"period": recipe.period} | changed)
-        recipe = replace(recipe, **given, reading=replace(reading, period=None))
+        reading = replace(recipe.read_options, **changed)
+        recipe = replace(recipe, **{"period": reading.period} | given, reading=replace(reading, period=None))
         if not recipe.target:
             raise click.UsageError("Missing option '--target': the tag to estimate.")
         return command(reading=reading, recipe=recipe, **rest)

@@ -1,11 +1,11 @@
 """`softsense reconcile`"""
 
+from collections import Counter
 from pathlib import Path
 
 import click
-import msgspec
 
-from softsense.cli.options import FILE
+from softsense.cli.options import FILE, json_option, json_text
 from softsense.text_table import format_table
 from softsense.times import SECOND, format_duration
 from softsense_train.cli.options import data_argument, read_options, tell
@@ -17,7 +17,7 @@ from softsense_train.reconciliation import reconcile
 @click.command()
 @click.argument("recording", type=FILE)
 @data_argument
-@click.option("--json", "json", is_flag=True, help="Print JSON, for scripts.")
+@json_option
 @read_options
 def command(recording: Path, data: tuple[Path, ...], json: bool, reading: ReadOptions) -> None:
     """Compare a RECORDING, from `commission --record` or `export`, with the historian's DATA for the same time.
@@ -33,6 +33,8 @@ def command(recording: Path, data: tuple[Path, ...], json: bool, reading: ReadOp
         "the clock; or if the export has local times, give --timezone."
     )
     table = format_table(["Tag", "Result", "Found"], [[own.tag, own.result, own.detail] for own in found.tags])
+    counts = ", ".join(f"{count} {word}" for word, count in Counter(own.result for own in found.tags).items())
     text = f"{table}\n\nCompared over {found.rows:,} rows. {'The clocks agree.' if found.clock_agrees else clock}"
-    click.echo(msgspec.json.format(msgspec.json.encode(found)) if json else text)
+    text += f"\n{'Passed' if found.passed else 'Failed'}: {counts}."
+    click.echo(json_text(found) if json else text)
     raise SystemExit(0 if found.passed else 1)

@@ -50,7 +50,7 @@ def command(
     fault_for: int,
     reading: ReadOptions,
 ) -> None:
-    """Simulate PLANT: `scrubber` (SO2), `boiler` (NOx), or a CSV file to play back."""
+    """Simulate PLANT: `scrubber` (SO2), `boiler` (NOx), or an export to play back."""
     if not out and not serve:
         raise click.UsageError("Give --out FILE, --serve, or both.")
     if (protocol == "modbus-rtu") != bool(device):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib import import_module
 
 from softsense.arrays import Arrays
-from softsense.errors import InputError, choose_from
+from softsense.errors import InputError, choose_from, needs_extra
 from softsense.sensor.spec import Settings
 from softsense_train.problem import Problem
 from softsense_train.recipe import Recipe
@@ -28,7 +28,7 @@ FAMILIES = {
     "rnn": "softsense_train.models.recurrent:RNN",
 }
 RECURRENT = ("lstm", "rnn")  # used only when asked for, so that no result depends on what is installed
-AUTO = "relm"
+DEFAULT_FAMILY = "relm"
 
 Fit = Callable[[Problem, Settings, Recipe], Arrays]
 
@@ -48,7 +48,7 @@ class Family:
 
 def family(name: str) -> Family:
     """For `auto`, that of its first members, which take a recipe's settings and search."""
-    name = AUTO if name == "auto" else name
+    name = DEFAULT_FAMILY if name == "auto" else name
     if name not in FAMILIES:
         raise InputError(f"there is no model {name!r}; {choose_from(['auto', *FAMILIES], name)}.")
     module, _, attribute = FAMILIES[name].partition(":")
@@ -57,8 +57,5 @@ def family(name: str) -> Family:
     except ModuleNotFoundError as error:
         if name not in RECURRENT:
             raise
-        raise InputError(
-            f"{name} needs the tensorflow extra ({error.name} is not installed). "
-            'In the softsense folder, run: pip install ".[tensorflow]"'
-        ) from None
+        raise needs_extra(name, "tensorflow", error) from None
     return found

@@ -9,8 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from pymodbus.constants import ExcCodes
 
-from softsense.errors import InputError
-from softsense.gateway.config import plugin
+from softsense.errors import InputError, import_extra
 from softsense.sinks.register_server import serving_registers
 from softsense.toml_records import key_path
 from softsense_train.simulator.playback import Playback
@@ -36,7 +35,7 @@ def serving(playback: Playback, where: Where, protocol: Protocol = "modbus-tcp")
 
 @asynccontextmanager
 async def _serving_nodes(playback: Playback, where: Where) -> AsyncIterator[None]:
-    plugin("softsense.sources.opcua", "opcua")
+    import_extra("softsense.sources.opcua", "opcua")
     from asyncua import Server, ua
 
     def reader(column: int) -> Any:
