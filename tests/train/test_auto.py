@@ -10,6 +10,7 @@ from softsense.models import load_forward
 from softsense.sensor.spec import Feature
 from softsense.times import HOUR, SECOND
 from softsense_train import Recipe, predict, train
+from softsense_train.members import allowance
 from softsense_train.relevance import fit_relevance, independent_rows
 
 
@@ -25,6 +26,17 @@ def test_the_evidence_fades_useless_tags_and_agrees_with_scikit_learn_on_the_res
 @pytest.mark.parametrize(("keep", "most", "least"), [(0, 4000, 3500), (0.95, 400, 80)])
 def test_errors_that_resemble_each_other_count_for_fewer_rows(keep, most, least):
     assert least < independent_rows(wander(np.random.default_rng(0), 4000, keep)) <= most
+
+
+@pytest.mark.parametrize("keep", [0, 0.9])
+def test_the_allowance_for_few_independent_errors_brings_the_cover_nearer_to_95_percent(keep):
+    rng = np.random.default_rng(0)
+    runs = [wander(rng, 1200, keep)[100:] for _ in range(400)]
+    plain, allowed = (
+        np.mean([np.abs(run[100:]) < 1.96 * np.sqrt(np.mean(run[:100] ** 2)) * more(run[:100]) for run in runs])
+        for more in (lambda _: 1, allowance)
+    )
+    assert plain < allowed == pytest.approx(0.95, abs=0.01)
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from softsense_train.analysis.inputs import Choice
 from softsense_train.analysis.ranges import within
 from softsense_train.evaluation.effects import sample_features, steady_gains
 from softsense_train.guards.signs import fit_signed
-from softsense_train.members import Validation, fit_member, member_problem
+from softsense_train.members import Validation, allowance, fit_member, member_problem
 from softsense_train.models import family
 from softsense_train.study import Study
 from softsense_train.upkeep.drift import adaptation, learn_drift
@@ -43,8 +43,8 @@ def assemble(study: Study, choice: Choice, members: tuple[Member, ...], validati
     features, terms = sample_features(spec, study, ADAPTATION_ROWS), None
     spec = _with_checks(spec, arrays, study, choice, features[:: len(features) // GAIN_ROWS + 1])
     if validation.errors and len(features) > 1:
-        times = study.rows.time
-        errors = [(times[rows], own) for rows, own in validation.errors]
+        times, larger = study.rows.time, allowance(np.concatenate([own for _, own in validation.errors]))
+        errors = [(times[rows], own * larger) for rows, own in validation.errors]
         drift = learn_drift(errors, study.grid.period, int(times[-1] - times[0]))
         unsigned = np.array([feature.tag not in recipe.manipulated for feature in spec.features])
         spec = replace(spec, drift=drift)

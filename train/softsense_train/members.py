@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from softsense.arrays import Arrays, Floats, Ints
 from softsense.errors import InputError, choose_from
@@ -17,18 +18,19 @@ from softsense_train.models.trials import estimate, option
 from softsense_train.problem import Problem, record_tape
 from softsense_train.progress import track
 from softsense_train.recipe import Recipe
+from softsense_train.relevance import independent_rows
 from softsense_train.search.space import Tuning
 from softsense_train.study import Study
 
 MOST_ROWS = 150_000  # spread evenly; more rows of the same history change nothing but the time taken
-COVERAGE = 0.95
+COVERAGE, LEAST_INDEPENDENT = 0.95, 4
 # Skill is the share of the mean's RMSE that the model removes. Choosing among many tags yields a little by luck.
 LEAST_SKILL, USABLE_SKILL = 0.05, 0.25
 
 
 @dataclass(frozen=True)
 class Validation:
-    interval: float  # half the width that held 95% of the residuals on forward folds, in the target's units
+    interval: float  # half the width that holds 95% of new errors, in the target's units
     skill: float
     errors: tuple[tuple[Ints, Floats], ...] = ()  # each fold's rows of the study, and its errors in those units
 
@@ -124,10 +126,16 @@ def fold_errors(problem: Problem, members: Sequence[Member], recipe: Recipe) -> 
     return found
 
 
+def allowance(residuals: Floats) -> float:
+    """How much larger than these the errors must be taken to be, since few independent ones fix their size poorly."""
+    share = (1 + COVERAGE) / 2
+    return float(stdtrit(max(independent_rows(residuals), LEAST_INDEPENDENT), share) / ndtri(share))
+
+
 def validation_of(problem: Problem, members: Sequence[Member], errors: Sequence[tuple[slice, Floats]]) -> Validation:
     weights, scale = np.array([member.weight for member in members]), float(problem.y_scaling[1])
     by_fold = tuple((problem.rows[fold], own @ weights * scale) for fold, own in errors)
     of_mean = np.concatenate([problem[: fold.start].whole_y.mean() - problem[fold].whole_y for fold, _ in errors])
     residuals = np.concatenate([own for _, own in by_fold])
-    interval = float(np.quantile(np.abs(residuals), COVERAGE, method="higher"))
+    interval = float(np.quantile(np.abs(residuals), COVERAGE, method="higher")) * allowance(residuals)
     return Validation(interval, 1 - rmse(residuals) / max(rmse(of_mean) * scale, 1e-12), by_fold)
