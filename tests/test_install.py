@@ -70,8 +70,10 @@ def test_the_base_install_runs_every_family_live_and_holds_nothing_heavy(
     tags = {tag: holding(2 * i) for i, tag in enumerate("abc")}
     site.configure(bundles, tags, device.port, broker.port).start(programs / "python")
     for name, bundle in bundles.items():
-        live = scada.next_on(f"sensors/{name}", lambda payload: payload["quality"] == "good")
-        assert live["value"] == pytest.approx(predict(bundle, steady).value[-1], abs=1e-9)
+        # Each is good only until its steady tags count as frozen.
+        live = wait_for(lambda name=name: [own for own in scada.on(f"sensors/{name}") if own["quality"] == "good"])
+        replayed = predict(bundle, steady)
+        assert live[0]["value"] == pytest.approx(replayed.value[replayed.quality == 0][0], abs=1e-9)
     refusal = subprocess.run([programs / "softsense", "train"], capture_output=True, text=True)
     assert (refusal.returncode, "[train]" in refusal.stderr) == (2, True)
 
@@ -134,6 +136,7 @@ def test_the_edge_tests_pass_under_numpy_1_with_tflite_runtime(tmp_path, wheel):
     programs = install(tmp_path, f"softsense[tflite,dev] @ {wheel.as_uri()}")
     assert run(programs / "python", "-c", "import numpy; print(numpy.__version__)", cwd=tmp_path).startswith("1.")
     edge = ["tests/sensor", *(f"tests/gateway/test_{name}.py" for name in ("modbus", "config", "clock_and_state"))]
+    edge += ["-k", "not through_a_year and not healthy_plant"]  # long runs of code that the others cover
     assert " passed" in run(programs / "pytest", "-q", "-p", "no:cacheprovider", *edge, cwd=ROOT)
 
 
