@@ -14,6 +14,7 @@ from deploy.emulation import ARCHITECTURES, arm_python
 from made_up import START, planted
 from peers.programs import library, wait_for
 from site_under_test import holding, stamp
+from softsense.sensor.upkeep import InputOverrides, Upkeep
 from softsense_train import Recipe, predict, simulate, train
 from softsense_train.models import FAMILIES, RECURRENT
 
@@ -68,12 +69,12 @@ def test_the_base_install_runs_every_family_live_and_holds_nothing_heavy(
     for address in (0, 2, 4):
         device.set_float(address, 21)
     tags = {tag: holding(2 * i) for i, tag in enumerate("abc")}
-    site.configure(bundles, tags, device.port, broker.port).start(programs / "python")
+    may_rest = {"inputs": {tag: {"frozen_after": "0s"} for tag in tags}}
+    upkeep = Upkeep(inputs=dict.fromkeys(tags, InputOverrides(frozen_after=0)))
+    site.configure(bundles, tags, device.port, broker.port, sensor=may_rest).start(programs / "python")
     for name, bundle in bundles.items():
-        # Each is good only until its steady tags count as frozen.
-        live = wait_for(lambda name=name: [own for own in scada.on(f"sensors/{name}") if own["quality"] == "good"])
-        replayed = predict(bundle, steady)
-        assert live[0]["value"] == pytest.approx(replayed.value[replayed.quality == 0][0], abs=1e-9)
+        live = scada.next_on(f"sensors/{name}", lambda payload: payload["quality"] == "good")
+        assert live["value"] == pytest.approx(predict(bundle, steady, upkeep=upkeep).value[-1], abs=1e-9)
     refusal = subprocess.run([programs / "softsense", "train"], capture_output=True, text=True)
     assert (refusal.returncode, "[train]" in refusal.stderr) == (2, True)
 
