@@ -57,7 +57,7 @@ def main():
         (folder / "weights").write_bytes(pickle.dumps((plain[0], members, bundle.spec.grid.period)))
         lines += [["the script, relm", seconds(folder, [sys.executable, "-c", SCRIPT], 3)]]
         lines += [["--help", seconds(folder, [SOFTSENSE, "--help"], 9)]]
-        ours, theirs = (pd.read_csv(folder / own) for own in ("ours.csv", "theirs.csv"))
+        ours, theirs = (pd.read_csv(folder / own, low_memory=False) for own in ("ours.csv", "theirs.csv"))
         assert np.abs(ours.value - theirs.value)[ours.quality == "good"].max() < 1e-6
     print(format_table(["Command", "Seconds"], lines))
 
