@@ -16,7 +16,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 schema: $(VENV)/.dev
-	$(BIN)/python -m softsense.gateway.schema firmware_config
+	$(BIN)/python -m softsense.gateway.config.schema firmware_config
 
 clean:
 	rm -rf $(VENV)

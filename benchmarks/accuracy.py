@@ -17,8 +17,9 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import Lasso
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
-from softsense import Reference, archive
-from softsense.text_table import format_table
+from softsense import Reference
+from softsense.bundle import archive
+from softsense.text.table import format_table
 from softsense_train import Recipe, predict, train
 
 EVERY, LATE, LEAD_IN = 8, 4, 200

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from softsense.text_table import format_table
+from softsense.text.table import format_table
 from softsense_train import Recipe, simulate, train
 
 ROWS = 1_000_000

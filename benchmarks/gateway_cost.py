@@ -17,7 +17,7 @@ import numpy as np
 from bench_site import ours, site, watch
 from paho.mqtt.client import CallbackAPIVersion, Client
 
-from softsense.text_table import format_table
+from softsense.text.table import format_table
 
 SECONDS, ROUNDS = 10, 3
 WARM_UP_ROWS = 30

@@ -15,10 +15,10 @@ from bench_site import delays, listening, ours, resident_mib, site, watch
 
 from peers.programs import free_port, is_listening, program, wait_for
 from softsense.errors import InputError
-from softsense.gateway.config import load_config
+from softsense.gateway.config.load import load_config
 from softsense.gateway.control_port import ask_gateway
-from softsense.sinks.spool import Row, Spool
-from softsense.text_table import format_table
+from softsense.sinks.store_forward.spool import Row, Spool
+from softsense.text.table import format_table
 from softsense.times import DAY, parse_stamp
 
 SECONDS, WARM_UP = 20, 30

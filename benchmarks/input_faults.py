@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from cases import cases
 
-from softsense.text_table import format_table
+from softsense.text.table import format_table
 from softsense_train import Recipe, predict, train
 
 PLACES = 8  # for each tag and fault

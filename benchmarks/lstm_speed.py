@@ -16,12 +16,12 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from timing import fastest
 
 from softsense.arrays import Floats
-from softsense.models.interpreter import open_interpreter
 from softsense.models.recurrent import GRAPH, Recurrent
-from softsense.text_table import format_table
-from softsense_train.recurrent import Weights
-from softsense_train.recurrent.export import step_graph
-from softsense_train.recurrent.network import Network, Shape, keras, tf
+from softsense.models.tflite import open_interpreter
+from softsense.text.table import format_table
+from softsense_train.models.recurrent.export import step_graph
+from softsense_train.models.recurrent.network import Network, Shape, keras, tf
+from softsense_train.models.recurrent.weights import Weights
 
 # Inputs, steps and units. Nothing was tuned on the last.
 SHAPES = [(7, 4, 256), (15, 30, 64), (15, 60, 32), (10, 24, 96)]

@@ -13,17 +13,17 @@ from timing import fastest
 
 from softsense.arrays import Floats
 from softsense.sensor.spec import Settings
-from softsense.text_table import format_table
+from softsense.text.table import format_table
 from softsense_train import Recipe, Table, load_recipe, simulate, train
-from softsense_train.analysis.information import binned, information, lagged_counts
-from softsense_train.evaluation.splits import forward_folds
 from softsense_train.models.hidden_weights import LayerErrors
 from softsense_train.models.sizes import SizeAndC
 from softsense_train.models.textbook_relm import EVALUATIONS, SPACE
+from softsense_train.numerics.information import binned, information, lagged_counts
+from softsense_train.numerics.splits import forward_folds
 from softsense_train.search import minimise
 from softsense_train.search.space import search_settings
 
-INPUTS, HIDDEN, BINS, MOST_LAG = 10, 16, 5, 60
+INPUTS, HIDDEN, BINS, MAX_LAG = 10, 16, 5, 60
 PEER_EVALUATIONS = 90
 
 
@@ -44,7 +44,7 @@ def ridge_error(x: Floats, y: Floats, layer: Floats, penalty: float) -> float:
 
 
 def scan_rates(x: Floats, y: Floats) -> tuple[float, float]:
-    lags, rows = np.arange(MOST_LAG + 1), np.arange(len(y))
+    lags, rows = np.arange(MAX_LAG + 1), np.arange(len(y))
 
     def ours() -> list[Floats]:
         target, regime = binned(y, BINS), np.zeros(len(y), np.int64)

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from softsense.text_table import format_table
+from softsense.text.table import format_table
 from softsense_train import Table, compare, load_recipe, read, simulate
 from softsense_train.simulator import PLANTS
 
-MOST_ROWS = 3_800  # the most that any of the papers had; the newest are taken
+MAX_ROWS = 3_800  # the most that any of the papers had; the newest are taken
 MA_RELM = ("model", "textbook-relm")
 # For each recipe: the tables to make, and each claim as (the line said to be better, the line that it is set against).
 CLAIMS = {
@@ -65,7 +65,7 @@ def cases(folder: Path) -> dict[str, tuple[Table, str]]:
     found = {}
     for name, case in json.loads((folder / "cases.json").read_text(encoding="utf-8")).items():
         table = read(folder / f"{name}.csv")
-        found[name] = Table(table.times[-MOST_ROWS:], table.tags, table.values[-MOST_ROWS:]), case["target"]
+        found[name] = Table(table.times[-MAX_ROWS:], table.tags, table.values[-MAX_ROWS:]), case["target"]
     return found | {name: (own.table, own.target) for name in PLANTS if (own := simulate(name, 2_500, seed=11))}
 
 

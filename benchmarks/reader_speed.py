@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from timing import fastest
 
-from softsense.text_table import format_table
+from softsense.text.table import format_table
 from softsense_train import read
 
 YEAR, TAGS = 525_600, 200

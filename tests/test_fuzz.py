@@ -12,10 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from made_up import linear
-from softsense import InputError, archive, load
-from softsense.gateway.config import load_config
+from softsense import InputError, load
+from softsense.bundle import archive
+from softsense.gateway.config.load import load_config
 from softsense.sensor.expression import Expression
-from softsense.sinks.sparkplug_session import Session
+from softsense.sinks.sparkplug.session import Session
 from softsense.sources.mqtt import number_in
 
 CONFIG = (Path(__file__).parents[1] / "firmware_config/full.toml").read_text(encoding="utf-8")

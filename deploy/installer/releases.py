@@ -15,7 +15,7 @@ from places import CURRENT, FALLBACK, PREVIOUS, RELEASES, Refusal, move, run, ta
 PROGRAMS = ("softsense", "mend-access")
 UNUSED = re.compile(r"numpy/(.*/)?(tests|f2py|distutils)/")  # most of numpy's Python, and minutes of a Pi's time
 WHEEL_DATA = re.compile(r"^[^/]+\.data/(purelib|platlib)/")
-TRIAL = "import sys; sys.path.insert(0, sys.argv[1]); import softsense.gateway.loop, softsense.sinks.mqtt"
+TRIAL = "import sys; sys.path.insert(0, sys.argv[1]); import softsense.gateway.scan_loop, softsense.sinks.mqtt.sink"
 
 
 def unpack(kit: Contents) -> Path:

@@ -7,9 +7,9 @@ from softsense.errors import InputError
 
 if TYPE_CHECKING:
     from softsense.bundle import Bundle, load
-    from softsense.sensor.core import Sensor
-    from softsense.sensor.correction import Reference
+    from softsense.sensor.correction.references import Reference
     from softsense.sensor.estimates import Estimates, Quality
+    from softsense.sensor.sensor import Sensor
     from softsense.sensor.upkeep import Upkeep
 
 __version__ = "0.1.0"
@@ -19,8 +19,8 @@ __all__ = ["Bundle", "Estimates", "InputError", "Quality", "Reference", "Sensor"
 _HOMES = {
     "Bundle": "bundle",
     "load": "bundle",
-    "Sensor": "sensor.core",
-    "Reference": "sensor.correction",
+    "Sensor": "sensor.sensor",
+    "Reference": "sensor.correction.references",
     "Estimates": "sensor.estimates",
     "Quality": "sensor.estimates",
     "Upkeep": "sensor.upkeep",

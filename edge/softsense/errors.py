@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
-MOST_CHOICES_LISTED = 12
+MAX_CHOICES_LISTED = 12
 
 
 class InputError(ValueError):
@@ -15,7 +15,7 @@ class InputError(ValueError):
 def choose_from(choices: Iterable[str], instead_of: str = "") -> str:
     """Word a remedy: all the choices where they are few, else the nearest ones to what was given."""
     names = list(choices)
-    if len(names) > MOST_CHOICES_LISTED:
+    if len(names) > MAX_CHOICES_LISTED:
         return f"the nearest are {_listed(get_close_matches(instead_of, names, n=5, cutoff=0))}"
     return f"choose {_listed(names)}" if names else "there are none to choose from"
 

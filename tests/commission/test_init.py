@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from made_up import linear
 from softsense.cli import softsense as cli
-from softsense.gateway.config import load_config
+from softsense.gateway.config.load import load_config
 
 NAMES = ["load", 'inlet "SO2"\n[x]', "pump A", "pump B", "温度"]
 LIST = [

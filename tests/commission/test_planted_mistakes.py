@@ -70,8 +70,8 @@ def fill(device, order="ABCD"):
 @pytest.fixture
 def commission(site, device, broker, scada, monkeypatch):
     """Runs it on the right config with `changes`, which are by dotted path; gives the findings that did not pass."""
-    monkeypatch.setattr("softsense.commission.links.PAUSE", 0.01)
-    monkeypatch.setattr("softsense.commission.brokers.ECHO_TIME", 0.5)
+    monkeypatch.setattr("softsense.commission.checks.links.PAUSE", 0.01)
+    monkeypatch.setattr("softsense.commission.checks.brokers.ECHO_TIME", 0.5)
     fill(device.start())
     site.configure({"y": model()}, TAGS, device.port, broker.port, "1s", source={"timeout": "200ms"})
     right = tomllib.loads(site.config.read_text(encoding="utf-8"))
@@ -236,7 +236,7 @@ def test_a_clock_in_1970_a_full_disk_and_a_stopped_plant(commission, small_disk,
     only(commission({"gateway.state_dir": str(small_disk)}), "disk", "state", "free some space")
     (stopped,) = commission({"sensors.y.running_when": "load > 590"})
     assert "with the plant running" in stopped["remedy"]
-    monkeypatch.setattr("softsense.gateway.clock.wall_ms", lambda: 86_400_000.0)
+    monkeypatch.setattr("softsense.gateway.clock.scan_clock.wall_ms", lambda: 86_400_000.0)
     only(commission(), "clock", "time", "set the clock")
 
 

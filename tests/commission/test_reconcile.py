@@ -7,7 +7,7 @@ import pytest
 from peers.programs import softsense
 from softsense import InputError
 from softsense_train import read, simulate
-from softsense_train.reconciliation import reconcile
+from softsense_train.tools.reconcile.matching import reconcile
 
 
 @pytest.fixture(scope="module")

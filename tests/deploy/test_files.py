@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from peers.programs import free_port, program
-from softsense.gateway.config import load_config
-from softsense.gateway.loop import Gateway
+from softsense.gateway.config.load import load_config
+from softsense.gateway.scan_loop import Gateway
 from softsense_train import Recipe, simulate, train
 
 ROOT = Path(__file__).parents[2]

@@ -8,17 +8,17 @@ import pytest
 
 from made_up import START, linear
 from softsense import InputError
-from softsense.gateway.channel import Channel
-from softsense.gateway.clock import ScanClock
-from softsense.gateway.logs import LimitedHandler
+from softsense.gateway.clock.scan_clock import ScanClock
+from softsense.gateway.sensors.running_sensor import RunningSensor
 from softsense.gateway.state import State
+from softsense.gateway.system.logging import LimitedHandler
 
 
 @pytest.mark.parametrize("step", [3_600_250, -7_777, -START])
 def test_when_the_clock_is_set_stamps_follow_it_and_history_is_kept(step):
     now = {"steady": 5_000.0, "offset": START + 123.0}
     clock = ScanClock(1000, lambda: now["steady"], lambda: now["steady"] + now["offset"])
-    channel, numbers, payloads = Channel("y", linear({("a", 3, 1): 1}), None, 1000, {"a": 0}), count(), []
+    channel, numbers, payloads = RunningSensor("y", linear({("a", 3, 1): 1}), None, 1000, {"a": 0}), count(), []
     for scan_number in range(12):
         now["offset"] += step * (scan_number == 6)
         now["steady"] += clock.seconds_to_next() * 1000 + 1
@@ -34,7 +34,7 @@ def test_when_the_clock_is_set_stamps_follow_it_and_history_is_kept(step):
 def test_no_clock_step_shifts_a_good_value_when_the_period_is_longer_than_the_scan(step):
     now = {"steady": 0.0, "offset": float(START)}
     clock = ScanClock(1000, lambda: now["steady"], lambda: now["steady"] + now["offset"])
-    channel, errors = Channel("y", linear({("a", 2, 1): 1}, 60_000, high=1000), None, 1000, {"a": 0}), []
+    channel, errors = RunningSensor("y", linear({("a", 2, 1): 1}, 60_000, high=1000), None, 1000, {"a": 0}), []
     for second in range(900):
         now["offset"] += step * (second == 305)
         now["steady"] += clock.seconds_to_next() * 1000
@@ -50,7 +50,7 @@ def test_no_good_value_is_shifted_by_a_restart_whatever_the_clock_did_meanwhile(
     now, errors, saved, qualities = {"steady": 0.0, "offset": float(START)}, [], None, []
     for _ in range(2):
         clock = ScanClock(1000, lambda: now["steady"], lambda: now["steady"] + now["offset"])
-        channel = Channel("y", linear({("a", 2, 1): 1}, 60_000, high=9000), None, 1000, {"a": 0})
+        channel = RunningSensor("y", linear({("a", 2, 1): 1}, 60_000, high=9000), None, 1000, {"a": 0})
         channel.resume(saved)
         qualities.clear()
         for _ in range(610):

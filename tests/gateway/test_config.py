@@ -8,9 +8,9 @@ import pytest
 
 from made_up import linear
 from softsense import InputError
-from softsense.gateway.config import load_config
-from softsense.gateway.loop import Gateway
-from softsense.gateway.schema import config_schema, schemas
+from softsense.gateway.config.load import load_config
+from softsense.gateway.config.schema import config_schema, schemas
+from softsense.gateway.scan_loop import Gateway
 
 EXAMPLES = Path(__file__).parents[2] / "firmware_config"
 CONFIG = """

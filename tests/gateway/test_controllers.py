@@ -10,7 +10,7 @@ from made_up import linear
 from peers.node import OpcUaServer
 from peers.programs import free_port, program, softsense, wait_for
 from site_under_test import holding
-from softsense.manifest import Training
+from softsense.bundle.manifest import Training
 
 Y, TAGS = {"y": linear({("a", 0, 1): 1}, 200)}, {"a": holding(0)}
 RULES = {"min": 5, "max": 60, "fallback": 33}

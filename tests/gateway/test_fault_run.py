@@ -15,7 +15,7 @@ from made_up import linear
 from peers.programs import fill_disk, wait_for
 from peers.wire import Wire, exception, registers
 from site_under_test import holding
-from softsense.gateway.config import load_config
+from softsense.gateway.config.load import load_config
 from softsense.gateway.control_port import NotRunning, ask_gateway
 
 FAULTS, SCAN = int(os.environ.get("SOFTSENSE_FAULTS", "60")), 50

@@ -10,7 +10,7 @@ import pytest
 
 from peers.programs import program, wait_for
 from peers.wire import exception, registers
-from softsense.sources.modbus_tcp import Settings, Tag, open_source
+from softsense.sources.modbus.tcp import Settings, Tag, open_source
 from softsense.times import Duration, Interval
 
 NAN = np.nan

@@ -16,8 +16,8 @@ from peers.mosquitto import Subscriber
 from peers.programs import fill_disk, free_port, program, softsense, wait_for
 from peers.wire import Wire
 from site_under_test import holding, stamp
-from softsense.gateway.clock import Moment
-from softsense.sinks.spool import Row, Spool
+from softsense.gateway.clock.scan_clock import Moment
+from softsense.sinks.store_forward.spool import Row, Spool
 
 SCAN = 100
 Y, TAGS = {"y": linear({("a", 0, 1): 1}, SCAN)}, {"a": holding(0)}

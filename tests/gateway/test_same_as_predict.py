@@ -10,7 +10,7 @@ from made_up import START
 from peers.programs import softsense, wait_for
 from site_under_test import holding, stamp
 from softsense.sensor.estimates import QUALITY_WORDS
-from softsense.sources.modbus_tcp import Settings, Tag, open_source
+from softsense.sources.modbus.tcp import Settings, Tag, open_source
 from softsense_train import Recipe, predict, read, simulate, train
 
 FGD_TARGET = "#1净烟气SO2基准浓度"

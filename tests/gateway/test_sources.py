@@ -19,8 +19,8 @@ from peers.programs import softsense, wait_for
 from peers.wire import Wire
 from softsense import InputError
 from softsense.errors import import_extra
+from softsense.settings.toml import convert
 from softsense.sources import PROTOCOLS
-from softsense.toml_records import convert
 
 NAN = np.nan
 

@@ -9,7 +9,7 @@ from peers.programs import free_port, wait_for
 from peers.wire import Wire
 from site_under_test import holding
 from softsense.sinks import Payload
-from softsense.sinks.sparkplug_session import Session
+from softsense.sinks.sparkplug.session import Session
 
 NCMD, STATE = "spBv1.0/plant/NCMD/unit1", "spBv1.0/STATE/scada"
 

@@ -15,9 +15,9 @@ import pytest
 from made_up import START, linear
 from peers.programs import softsense, wait_for
 from site_under_test import holding, stamp
-from softsense.gateway.channel import Channel
-from softsense.gateway.clock import Scan, steady_ms
-from softsense.sinks import recording
+from softsense.gateway.clock.scan_clock import Scan, monotonic_ms
+from softsense.gateway.sensors.running_sensor import RunningSensor
+from softsense.sinks.recorder import file as recording
 from softsense.times import DAY
 from softsense_train import read
 
@@ -247,8 +247,8 @@ def test_the_recording_stays_within_its_limit_by_dropping_the_oldest(tmp_path):
 
 
 def test_weights_that_go_bad_in_memory_fail_the_daily_self_test():
-    channel = Channel("y", linear({("a", 0, 1): 1}), None, 1000, {"a": 0})
-    scan = Scan(START, steady_ms(), 0)
+    channel = RunningSensor("y", linear({("a", 0, 1): 1}), None, 1000, {"a": 0})
+    scan = Scan(START, monotonic_ms(), 0)
     channel.process(scan, np.array([5.0]), lambda _: 0)
     channel._sensor.model._mixing[-1, 0] = 1.001
     (message,) = channel.process(

@@ -16,8 +16,8 @@ import pytest
 from peers.node import decode_sparkplug
 from peers.programs import library, softsense, wait_for
 from softsense import load
-from softsense.gateway.config import load_config
-from softsense.gateway.loop import Gateway
+from softsense.gateway.config.load import load_config
+from softsense.gateway.scan_loop import Gateway
 from softsense.gateway.state import State
 from softsense_train import load_recipe, predict, read, train
 

@@ -22,7 +22,7 @@ def run(references=(), columns=None, **upkeep):
         value = np.nan if error is None else A[row] + error
         sensor.add_reference(Reference(START + row * MINUTE, value, START + reported * MINUTE))
     samples = np.column_stack([({"a": A} | (columns or {}))[tag] for tag in sensor.tags])
-    return sensor.replay(START + MINUTE * np.arange(len(A)), samples), sensor.correction.fates
+    return sensor.replay(START + MINUTE * np.arange(len(A)), samples), sensor.correction.status_counts
 
 
 def bias(*arguments, **upkeep):

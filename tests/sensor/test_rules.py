@@ -110,7 +110,10 @@ def test_any_cutting_into_blocks_agrees(case, cuts):
 def test_the_size_of_inner_pieces_makes_no_difference(case, cells):
     times, values = rough_samples(case.rng)
     whole = run(case, times, values, [])
-    with patch("softsense.sensor.history.PIECE_CELLS", cells), patch("softsense.sensor.lane.BLOCK_ROWS", cells):
+    with (
+        patch("softsense.sensor.features.delay_buffer.PIECE_CELLS", cells),
+        patch("softsense.sensor.row_pipeline.BLOCK_ROWS", cells),
+    ):
         assert_agree(whole, run(case, times, values, []))
 
 

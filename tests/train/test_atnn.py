@@ -7,7 +7,7 @@ from made_up import planted, table, wander
 from peers.programs import softsense
 from softsense import load
 from softsense_train import Recipe, train
-from softsense_train.models.delay_network import Network, Unfolded
+from softsense_train.models.atnn.network import Network, Unfolded
 
 
 @pytest.mark.parametrize("seed", range(3))

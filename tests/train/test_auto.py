@@ -5,13 +5,13 @@ import pytest
 from sklearn.linear_model import ARDRegression
 
 from made_up import late, planted, table, wander
-from softsense import archive
+from softsense.bundle import archive
 from softsense.models import load_forward
 from softsense.sensor.spec import Feature
 from softsense.times import HOUR, SECOND
 from softsense_train import Recipe, predict, train
-from softsense_train.members import allowance
-from softsense_train.relevance import fit_relevance, independent_rows
+from softsense_train.numerics.ard import fit_relevance, independent_rows
+from softsense_train.training.ensemble import small_sample_factor
 
 
 def test_the_evidence_fades_useless_tags_and_agrees_with_scikit_learn_on_the_rest():
@@ -34,7 +34,7 @@ def test_the_allowance_for_few_independent_errors_brings_the_cover_nearer_to_95_
     runs = [wander(rng, 1200, keep)[100:] for _ in range(400)]
     plain, allowed = (
         np.mean([np.abs(run[100:]) < 1.96 * np.sqrt(np.mean(run[:100] ** 2)) * more(run[:100]) for run in runs])
-        for more in (lambda _: 1, allowance)
+        for more in (lambda _: 1, small_sample_factor)
     )
     assert plain < allowed == pytest.approx(0.95, abs=0.01)
 

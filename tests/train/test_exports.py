@@ -180,7 +180,7 @@ def test_inspect_reports_gaps_spikes_and_suspect_spans(tmp_path):
 
 
 def test_past_the_row_budget_a_period_is_suggested(tmp_path, monkeypatch):
-    monkeypatch.setattr("softsense_train.preparation.MOST_ROWS", 10)
+    monkeypatch.setattr("softsense_train.dataset.prepare.MAX_ROWS", 10)
     with pytest.raises(InputError, match="60 rows.*--period 10min"):
         train(read_lines(tmp_path, ["time,a,y", *(f"2026-01-01 00:{i:02},1,2" for i in range(60))]), Recipe(target="y"))
 

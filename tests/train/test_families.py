@@ -17,11 +17,11 @@ from peers.programs import library
 from softsense import InputError, load
 from softsense.models import FAMILIES as FORWARD_PASSES
 from softsense_train import Recipe, predict, train
-from softsense_train.analysis.drift import RECENCY
-from softsense_train.members import fit_member, member_problem
+from softsense_train.dataset.prepare import prepare
 from softsense_train.models import FAMILIES, RECURRENT, bp, svr, trees
-from softsense_train.models.trials import estimate
-from softsense_train.preparation import prepare
+from softsense_train.models.tuning import estimate
+from softsense_train.numerics.detrend import RECENCY
+from softsense_train.training.ensemble import fit_member, member_matrix
 
 HISTORY = planted(rows=600, lags=(1, 4, 9), useless=1)
 every_family = pytest.mark.parametrize("name", FAMILIES)
@@ -164,13 +164,13 @@ INDEPENDENT = {
 @pytest.mark.parametrize("name", [name for name in FAMILIES if name not in RECURRENT])  # those: test_recurrent.py
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_forward_pass_gives_what_its_library_or_closed_form_does(name):
-    member, problem = (
+    member, matrix = (
         trained(name).bundle.spec.members[0],
-        member_problem(prepare(HISTORY, recipe(name)), trained(name).choice),
+        member_matrix(prepare(HISTORY, recipe(name)), trained(name).choice),
     )
-    arrays = fit_member(problem, member, recipe(name))
-    expected = INDEPENDENT[name](problem.x, problem.y, member.settings, arrays)
-    np.testing.assert_allclose(estimate(name, member.settings, arrays, problem.x), expected, rtol=0, atol=1e-6)
+    arrays = fit_member(matrix, member, recipe(name))
+    expected = INDEPENDENT[name](matrix.x, matrix.y, member.settings, arrays)
+    np.testing.assert_allclose(estimate(name, member.settings, arrays, matrix.x), expected, rtol=0, atol=1e-6)
 
 
 def test_pls_is_not_upset_by_two_copies_of_a_tag():

@@ -12,9 +12,9 @@ from peers.programs import softsense
 from softsense import InputError, Quality
 from softsense.times import format_stamp
 from softsense_train import Recipe, predict, read, simulate, train
-from softsense_train.evaluation.effects import sample_features, steady_gains
-from softsense_train.guards.suspect_spans import suspect_spans
-from softsense_train.preparation import prepare
+from softsense_train.calibration.gains import sample_features, steady_gains
+from softsense_train.cleaning.analyser_faults import suspect_spans
+from softsense_train.dataset.prepare import prepare
 
 CLEAN = planted(rows=1500, useless=1)
 COLUMNS = dict(zip(CLEAN.tags, CLEAN.values.T, strict=True))
@@ -118,7 +118,7 @@ def closed_loop():
 
 def gains(result):
     spec = result.bundle.spec
-    return steady_gains(spec, result.bundle.blend(), sample_features(spec, result.study, 300))
+    return steady_gains(spec, result.bundle.blend(), sample_features(spec, result.dataset, 300))
 
 
 def test_a_closed_loop_is_named_and_recorded():

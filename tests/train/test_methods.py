@@ -11,12 +11,12 @@ from made_up import late, planted, table, wander
 from peers.programs import softsense
 from softsense import Quality
 from softsense_train import Recipe, load_recipe, predict, train
-from softsense_train.analysis.dead_times import DeadTimeScan
-from softsense_train.analysis.inputs import choose_inputs
-from softsense_train.analysis.ranges import plausible_limits
-from softsense_train.analysis.ranking import grey_grades, rank
-from softsense_train.evaluation.metrics import score
-from softsense_train.preparation import prepare
+from softsense_train.dataset.prepare import prepare
+from softsense_train.numerics.metrics import score
+from softsense_train.numerics.ranges import plausible_limits
+from softsense_train.selection.choose import choose_inputs
+from softsense_train.selection.dead_times import DeadTimeScan
+from softsense_train.selection.ranking import grey_grades, rank
 
 
 def scan(tag, target, most=40):
@@ -27,9 +27,9 @@ def scan(tag, target, most=40):
 @pytest.mark.parametrize("seed", range(10, 14))
 def test_planted_dead_times_are_found_and_useless_tags_dropped_by_default(seed, keep):
     lags = np.random.default_rng(seed).integers(0, 40, 3).tolist()
-    choice = choose_inputs(prepare(planted(seed, lags=lags, keep=keep, noise=0.1), Recipe(target="y")))
-    assert choice.tags == ("a", "b", "c")
-    assert [choice.dead_times[tag].lag for tag in "abc"] == pytest.approx(lags, abs=1)
+    selection = choose_inputs(prepare(planted(seed, lags=lags, keep=keep, noise=0.1), Recipe(target="y")))
+    assert selection.tags == ("a", "b", "c")
+    assert [selection.dead_times[tag].lag for tag in "abc"] == pytest.approx(lags, abs=1)
 
 
 def test_a_tag_that_only_changes_anothers_gain_is_kept():

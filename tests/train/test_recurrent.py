@@ -15,15 +15,15 @@ from softsense import InputError
 from softsense.models import recurrent
 from softsense.models.recurrent import GRAPH, Recurrent
 from softsense_train import Recipe, load_recipe, predict, train
-from softsense_train.analysis.dead_times import DeadTime
-from softsense_train.analysis.inputs import Choice
-from softsense_train.members import member_problem
-from softsense_train.preparation import prepare
+from softsense_train.dataset.prepare import prepare
+from softsense_train.selection.choose import Selection
+from softsense_train.selection.dead_times import DeadTime
+from softsense_train.training.ensemble import member_matrix
 
 library("tensorflow")
 
-from softsense_train.recurrent.export import export, step_graph  # noqa: E402
-from softsense_train.recurrent.network import Network, Shape  # noqa: E402
+from softsense_train.models.recurrent.export import export, step_graph  # noqa: E402
+from softsense_train.models.recurrent.network import Network, Shape  # noqa: E402
 
 HISTORY = planted(rows=900, lags=(1, 4, 9), useless=0)
 
@@ -146,16 +146,16 @@ def test_windows_are_stored_once_and_are_the_sensors_own():
     rng = np.random.default_rng(0)
     history = table({name: wander(rng, 40_000) for name in "abcy"})
     history = replace(history, times=history.times + 10**6 * (np.arange(40_000) // 7_000))
-    study = prepare(history, Recipe(target="y", model="lstm", steps=100))
+    dataset = prepare(history, Recipe(target="y", model="lstm", steps=100))
     tracemalloc.start()
-    problem = member_problem(
-        study, Choice(("a", "b", "c"), (), 1, {"a": DeadTime(0), "b": DeadTime(40), "c": DeadTime(3)}, {})
+    matrix = member_matrix(
+        dataset, Selection(("a", "b", "c"), (), 1, {"a": DeadTime(0), "b": DeadTime(40), "c": DeadTime(3)}, {})
     )
     assert tracemalloc.get_traced_memory()[1] < 40_000 * 300 * 8 / 4
     tracemalloc.stop()
-    expected = study[:8_000].feature_values(study.inputs("abc"), problem.features)
+    expected = dataset[:8_000].feature_values(dataset.inputs("abc"), matrix.features)
     np.testing.assert_allclose(
-        problem[:8_000].windows() * problem.x_scaling[1] + problem.x_scaling[0], expected, atol=1e-12
+        matrix[:8_000].windows() * matrix.x_scaling[1] + matrix.x_scaling[0], expected, atol=1e-12
     )
 
 
@@ -167,7 +167,7 @@ def test_each_recipe_trains_with_its_own_selection_and_grid(name):
         "grid": ({"steps": (2, 8)},),
     }
     trained = train(planted(rows=900, lags=(1, 2, 5), useless=0), load_recipe(name, target="y", **small))
-    assert len(trained.bundle.spec.features) == 8 * len(trained.choice.tags)
+    assert len(trained.bundle.spec.features) == 8 * len(trained.selection.tags)
     assert trained.holdout.scores()["model"].rmse < trained.holdout.scores()["pls"].rmse
 
 
@@ -196,5 +196,5 @@ def test_tensorflow_is_loaded_only_for_a_recurrent_model():
     code = "import sys, softsense_train as s; s.train(s.simulate('boiler', 300).table, s.Recipe(target='nox'))"
     code += "; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "softsense_train.training" in loaded
+    assert "softsense_train.training.pipeline" in loaded
     assert not {"tensorflow", "keras", "ai_edge_litert"} & set(loaded)

@@ -60,5 +60,5 @@ def test_a_million_rows_make_a_small_chart_that_keeps_its_peak():
     )
     holdout = Holdout(estimates, measured, {})
     for figure in (figures.trend(holdout, "", 0, None), figures.parity(holdout)):
-        assert max(len(trace["x"]) for trace in figure.traces) <= figures.MOST_POINTS
+        assert max(len(trace["x"]) for trace in figure.traces) <= figures.MAX_POINTS
         assert any(50 in trace["x"] + trace["y"] for trace in figure.traces)

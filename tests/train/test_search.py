@@ -3,10 +3,10 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from softsense_train import Recipe
-from softsense_train.evaluation.splits import forward_folds
+from softsense_train.dataset.design_matrix import scaled_matrix
 from softsense_train.models.hidden_weights import LayerErrors, tune_weights
 from softsense_train.models.sizes import SizeAndC
-from softsense_train.problem import scaled_problem
+from softsense_train.numerics.splits import forward_folds
 from softsense_train.search import METHODS, minimise
 
 SWARMS = ["mayfly", "pso", "gwo"]
@@ -89,7 +89,7 @@ def test_tuning_hidden_weights_gains_where_it_can_and_does_not_fit_noise(noise, 
     rng = np.random.default_rng(0)
     x, layer = rng.normal(size=(5300, 6)), rng.uniform(-0.5, 0.5, (6, 7))
     y = np.tanh(x[:, 0] - x[:, 1]) + np.tanh(x[:, 2] + 1) + noise * rng.normal(size=5300)
-    problem = scaled_problem((), x, y, np.arange(5300))
-    tuned = tune_weights(problem[:300], layer, 1.0, "sigmoid", 1e-4, Recipe(target="", weight_evaluations=20_000))
-    before, after = LayerErrors(problem.x, problem.y, [slice(300, None)], "sigmoid", 1e-4)(np.array([layer, tuned]))[0]
+    matrix = scaled_matrix((), x, y, np.arange(5300))
+    tuned = tune_weights(matrix[:300], layer, 1.0, "sigmoid", 1e-4, Recipe(target="", weight_evaluations=20_000))
+    before, after = LayerErrors(matrix.x, matrix.y, [slice(300, None)], "sigmoid", 1e-4)(np.array([layer, tuned]))[0]
     assert after < most_of_untuned * before

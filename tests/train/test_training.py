@@ -11,13 +11,13 @@ from sklearn.metrics import mutual_info_score
 from made_up import late, planted, table, wander
 from softsense import InputError
 from softsense_train import Recipe, predict, simulate, train
-from softsense_train.analysis.information import binned, mutual_information
-from softsense_train.analysis.ranking import rank
-from softsense_train.analysis.windows import widening
+from softsense_train.dataset.design_matrix import scaled_matrix
 from softsense_train.evaluation.baselines import pls_estimates
-from softsense_train.evaluation.splits import forward_folds
-from softsense_train.problem import scaled_problem
-from softsense_train.ridge import FoldedRidge
+from softsense_train.numerics.information import binned, mutual_information
+from softsense_train.numerics.ridge import FoldedRidge
+from softsense_train.numerics.splits import forward_folds
+from softsense_train.selection.ranking import rank
+from softsense_train.selection.windows import widening
 
 Y = Recipe(target="y")
 
@@ -93,7 +93,7 @@ def test_spikes_gaps_and_dead_tags_do_not_spoil_training():
     trained = train(replace(history, times=history.times[kept], values=values[kept]), Y)
     assert dead_times(trained) == {"a": 3, "b": 11, "c": 24}
     assert trained.bundle.manifest.training.scores["model"].rmse < 0.3
-    assert list(trained.choice.left_out) == ["idle0", "idle1"]
+    assert list(trained.selection.left_out) == ["idle0", "idle1"]
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_the_pls_baseline_is_scikit_learns():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(300, 3)) @ rng.normal(size=(3, 3))
     y = x @ [1, -2, 3] + rng.normal(0, 0.01, 300)
-    found = pls_estimates(scaled_problem((), x[:200], y[:200], np.arange(200)), x[200:])
+    found = pls_estimates(scaled_matrix((), x[:200], y[:200], np.arange(200)), x[200:])
     np.testing.assert_allclose(found, PLSRegression(3).fit(x[:200], y[:200]).predict(x[200:]))
 
 

@@ -7,9 +7,10 @@ import msgspec
 from msgspec import Meta
 
 from softsense.errors import InputError, choose_from
-from softsense.sensor.spec import Record, Settings
+from softsense.sensor.spec import Settings
+from softsense.settings.record import Record
+from softsense.settings.toml import convert, read_toml
 from softsense.times import Duration, Interval, format_duration
-from softsense.toml_records import convert, read_toml
 from softsense_train.historian.options import ReadOptions
 from softsense_train.search import Method
 
@@ -20,7 +21,7 @@ Steps = Annotated[int, Meta(ge=1, le=256)]
 Cleaning = Literal["spikes", "3-sigma", "robust"]
 Scaling = Literal["standard", "min-max"]
 Ranking = Literal["mrmr", "mifs", "mi", "grey"]
-Selection = Literal["auto", "prefix", "grade", "all"]
+SelectionMethod = Literal["auto", "prefix", "grade", "all"]
 Comparison = Literal["model", "optimiser", "prefix", "weight-tuning", "alignment", "training-size"]
 
 
@@ -57,7 +58,7 @@ class Recipe(Record, frozen=True, kw_only=True):
     align: bool = True
     max_delay: Duration | None = None
     ranking: Ranking = "mrmr"
-    selection: Selection = "auto"
+    selection: SelectionMethod = "auto"
     most_inputs: Count | None = None
     steps: Steps | None = None
     # The model

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from softsense.gateway.config import Config
+from softsense.gateway.config.load import Config
 from softsense.gateway.control_port import NotRunning, ask_gateway
 
 

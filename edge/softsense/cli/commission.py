@@ -10,13 +10,13 @@ import click
 
 from softsense import __version__
 from softsense.cli.options import FILE, INTERVAL, check_outputs, config_argument, json_option, json_text
+from softsense.commission.checks.run import LoopTest, survey
 from softsense.commission.findings import Finding
-from softsense.commission.survey import LoopTest, survey
 from softsense.files import write_lines
-from softsense.gateway.clock import wall_ms
-from softsense.gateway.config import Config, load_config
-from softsense.printable import Section, write_page
-from softsense.text_table import format_cell, format_table
+from softsense.gateway.clock.scan_clock import wall_ms
+from softsense.gateway.config.load import Config, load_config
+from softsense.text.html_page import Section, write_page
+from softsense.text.table import format_cell, format_table
 from softsense.times import format_stamp
 
 HEADS = ["Result", "Check", "Of", "Found"]

@@ -9,10 +9,10 @@ import click
 from softsense.bundle import Bundle, check_successor
 from softsense.cli.options import FILE
 from softsense.errors import InputError
-from softsense.gateway.config import Config, load_config
+from softsense.gateway.config.load import Config, load_config
 from softsense.gateway.control_port import NotRunning, ask_gateway
-from softsense.gateway.model_files import ModelFiles, load_trusted
-from softsense.gateway.plan import make_channel
+from softsense.gateway.reload.runtime import make_running_sensor
+from softsense.gateway.sensors.model_files import ModelFiles, load_trusted
 
 
 @click.command()
@@ -34,7 +34,7 @@ def command(config: Path, sensor: str, model: Path | None, rollback: bool) -> No
             .use(
                 sensor,
                 settings.sensors[sensor].model,
-                partial(make_channel, settings, sensor, columns=settings.columns),
+                partial(make_running_sensor, settings, sensor, columns=settings.columns),
             )
             .bundle
         )
@@ -61,6 +61,6 @@ def _check(config: Config, place: Path, old: Bundle | None, new: Bundle) -> None
     for name, own in config.sensors.items():
         if config.locate(own.model) == place:
             with config.blaming("sensors", name):
-                make_channel(config, name, new, config.columns)
+                make_running_sensor(config, name, new, config.columns)
                 if old:
                     check_successor(old, new)

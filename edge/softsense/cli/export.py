@@ -8,10 +8,10 @@ import click
 from softsense.cli.options import FILE, check_outputs, config_argument, local_time
 from softsense.errors import InputError
 from softsense.files import write_lines
-from softsense.gateway import export
-from softsense.gateway.config import load_config
+from softsense.gateway.config.load import load_config
 from softsense.gateway.control_port import NotRunning, ask_gateway
-from softsense.sinks import recording
+from softsense.sinks.recorder import export
+from softsense.sinks.recorder import file as recording
 
 
 @click.command()

@@ -8,16 +8,16 @@ from typing import Annotated, get_args
 import click
 from msgspec import Meta
 
-from softsense.addresses import Name
 from softsense.bundle import load
 from softsense.cli.options import FILE
-from softsense.commission.draft import BLANK, Site, draft, tag_lines
-from softsense.commission.io_list import read_io_list
+from softsense.commission.init.draft import BLANK, Site, draft, tag_lines
+from softsense.commission.init.io_list import read_io_list
 from softsense.errors import InputError, choose_from
 from softsense.files import write_file
-from softsense.sources.modbus_tags import Type
-from softsense.text_table import format_cell, format_table
-from softsense.toml_records import convert_value
+from softsense.settings.network import Name
+from softsense.settings.toml import convert_value
+from softsense.sources.modbus.tags import Type
+from softsense.text.table import format_cell, format_table
 
 Where = Annotated[
     str,

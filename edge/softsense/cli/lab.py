@@ -7,7 +7,7 @@ import click
 
 from softsense.cli.asking import ask
 from softsense.cli.options import FILE, local_time
-from softsense.gateway.config import load_config
+from softsense.gateway.config.load import load_config
 
 config_argument, sensor_argument = click.argument("config", type=FILE), click.argument("sensor")
 time_option = click.option(

@@ -6,8 +6,8 @@ import click
 
 from softsense.cli.asking import ask
 from softsense.cli.options import config_argument
-from softsense.gateway.config import load_config
-from softsense.text_table import format_cell
+from softsense.gateway.config.load import load_config
+from softsense.text.table import format_cell
 
 
 @click.command()

@@ -20,10 +20,10 @@ def command(config: Path) -> None:
     # Before numpy loads: its matrices here are tiny, and idle BLAS threads spin.
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"
-    from softsense.gateway.config import load_config
-    from softsense.gateway.logs import logging_to_stderr
-    from softsense.gateway.loop import Gateway
-    from softsense.gateway.memory import share_one_heap
+    from softsense.gateway.config.load import load_config
+    from softsense.gateway.scan_loop import Gateway
+    from softsense.gateway.system.logging import logging_to_stderr
+    from softsense.gateway.system.memory import share_one_heap
 
     share_one_heap()
     with logging_to_stderr():

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from softsense.bundle import load
+from softsense.bundle.summary import as_json, as_text
 from softsense.cli.options import FILE, json_option, json_text
-from softsense.summary import as_json, as_text
 
 
 @click.command()

@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from softsense.bundle import load
+from softsense.bundle.signatures import make_key, signed
 from softsense.cli.options import FILE
 from softsense.errors import InputError
-from softsense.signatures import make_key, signed
 
 
 @click.command()

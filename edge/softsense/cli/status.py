@@ -10,8 +10,8 @@ import click
 
 from softsense.cli.asking import ask
 from softsense.cli.options import config_argument, json_option, json_text
-from softsense.gateway.config import load_config
-from softsense.text_table import format_cell, format_table
+from softsense.gateway.config.load import load_config
+from softsense.text.table import format_cell, format_table
 
 SHADOW_HEADS = {
     "Shadow of": "",

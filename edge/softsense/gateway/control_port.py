@@ -11,13 +11,13 @@ from typing import Any
 
 import msgspec
 
-from softsense.addresses import LOOPBACK
 from softsense.errors import InputError
-from softsense.gateway.config import Config
+from softsense.gateway.config.load import Config
+from softsense.settings.network import LOOPBACK
 
 FILE = "control.key"
 TIMEOUT, ANSWER_TIME = 2.0, 120.0
-MOST_BYTES = 4_096
+MAX_BYTES = 4_096
 
 
 class NotRunning(Exception):
@@ -51,7 +51,7 @@ class ControlPort:
                 return
             with caller, suppress(OSError):
                 caller.settimeout(TIMEOUT)
-                request = caller.recv(MOST_BYTES)
+                request = caller.recv(MAX_BYTES)
                 if hmac.compare_digest(request[: len(self._key)], self._key):
                     caller.sendall(msgspec.msgpack.encode(self._answer(request[len(self._key) :])))
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from softsense import __version__
 from softsense.arrays import Floats
-from softsense.gateway.clock import Scan, ScanClock
-from softsense.gateway.plan import Plan
+from softsense.gateway.clock.scan_clock import Scan, ScanClock
 from softsense.gateway.poller import Group, Poller
+from softsense.gateway.reload.runtime import Runtime
 from softsense.sinks import Sink
 from softsense.times import SECOND, format_stamp
 
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 LOOK_EVERY = SECOND
 REPEAT_EVERY = 30 * SECOND
-MOST_TAGS_LOGGED = 5
+MAX_TAGS_LOGGED = 5
 
 
 class Health:
@@ -27,7 +27,7 @@ class Health:
         self._last: dict[str, Any] = {"overruns": 0, "clock_steps": 0, "sources": {}, "sensors": {}, "sinks": {}}
         self._time = "its start"
 
-    def update(self, scan: Scan, late_groups: set[Group], plan: Plan, sinks: Mapping[str, Sink]) -> None:
+    def update(self, scan: Scan, late_groups: set[Group], plan: Runtime, sinks: Mapping[str, Sink]) -> None:
         if scan.start - self._looked < LOOK_EVERY - 1:
             return
         self._looked, self._time = scan.start, format_stamp(scan.stamp)
@@ -50,13 +50,13 @@ class Health:
         """For a sink that has just been opened."""
         self._looked = self._announced = -math.inf
 
-    def snapshot(self, plan: Plan, values: Floats) -> Mapping[str, Any]:
+    def snapshot(self, plan: Runtime, values: Floats) -> Mapping[str, Any]:
         """For `softsense status`."""
         estimates = {name: post.live.last for name, post in plan.posts.items()}
         tags = dict(zip(plan.columns, values.tolist(), strict=False))
         return {**self._with_figures(plan), "estimates": estimates, "tags": tags}
 
-    def _with_figures(self, plan: Plan) -> dict[str, Any]:
+    def _with_figures(self, plan: Runtime) -> dict[str, Any]:
         sensors = {name: self._last["sensors"].get(name, {}) for name in plan.posts}
         sensors = {name: sensors[name] | post.live.health() | post.figures() for name, post in plan.posts.items()}
         return {"time": self._time, **self._last, "sensors": sensors}
@@ -66,8 +66,8 @@ class Health:
         health = {"ok": not problems, "problems": problems}
         if health != self._last["sources"].get(poller.name):
             for cause, tags in problems.items():
-                more = f" and {len(tags) - MOST_TAGS_LOGGED} more" if len(tags) > MOST_TAGS_LOGGED else ""
-                log.warning("%s: %s; no value for %s%s", poller.name, cause, ", ".join(tags[:MOST_TAGS_LOGGED]), more)
+                more = f" and {len(tags) - MAX_TAGS_LOGGED} more" if len(tags) > MAX_TAGS_LOGGED else ""
+                log.warning("%s: %s; no value for %s%s", poller.name, cause, ", ".join(tags[:MAX_TAGS_LOGGED]), more)
             if not problems:
                 log.info("%s: every tag is being read", poller.name)
         return health

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 
 from softsense.arrays import Floats
-from softsense.gateway.clock import Scan, steady_ms
+from softsense.gateway.clock.scan_clock import Scan, monotonic_ms
 from softsense.sources import Source
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ class Poller:
 
     def _read(self, scan: Scan) -> None:
         for group, values in self.source.read():
-            if steady_ms() < scan.deadline:
+            if monotonic_ms() < scan.deadline:
                 self._deliver(Reading(scan, self.groups[group], values))
             elif self._wanted is not scan:
                 break  # the rest would be late too, and a newer scan is waiting

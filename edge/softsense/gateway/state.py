@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from softsense.arrays import Arrays
-from softsense.database import is_damage, open_database, set_aside
-from softsense.gateway.clock import Moment, this_moment, wall_ms
+from softsense.gateway.clock.scan_clock import Moment, this_moment, wall_ms
+from softsense.storage import is_damage, open_database, set_aside
 
 log = logging.getLogger(__name__)
 

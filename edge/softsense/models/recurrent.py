@@ -11,7 +11,7 @@ from copy import copy
 import numpy as np
 
 from softsense.arrays import Arrays, Floats
-from softsense.models.interpreter import open_interpreter
+from softsense.models.tflite import open_interpreter
 from softsense.sensor.spec import Settings
 
 GRAPH = "cell.tflite"

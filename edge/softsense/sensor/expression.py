@@ -10,8 +10,8 @@ import numpy as np
 from softsense.arrays import Floats
 from softsense.errors import InputError, choose_from
 
-MOST_CHARACTERS = 1_000
-MOST_NESTING = 100
+MAX_CHARACTERS = 1_000
+MAX_NESTING = 100
 
 _Node = Callable[[Mapping[str, Floats]], Any]
 _OPERATORS: dict[type[ast.AST], np.ufunc] = {
@@ -48,8 +48,8 @@ class Expression:
     def __init__(self, text: str) -> None:
         self.text = text.strip()
         self.tags: list[str] = []
-        if len(text) > MOST_CHARACTERS:
-            raise InputError(f"an expression has {len(text):,} characters; the limit is {MOST_CHARACTERS:,}")
+        if len(text) > MAX_CHARACTERS:
+            raise InputError(f"an expression has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
         try:
             tree = ast.parse(self.text, mode="eval")
         except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -69,8 +69,8 @@ class Expression:
         return np.where(known, result, np.nan)
 
     def _compile(self, node: ast.expr, depth: int) -> _Node:
-        if depth > MOST_NESTING:
-            raise self._error(f"is nested more than {MOST_NESTING} deep")
+        if depth > MAX_NESTING:
+            raise self._error(f"is nested more than {MAX_NESTING} deep")
         match node:
             case ast.Name():  # as written: the parser swaps look-alikes, such as micro for mu
                 return self._tag(self._source(node))

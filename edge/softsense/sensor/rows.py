@@ -11,7 +11,7 @@ from softsense.errors import InputError
 from softsense.sensor.spec import Grid
 from softsense.times import format_duration, format_stamp
 
-MOST_LANES = 3_600
+MAX_LANES = 3_600
 _BEFORE_ANY_STAMP = -(2**62)
 
 
@@ -36,7 +36,7 @@ def row_end(times: Ints, period: int, phase: int) -> Ints:
     return times + (phase - times) % period
 
 
-def carried(before: NDArray[Any], values: NDArray[Any], taken: Bools) -> NDArray[Any]:
+def carry_forward(before: NDArray[Any], values: NDArray[Any], taken: Bools) -> NDArray[Any]:
     """(1 + rows, columns): `before`, and then for each row the newest of the `values` that are `taken`."""
     newest = np.maximum.accumulate(taken * np.arange(1, len(values) + 1)[:, None], axis=0)
     joined = np.vstack((before, values))
@@ -69,10 +69,10 @@ class SampleBuffer:
     """
 
     def __init__(self, grid: Grid, step: int) -> None:
-        if step <= 0 or grid.period % step or grid.period // step > MOST_LANES:
+        if step <= 0 or grid.period % step or grid.period // step > MAX_LANES:
             raise InputError(
                 f"update_every is {format_duration(step)}; it must divide the model's period, "
-                f"{format_duration(grid.period)}, into at most {MOST_LANES:,} equal parts"
+                f"{format_duration(grid.period)}, into at most {MAX_LANES:,} equal parts"
             )
         self._grid, self._step = grid, step
         self._times: list[Ints] = []

@@ -2,26 +2,23 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from softsense.errors import InputError
 from softsense.sensor.expression import condition_tags
+from softsense.settings.record import Record
 from softsense.times import LONGEST, format_duration
 
 # Far beyond any plant's dead time, yet small enough that no model file can exhaust a gateway's memory.
-MOST_ROWS_BACK = 10_000
-MOST_WINDOW_ROWS = 200_000
-MOST_INPUTS = 1_000
+MAX_ROWS_BACK = 10_000
+MAX_WINDOW_ROWS = 200_000
+MAX_INPUTS = 1_000
 
 Span = Annotated[int, Meta(ge=0, le=LONGEST)]
 Period = Annotated[int, Meta(ge=1, le=LONGEST)]
 RowKind = Literal["mean", "snapshot"]
 Verdict = Literal["usable", "weak", "no_skill"]
 Settings = dict[str, int | float | str | bool]
-
-
-class Record(Struct, frozen=True, forbid_unknown_fields=True):
-    """Base of every frozen record that is read from a file."""
 
 
 class Grid(Record, frozen=True):
@@ -120,7 +117,7 @@ class Spec(Record, frozen=True):
     """`hold` is how long a failed input keeps its last value before the estimate goes bad."""
 
     grid: Grid
-    inputs: Annotated[tuple[Input, ...], Meta(min_length=1, max_length=MOST_INPUTS)]
+    inputs: Annotated[tuple[Input, ...], Meta(min_length=1, max_length=MAX_INPUTS)]
     members: Annotated[tuple[Member, ...], Meta(min_length=1)]
     output: Output
     hold: Span
@@ -140,8 +137,8 @@ class Spec(Record, frozen=True):
         if any(own.tag not in self.tags or len(own.correlations) != len(self.relations) for own in self.relations):
             raise InputError("the relations are not between its measured inputs")
         window_rows = sum(feature.width for feature in self.features) // period
-        if max(self.look_back, self.hold) > MOST_ROWS_BACK * period or window_rows > MOST_WINDOW_ROWS:
-            raise InputError(f"windows may reach back {MOST_ROWS_BACK:,} rows and hold {MOST_WINDOW_ROWS:,} in all")
+        if max(self.look_back, self.hold) > MAX_ROWS_BACK * period or window_rows > MAX_WINDOW_ROWS:
+            raise InputError(f"windows may reach back {MAX_ROWS_BACK:,} rows and hold {MAX_WINDOW_ROWS:,} in all")
 
     @property
     def features(self) -> tuple[Feature, ...]:

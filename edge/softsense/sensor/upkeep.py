@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from softsense.errors import InputError, choose_from
 from softsense.sensor.expression import condition_tags
-from softsense.sensor.spec import Input, Record, Spec
+from softsense.sensor.spec import Input, Spec
+from softsense.settings.record import Record
 from softsense.times import DAY, MINUTE, Duration, Interval
 
 Positive = Annotated[float, Meta(gt=0)]

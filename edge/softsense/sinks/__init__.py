@@ -17,12 +17,12 @@ from softsense.sources import Source
 
 # By the name of the config section that switches each on.
 SINKS = {
-    "mqtt": "softsense.sinks.mqtt",
-    "sparkplug": "softsense.sinks.sparkplug",
-    "modbus_server": "softsense.sinks.modbus_server",
-    "write_back": "softsense.sinks.write_back",
+    "mqtt": "softsense.sinks.mqtt.sink",
+    "sparkplug": "softsense.sinks.sparkplug.sink",
+    "modbus_server": "softsense.sinks.controller.modbus_server",
+    "write_back": "softsense.sinks.controller.write_back",
     "metrics": "softsense.sinks.metrics",
-    "recorder": "softsense.sinks.recorder",
+    "recorder": "softsense.sinks.recorder.sink",
 }
 
 

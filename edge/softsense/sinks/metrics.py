@@ -8,11 +8,11 @@ from prometheus_client import CollectorRegistry, ProcessCollector, start_http_se
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from softsense.addresses import LOOPBACK, Host, Port
 from softsense.errors import InputError
-from softsense.sensor.spec import Record
+from softsense.settings.network import LOOPBACK, Host, Port
+from softsense.settings.record import Record
 from softsense.sinks import Context, Message, Payload, Sink
-from softsense.sinks.controller import QUALITY_CODES
+from softsense.sinks.controller.block import QUALITY_CODES
 
 
 class Settings(Record, frozen=True):

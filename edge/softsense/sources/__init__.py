@@ -9,13 +9,13 @@ from msgspec import Meta
 
 from softsense.arrays import Floats
 from softsense.errors import InputError
-from softsense.sensor.spec import Record
+from softsense.settings.record import Record
 
 PROTOCOLS = {
-    "modbus-tcp": "softsense.sources.modbus_tcp",
-    "modbus-rtu": "softsense.sources.modbus_rtu",
-    "modbus-rtu-over-tcp": "softsense.sources.modbus_rtu_over_tcp",
-    "opcua": "softsense.sources.opcua",
+    "modbus-tcp": "softsense.sources.modbus.tcp",
+    "modbus-rtu": "softsense.sources.modbus.rtu",
+    "modbus-rtu-over-tcp": "softsense.sources.modbus.rtu_over_tcp",
+    "opcua": "softsense.sources.opcua.source",
     "mqtt": "softsense.sources.mqtt",
 }
 
@@ -40,7 +40,7 @@ class TagSettings(Record, frozen=True):
             raise InputError("scale and offset must be finite numbers, and scale not 0")
 
 
-class Outlet(Record, frozen=True, kw_only=True):
+class WriteTarget(Record, frozen=True, kw_only=True):
     """Where a control block goes: five Modbus registers, or four OPC UA nodes."""
 
     address: Address | None = None
@@ -82,7 +82,7 @@ class Source:
         """What will be asked of the device, for the log."""
         return []
 
-    def places(self, outlet: Outlet) -> list[Hashable]:
+    def places(self, outlet: WriteTarget) -> list[Hashable]:
         """What writing to an outlet would change, in terms that are equal for two sources to one device."""
         raise InputError("this source cannot be written to")
 
@@ -90,11 +90,16 @@ class Source:
         """The same for the tags that could be written over, with their names."""
         return {}
 
-    def write(self, outlet: Outlet, block: Callable[[], ControlBlock]) -> None:
+    def write(self, outlet: WriteTarget, block: Callable[[], ControlBlock]) -> None:
         """Write the block as it is once the link is ready, or raise `WriteFailed`."""
         raise NotImplementedError
 
     def close(self) -> None: ...
+
+
+def device_identity(settings: SourceSettings) -> list[object]:
+    """Give what decides which device answers. Saved state holds a hash of its `repr`, so that must never change."""
+    return [getattr(settings, key, None) for key in ("host", "port", "device", "url", "unit")]
 
 
 def as_number(value: object) -> float:

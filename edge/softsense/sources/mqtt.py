@@ -12,15 +12,15 @@ import numpy as np
 from msgspec import Meta
 from paho.mqtt.client import MQTTMessage
 
-from softsense.addresses import Topic
 from softsense.arrays import Floats
-from softsense.broker.connection import Connection
-from softsense.broker.settings import BrokerSettings
-from softsense.broker.thread import BrokerThread
+from softsense.mqtt.client_thread import ClientThread
+from softsense.mqtt.connection import Connection
+from softsense.mqtt.settings import BrokerSettings
+from softsense.settings.network import Topic
 from softsense.sources import Source, TagSettings, as_number
 from softsense.times import SECOND, Interval, format_duration
 
-MOST_BYTES = 256 * 1_024
+MAX_BYTES = 256 * 1_024
 
 
 class Settings(BrokerSettings, frozen=True, kw_only=True):
@@ -43,7 +43,7 @@ class Tag(TagSettings, frozen=True):
 def number_in(content: bytes, field: str) -> float:
     """NaN unless the JSON holds a number there, and no object on the way has a `quality` other than good."""
     try:
-        found = msgspec.json.decode(content) if len(content) <= MOST_BYTES else None
+        found = msgspec.json.decode(content) if len(content) <= MAX_BYTES else None
     except (msgspec.MsgspecError, RecursionError, UnicodeError):
         return math.nan
     for key in field.split(".") if field else ():
@@ -53,7 +53,7 @@ def number_in(content: bytes, field: str) -> float:
     return as_number(found)
 
 
-class MqttSource(BrokerThread, Source):
+class MqttSource(ClientThread, Source):
     def __init__(self, settings: Settings, tags: Mapping[str, Tag]) -> None:
         super().__init__(settings, f"softsense-{uuid.uuid4().hex[:12]}")
         self._tags, self.groups = tags, [list(tags)] if tags else []
@@ -85,7 +85,7 @@ class MqttSource(BrokerThread, Source):
     def close(self) -> None:
         self.stop()
 
-    def greet(self, connection: Connection) -> None:
+    def on_connect(self, connection: Connection) -> None:
         connection.subscribe(list(self._by_topic))
 
     def receive(self, message: MQTTMessage) -> None:
@@ -95,7 +95,7 @@ class MqttSource(BrokerThread, Source):
                 value = number_in(bytes(message.payload), tag.field) * tag.scale + tag.offset
                 self._heard[name] = value, time.monotonic() + tag.max_age / SECOND
 
-    def lost(self, connection: Connection) -> None:
+    def on_disconnect(self, connection: Connection) -> None:
         self._heard = {}
 
 

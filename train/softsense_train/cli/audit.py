@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 
 from softsense.cli.options import FILE, check_outputs, json_option, json_text
-from softsense.printable import Section, write_page
-from softsense.text_table import Cell, format_cell, format_table
+from softsense.text.html_page import Section, write_page
+from softsense.text.table import Cell, format_cell, format_table
 from softsense.times import format_stamp
 from softsense_train.cli.options import read_options
-from softsense_train.evaluation.audit import Audit, audit
-from softsense_train.historian.audit_files import read_estimates, read_runs
 from softsense_train.historian.options import ReadOptions
+from softsense_train.tools.audit.files import read_estimates, read_runs
+from softsense_train.tools.audit.statistics import Audit, audit
 
 POSITIVE = click.FloatRange(0, 1e100, min_open=True)
 METHOD = (

@@ -6,12 +6,12 @@ import click
 
 from softsense.cli.options import FILE, check_outputs
 from softsense.errors import InputError
-from softsense.text_table import Cell, format_table
+from softsense.text.table import Cell, format_table
 from softsense_train.cli.options import cluster_option, tell
-from softsense_train.fleet import read_list, train_many
-from softsense_train.jobs import cluster
-from softsense_train.products import paths_beside
+from softsense_train.parallel import cluster
 from softsense_train.progress import progress_bars
+from softsense_train.report.outputs import paths_beside
+from softsense_train.tools.batch import read_list, train_many
 
 
 @click.command()

@@ -10,16 +10,16 @@ import polars as pl
 from softsense.bundle import load
 from softsense.cli.options import FILE, check_outputs
 from softsense.files import replacing, write_file
-from softsense.text_table import format_table
+from softsense.text.table import format_table
 from softsense_train.cli.options import cluster_option, data_argument, read_options, tell
 from softsense_train.cli.recipe_options import recipe_options
-from softsense_train.comparison import HEADS, compare
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
-from softsense_train.jobs import cluster
+from softsense_train.parallel import cluster
 from softsense_train.progress import progress_bars
 from softsense_train.recipe import Comparison, Recipe
 from softsense_train.report.page import render_report
+from softsense_train.tools.compare import HEADS, compare
 
 
 @click.command()

@@ -7,8 +7,8 @@ from contextlib import suppress
 import click
 
 from softsense.cli.options import INTERVAL
-from softsense_train.demo import run_demo
 from softsense_train.simulator import PLANTS
+from softsense_train.tools.demo import run_demo
 
 
 @click.command()

@@ -5,14 +5,14 @@ from pathlib import Path
 import click
 
 from softsense.cli.options import FILE, check_outputs, json_option, json_text
-from softsense.text_table import format_cell, format_table
+from softsense.text.table import format_cell, format_table
 from softsense.times import SECOND, format_duration
 from softsense_train.cli.options import data_argument, read_options
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
-from softsense_train.inspection import Inspection, inspect
+from softsense_train.tools.inspect import Inspection, inspect
 
-MOST_SPANS_SHOWN = 3  # for each tag; --json has more
+MAX_SPANS_SHOWN = 3  # for each tag; --json has more
 
 
 @click.command()
@@ -49,7 +49,7 @@ def _as_text(found: Inspection) -> str:
         for t in found.tags
     ]
     spans = [("(all)", gap.start, gap.end, gap.what) for gap in found.gaps]
-    spans += [(t.tag, span.start, span.end, span.what) for t in found.tags for span in t.suspect[:MOST_SPANS_SHOWN]]
+    spans += [(t.tag, span.start, span.end, span.what) for t in found.tags for span in t.suspect[:MAX_SPANS_SHOWN]]
     parts = [
         f"{found.rows:,} rows of {len(found.tags):,} tags{every}, from {found.first} to {found.last}. Gaps: "
         f"{found.gap_count:,}.",

@@ -8,11 +8,11 @@ import click
 
 from softsense.cli.options import DURATION, FILE, INTERVAL
 from softsense.errors import InputError
-from softsense.text_table import format_cell
+from softsense.text.table import format_cell
 from softsense_train.historian.options import ReadOptions
 
 Command = Callable[..., Any]
-MOST_NOTES = 12
+MAX_NOTES = 12
 ROW_KINDS = get_args(ReadOptions.__annotations__["rows"])
 
 data_argument = click.argument("data", nargs=-1, required=True, type=FILE)
@@ -55,7 +55,7 @@ def read_options(command: Command) -> Command:
 
 
 def tell(notes: Sequence[str], word: str = "Note") -> None:
-    for note in notes[:MOST_NOTES]:
+    for note in notes[:MAX_NOTES]:
         click.echo(f"{word}: {format_cell(note)}", err=True)
-    if len(notes) > MOST_NOTES:
-        click.echo(f"{word}: and {len(notes) - MOST_NOTES} more like these.", err=True)
+    if len(notes) > MAX_NOTES:
+        click.echo(f"{word}: and {len(notes) - MAX_NOTES} more like these.", err=True)

@@ -9,16 +9,16 @@ from msgspec.structs import replace
 from softsense.bundle import Bundle, load
 from softsense.cli.options import FILE, INTERVAL, check_outputs
 from softsense.errors import InputError, choose_from
-from softsense.gateway.config import SensorSettings, load_config
+from softsense.gateway.config.load import SensorSettings, load_config
 from softsense.sensor.estimates import QUALITY_WORDS, Estimates
-from softsense.text_table import format_cell
+from softsense.text.table import format_cell
 from softsense_train.cli.options import data_argument, read_options, tell
-from softsense_train.evaluation.metrics import score
+from softsense_train.historian.lab_results import read_references
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
-from softsense_train.historian.references import read_references
 from softsense_train.historian.table import Table
-from softsense_train.replay import measured_at, save_estimates, sensor_for
+from softsense_train.numerics.metrics import score
+from softsense_train.predict import measured_at, save_estimates, sensor_for
 
 
 @click.command()
@@ -55,7 +55,7 @@ def command(
     shares = np.bincount(estimates.quality, minlength=len(QUALITY_WORDS)) / len(estimates)
     qualities = ", ".join(f"{share:.1%} {word}" for word, share in zip(QUALITY_WORDS, shares, strict=True))
     click.echo(f"Wrote {len(estimates):,} estimates to {out}: {qualities}.")
-    if fates := sensor.correction.fates:
+    if fates := sensor.correction.status_counts:
         click.echo(f"References: {', '.join(f'{count:,} {fate}' for fate, count in fates.most_common())}.")
     if table.find(bundle.spec.output.tag) and not update_every:
         click.echo(_score_line(bundle, table, estimates))

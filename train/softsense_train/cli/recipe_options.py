@@ -11,7 +11,7 @@ from softsense.errors import InputError
 from softsense_train.cli.options import Command, stacked
 from softsense_train.historian.options import ReadOptions
 from softsense_train.models import FAMILIES
-from softsense_train.recipe import BUILT_IN, Cleaning, Ranking, Recipe, Selection, load_recipe
+from softsense_train.recipe import BUILT_IN, Cleaning, Ranking, Recipe, SelectionMethod, load_recipe
 from softsense_train.search import METHODS
 
 
@@ -42,7 +42,9 @@ def recipe_options(command: Command) -> Command:
         ),
         click.option("--clean", type=click.Choice(get_args(Cleaning)), help="What is an outlier.  [default: spikes]"),
         click.option("--ranking", type=click.Choice(get_args(Ranking)), help="How to rank tags.  [default: mrmr]"),
-        click.option("--selection", type=click.Choice(get_args(Selection)), help="How many to keep.  [default: auto]"),
+        click.option(
+            "--selection", type=click.Choice(get_args(SelectionMethod)), help="How many to keep.  [default: auto]"
+        ),
         click.option("--budget", type=INTERVAL, help="About how long `auto` may take; less is quicker, more is finer."),
         click.option("--search", type=click.Choice(list(METHODS)), help="How to tune the model.  [default: grid]"),
         click.option("--refit/--no-refit", default=None, help="After scoring, refit on all rows.  [default: refit]"),

@@ -6,12 +6,12 @@ from pathlib import Path
 import click
 
 from softsense.cli.options import FILE, json_option, json_text
-from softsense.text_table import format_table
+from softsense.text.table import format_table
 from softsense.times import SECOND, format_duration
 from softsense_train.cli.options import data_argument, read_options, tell
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
-from softsense_train.reconciliation import reconcile
+from softsense_train.tools.reconcile.matching import reconcile
 
 
 @click.command()

@@ -8,9 +8,9 @@ from typing import get_args
 
 import click
 
-from softsense.addresses import LOOPBACK
 from softsense.cli.options import FILE, INTERVAL, check_outputs
 from softsense.errors import InputError, choose_from
+from softsense.settings.network import LOOPBACK
 from softsense_train.cli.options import read_options, tell
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read

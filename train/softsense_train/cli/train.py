@@ -4,17 +4,17 @@ from pathlib import Path
 
 import click
 
+from softsense.bundle.summary import as_text
 from softsense.cli.options import FILE, check_outputs
-from softsense.summary import as_text
 from softsense_train.cli.options import cluster_option, data_argument, read_options, tell
 from softsense_train.cli.recipe_options import recipe_options
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
-from softsense_train.jobs import cluster
-from softsense_train.products import paths_beside, products_of
+from softsense_train.parallel import cluster
 from softsense_train.progress import progress_bars
 from softsense_train.recipe import Recipe
-from softsense_train.training import each_target, train
+from softsense_train.report.outputs import outputs_of, paths_beside
+from softsense_train.training.pipeline import each_target, train
 
 
 @click.command()
@@ -40,7 +40,7 @@ def command(data: tuple[Path, ...], out: Path, address: str | None, reading: Rea
         with progress_bars(), cluster(address):
             trained = train(table, own, journal)
         tell([f"left out {what}: {cause}." for what, cause in trained.dropped.items()])
-        products_of(trained).save(path)
+        outputs_of(trained).save(path)
         journal.unlink(missing_ok=True)
         click.echo(f"{as_text(trained.bundle)}\n\nWrote {path}, {report} and {recipe_path}.")
         verdicts.append(trained.bundle.spec.verdict)

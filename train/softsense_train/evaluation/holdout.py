@@ -7,14 +7,14 @@ import numpy as np
 
 from softsense.arrays import Bools, Floats
 from softsense.bundle import Bundle
-from softsense.manifest import Score
+from softsense.bundle.manifest import Score
 from softsense.sensor.estimates import Estimates, Quality
 from softsense.sensor.spec import Feature
-from softsense_train.evaluation.baselines import MOST_ROWS, pls_estimates
-from softsense_train.evaluation.metrics import score
+from softsense_train.dataset.dataset import Dataset
+from softsense_train.evaluation.baselines import MAX_PLS_ROWS, pls_estimates
 from softsense_train.historian.table import Table
-from softsense_train.replay import predict
-from softsense_train.study import Study
+from softsense_train.numerics.metrics import score
+from softsense_train.predict import predict
 
 
 @dataclass(frozen=True)
@@ -42,16 +42,16 @@ class Holdout:
 
 
 def replay_holdout(
-    bundle: Bundle, table: Table, study: Study, early: Study, first: int, tags: Sequence[str]
+    bundle: Bundle, table: Table, dataset: Dataset, early: Dataset, first: int, tags: Sequence[str]
 ) -> Holdout:
     """Score from row `first` of the study on. PLS gets the newest row that it may of every one of `tags`."""
-    period, target = study.grid.period, study.recipe.target
-    newest = [Feature(tag, study.earliest_lag(tag) * period, period) for tag in tags]
-    features = study.feature_values(early.inputs(tags), newest, np.arange(first, len(study.rows)))
-    pls = pls_estimates(early.rough_problem(tags, newest, MOST_ROWS), features)
+    period, target = dataset.grid.period, dataset.recipe.target
+    newest = [Feature(tag, dataset.earliest_lag(tag) * period, period) for tag in tags]
+    features = dataset.feature_values(early.inputs(tags), newest, np.arange(first, len(dataset.rows)))
+    pls = pls_estimates(early.rough_matrix(tags, newest, MAX_PLS_ROWS), features)
     baselines = {"pls": pls, "mean": np.full(len(pls), np.nanmean(early.target))}
-    if target in study.own_past:
-        past = study.column(target)
+    if target in dataset.own_past:
+        past = dataset.column(target)
         last_known = np.maximum.accumulate(np.where(np.isfinite(past), np.arange(len(past)), 0))
-        baselines["last value"] = past[last_known[np.arange(first, len(past)) - study.earliest_lag(target)]]
-    return Holdout(predict(bundle, table)[first:], study.target[first:], baselines)
+        baselines["last value"] = past[last_known[np.arange(first, len(past)) - dataset.earliest_lag(target)]]
+    return Holdout(predict(bundle, table)[first:], dataset.target[first:], baselines)

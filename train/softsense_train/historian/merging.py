@@ -13,10 +13,10 @@ from softsense.times import HOUR, MINUTE, SECOND, format_duration
 from softsense_train.historian.grid import is_regular, usual_step
 from softsense_train.historian.series import Series
 
-MOST_CELLS = 500_000_000
-LEAST_SHARED = 0.5  # of the cells must be written for the tags to be said to share their stamps
+MAX_CELLS = 500_000_000
+MIN_SHARED = 0.5  # of the cells must be written for the tags to be said to share their stamps
 # A tag that fills less of the rows than this is logged on change or more slowly; one that fills more has holes.
-MOST_FILL_TO_HOLD = 0.7
+MAX_FILL_TO_HOLD = 0.7
 USUAL_GAPS_HELD = 3
 LONGEST_HOLD = 8 * HOUR  # after which historians commonly log a value even if it has not changed
 STEPS = (100, 200, 500, *(n * SECOND for n in (1, 2, 5, 10, 15, 30)), *(n * MINUTE for n in (1, 2, 5, 10, 15, 30, 60)))
@@ -40,7 +40,7 @@ def merge(parts: Sequence[Series], period: int | None, hold: int | None) -> Merg
         times, values, written = parts[0].times, parts[0].values, parts[0].written
     else:
         times = np.unique(np.concatenate([part.times for part in parts]))
-        if sum(int(part.written.sum()) for part in parts) < LEAST_SHARED * len(times) * len(tags) and not is_regular(
+        if sum(int(part.written.sum()) for part in parts) < MIN_SHARED * len(times) * len(tags) and not is_regular(
             times
         ):
             return _onto_grid({tag: _samples_of(tag, parts) for tag in tags}, period, hold, notes)
@@ -55,7 +55,7 @@ def merge(parts: Sequence[Series], period: int | None, hold: int | None) -> Merg
             values[rows, column], written[rows, column] = own_values, True
     if written.all():
         return Merged(times, tags, values, None, tuple(notes))
-    if written.mean() < LEAST_SHARED and not is_regular(times):
+    if written.mean() < MIN_SHARED and not is_regular(times):
         return _onto_grid({tag: _samples_of(tag, parts) for tag in tags}, period, hold, notes)
 
     held = np.zeros(values.shape, bool, "F")
@@ -72,7 +72,7 @@ def merge(parts: Sequence[Series], period: int | None, hold: int | None) -> Merg
 def _is_logged_sparsely(written: Bools) -> bool:
     """Unlike an outage or two, however long, such logging leaves a gap after many of the samples."""
     gaps = np.diff(np.flatnonzero(written)) > 1
-    return bool(written.mean() < MOST_FILL_TO_HOLD and gaps.mean() > 1 - MOST_FILL_TO_HOLD and gaps.sum() > 2)
+    return bool(written.mean() < MAX_FILL_TO_HOLD and gaps.mean() > 1 - MAX_FILL_TO_HOLD and gaps.sum() > 2)
 
 
 def _samples_of(tag: str, parts: Sequence[Series]) -> tuple[Ints, Floats]:
@@ -94,7 +94,7 @@ def _onto_grid(
     every = np.unique(np.concatenate([times for times, _ in samples.values()]))
     breaks = np.flatnonzero(np.diff(every) > max(holds.values()))
     firsts, lasts = every[np.append(0, breaks + 1)], every[np.append(breaks, -1)]
-    if period and (period % step or (lasts - firsts).sum() // step * len(samples) > MOST_CELLS):
+    if period and (period % step or (lasts - firsts).sum() // step * len(samples) > MAX_CELLS):
         step = period
     _check_size(int((lasts - firsts).sum()) // step, len(samples))
     spans = [np.arange(-(-first // step), -(-last // step) + 1) for first, last in zip(firsts, lasts, strict=True)]
@@ -126,7 +126,7 @@ def _carried(times: Ints, values: Floats, wanted: Ints, hold: int) -> Floats:
 
 
 def _check_size(rows: int, tags: int) -> None:
-    if rows * tags > MOST_CELLS:
+    if rows * tags > MAX_CELLS:
         raise InputError(
-            f"{rows:,} rows of {tags:,} tags are over the limit of {MOST_CELLS:,} cells; give a longer --period."
+            f"{rows:,} rows of {tags:,} tags are over the limit of {MAX_CELLS:,} cells; give a longer --period."
         )

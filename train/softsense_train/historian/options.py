@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from softsense.sensor.spec import Record
+from softsense.settings.record import Record
 from softsense.times import Duration, Interval
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from softsense.errors import InputError
 from softsense.times import format_duration
-from softsense_train.historian.columns import Columns, blaming
+from softsense_train.historian.formats.sheet import open_sheets
 from softsense_train.historian.grid import usual_step
-from softsense_train.historian.layout import NoTable
 from softsense_train.historian.merging import merge
 from softsense_train.historian.options import ReadOptions
+from softsense_train.historian.parsing.columns import Columns, blaming
+from softsense_train.historian.parsing.header import NoTable
+from softsense_train.historian.parsing.shapes import Shaper
 from softsense_train.historian.series import Series, in_order
-from softsense_train.historian.shapes import Shaper
-from softsense_train.historian.sheet import open_sheets
 from softsense_train.historian.table import Table
 from softsense_train.historian.tag_list import read_tag_list
 

@@ -10,8 +10,8 @@ import polars as pl
 from softsense.arrays import Bools, Floats, Ints
 from softsense.errors import InputError, choose_from
 from softsense.files import replacing
-from softsense.names import find_name
-from softsense.text_table import FORMULA_STARTS, as_cell_text
+from softsense.tag_names import find_name
+from softsense.text.table import FORMULA_STARTS, as_cell_text
 from softsense.times import SECOND
 
 

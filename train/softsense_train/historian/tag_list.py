@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from softsense.errors import InputError
-from softsense_train.historian.columns import blaming
-from softsense_train.historian.sheet import open_sheets
+from softsense_train.historian.formats.sheet import open_sheets
+from softsense_train.historian.parsing.columns import blaming
 
 HEADINGS = {
     "tag": ("tag", "tagname", "tag name", "name"),

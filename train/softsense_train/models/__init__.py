@@ -7,7 +7,7 @@ from importlib import import_module
 from softsense.arrays import Arrays
 from softsense.errors import InputError, choose_from, needs_extra
 from softsense.sensor.spec import Settings
-from softsense_train.problem import Problem
+from softsense_train.dataset.design_matrix import DesignMatrix
 from softsense_train.recipe import Recipe
 from softsense_train.search.space import Tuning
 
@@ -20,22 +20,22 @@ FAMILIES = {
     "bp": "softsense_train.models.bp",
     "svr": "softsense_train.models.svr",
     "lssvm": "softsense_train.models.lssvm",
-    "atnn": "softsense_train.models.atnn",
+    "atnn": "softsense_train.models.atnn.family",
     "linear": "softsense_train.models.linear",
     "pls": "softsense_train.models.pls",
     "trees": "softsense_train.models.trees",
-    "lstm": "softsense_train.models.recurrent:LSTM",
-    "rnn": "softsense_train.models.recurrent:RNN",
+    "lstm": "softsense_train.models.recurrent.family:LSTM",
+    "rnn": "softsense_train.models.recurrent.family:RNN",
 }
 RECURRENT = ("lstm", "rnn")  # used only when asked for, so that no result depends on what is installed
 DEFAULT_FAMILY = "relm"
 
-Fit = Callable[[Problem, Settings, Recipe], Arrays]
+Fit = Callable[[DesignMatrix, Settings, Recipe], Arrays]
 
 
 @dataclass(frozen=True)
 class Family:
-    tune: Callable[[Problem, Recipe], Tuning]  # chooses settings on the problem's forward folds
+    tune: Callable[[DesignMatrix, Recipe], Tuning]  # chooses settings on the problem's forward folds
     fit: Fit  # on all of the problem's rows; gives the arrays that the forward pass loads
     settings: tuple[str, ...]  # those that a recipe may fix
     filters_drift: bool = False  # it heeds `Problem.drift`

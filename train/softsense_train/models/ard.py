@@ -8,12 +8,12 @@ import numpy as np
 
 from softsense.arrays import Arrays, Floats
 from softsense.sensor.spec import Settings
-from softsense_train.analysis.drift import recent_level, without_drift
+from softsense_train.dataset.design_matrix import DesignMatrix
 from softsense_train.models import Family
-from softsense_train.models.trials import estimate, option, tune_by_fitting
-from softsense_train.problem import Problem
+from softsense_train.models.tuning import estimate, option, tune_by_fitting
+from softsense_train.numerics.ard import Relevance, fit_relevance
+from softsense_train.numerics.detrend import high_pass, recent_level
 from softsense_train.recipe import Recipe
-from softsense_train.relevance import Relevance, fit_relevance
 from softsense_train.search.space import Range, Tuning
 
 HIDDEN = 256
@@ -21,30 +21,30 @@ GAINS = (0.4, 1.2)  # of the layer's two halves: nearly linear, and plainly bent
 DIRECTIONS_A_UNIT = 3
 FLOOR_MARGIN = 0.1  # of the way from the least value to the median
 LIVE_SHARE = 0.02
-MOST_ROWS = 40_000
+MAX_ROWS = 40_000
 
 
-def tune(problem: Problem, recipe: Recipe) -> Tuning:
+def tune(matrix: DesignMatrix, recipe: Recipe) -> Tuning:
     """The evidence sets the penalties, which leaves little to search."""
     fixed: Settings = {"activation": "sigmoid", "root": option(recipe, "root", True, False)}
-    return tune_by_fitting("ard", fit, {"hidden": Range(HIDDEN // 4, HIDDEN)}, problem, recipe, 2, fixed)
+    return tune_by_fitting("ard", fit, {"hidden": Range(HIDDEN // 4, HIDDEN)}, matrix, recipe, 2, fixed)
 
 
-def steady_fit(problem: Problem, columns: Floats, y: Floats, rows: float | None = None) -> Relevance:
-    columns, y = without_drift(columns, problem.drift), without_drift(y, problem.drift)
-    return fit_relevance(columns, y, problem.features, rows)
+def steady_fit(matrix: DesignMatrix, columns: Floats, y: Floats, rows: float | None = None) -> Relevance:
+    columns, y = high_pass(columns, matrix.high_pass_rows), high_pass(y, matrix.high_pass_rows)
+    return fit_relevance(columns, y, matrix.features, rows)
 
 
-def fit(problem: Problem, settings: Settings, recipe: Recipe) -> Arrays:
-    problem = problem.thinned(MOST_ROWS)
-    floor = float(problem.y.min() - FLOOR_MARGIN * (np.median(problem.y) - problem.y.min()))
-    y = np.sqrt(problem.y - floor) if settings["root"] else problem.y
-    linear = steady_fit(problem, problem.x, y)
+def fit(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
+    matrix = matrix.thinned(MAX_ROWS)
+    floor = float(matrix.y.min() - FLOOR_MARGIN * (np.median(matrix.y) - matrix.y.min()))
+    y = np.sqrt(matrix.y - floor) if settings["root"] else matrix.y
+    linear = steady_fit(matrix, matrix.x, y)
     rng = np.random.default_rng([recipe.seed, int(settings.get("draw", 0))])
-    weights, biases = _hidden_layer(directions(problem, linear), int(settings["hidden"]), rng)
-    columns = np.hstack((problem.x, np.tanh(problem.x @ weights + biases)))
-    solved = steady_fit(problem, columns, y, linear.rows).weights
-    direct, output = np.split(solved, [len(problem.features)])
+    weights, biases = _hidden_layer(directions(matrix, linear), int(settings["hidden"]), rng)
+    columns = np.hstack((matrix.x, np.tanh(matrix.x @ weights + biases)))
+    solved = steady_fit(matrix, columns, y, linear.rows).weights
+    direct, output = np.split(solved, [len(matrix.features)])
     used = output != 0
     arrays = {
         "weights": weights[:, used],
@@ -54,18 +54,18 @@ def fit(problem: Problem, settings: Settings, recipe: Recipe) -> Arrays:
         "intercept": np.array(recent_level(y - columns @ solved)),
     }
     if settings["root"]:  # a square's mean is more than its root's mean, squared
-        plain = estimate("ard", settings, arrays | {"floor": np.array(0.0)}, problem.x)
-        arrays["floor"] = np.array(recent_level(problem.y - plain))
+        plain = estimate("ard", settings, arrays | {"floor": np.array(0.0)}, matrix.x)
+        arrays["floor"] = np.array(recent_level(matrix.y - plain))
     return arrays
 
 
-def directions(problem: Problem, linear: Relevance) -> Floats:
+def directions(matrix: DesignMatrix, linear: Relevance) -> Floats:
     """(directions, features): each live tag's level where it acts and its effect, by their importance; and the sum."""
-    owned = np.array([[feature.tag == tag for feature in problem.features] for tag in problem.tags])
+    owned = np.array([[feature.tag == tag for feature in matrix.features] for tag in matrix.tags])
     importance = owned @ np.sqrt(linear.variances)
     live = importance >= LIVE_SHARE * importance.max()
     levels, effects, total = owned[live] * linear.variances, owned[live] * linear.weights, linear.weights[None]
-    spreads = [np.maximum((problem.x @ own.T).std(axis=0), 1e-300) for own in (levels, effects, total)]
+    spreads = [np.maximum((matrix.x @ own.T).std(axis=0), 1e-300) for own in (levels, effects, total)]
     levels *= (np.sqrt(importance[live] / max(importance[live].mean(), 1e-300)) / spreads[0])[:, None]
     return np.vstack((levels, effects / max(np.sqrt(np.mean(spreads[1] ** 2)), 1e-300), total / spreads[2]))
 

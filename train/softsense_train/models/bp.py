@@ -8,25 +8,25 @@ from sklearn.neural_network import MLPRegressor
 
 from softsense.arrays import Arrays
 from softsense.sensor.spec import Settings
+from softsense_train.dataset.design_matrix import DesignMatrix
 from softsense_train.models import Family
-from softsense_train.models.trials import tune_by_fitting
-from softsense_train.problem import Problem
+from softsense_train.models.tuning import tune_by_fitting
 from softsense_train.recipe import Recipe
 from softsense_train.search.space import Range, Tuning
 
 SPACE = {"hidden": Range(4, 32), "alpha": Range(0.1, 100.0)}
 EVALUATIONS = 9
 ITERATIONS = 200
-MOST_TUNING_ROWS, MOST_ROWS = 3_000, 20_000
+MAX_TUNING_ROWS, MAX_ROWS = 3_000, 20_000
 
 
-def tune(problem: Problem, recipe: Recipe) -> Tuning:
+def tune(matrix: DesignMatrix, recipe: Recipe) -> Tuning:
     return tune_by_fitting(
-        "bp", fit, SPACE, problem.thinned(MOST_TUNING_ROWS), recipe, EVALUATIONS, {"activation": "sigmoid"}
+        "bp", fit, SPACE, matrix.thinned(MAX_TUNING_ROWS), recipe, EVALUATIONS, {"activation": "sigmoid"}
     )
 
 
-def fit(problem: Problem, settings: Settings, recipe: Recipe) -> Arrays:
+def fit(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
     network = MLPRegressor(
         hidden_layer_sizes=[settings["hidden"]],
         activation="tanh",
@@ -35,13 +35,13 @@ def fit(problem: Problem, settings: Settings, recipe: Recipe) -> Arrays:
         max_iter=ITERATIONS,
         random_state=recipe.seed,
     )
-    small = problem.thinned(MOST_ROWS)
+    small = matrix.thinned(MAX_ROWS)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # stopping early is intended
         network.fit(small.x, small.y)
     return {
         "weights": network.coefs_[0],
         "biases": network.intercepts_[0],
-        "direct": np.zeros(len(problem.features)),
+        "direct": np.zeros(len(matrix.features)),
         "output": network.coefs_[1][:, 0],
         "intercept": network.intercepts_[1][0],
     }

@@ -6,25 +6,25 @@ import numpy as np
 
 from softsense.arrays import Floats
 from softsense.models.network import ACTIVATIONS
-from softsense_train.problem import Problem
+from softsense_train.dataset.design_matrix import DesignMatrix
+from softsense_train.numerics.ridge import fold_moments
 from softsense_train.recipe import Recipe
-from softsense_train.ridge import fold_moments
 from softsense_train.search import minimise
 
-MOST_ROWS = 3_000
+MAX_ROWS = 3_000
 PATIENCE = 3_000  # evaluations
-LEAST_PENALTY = 1e-6  # per row; below it, single precision would decide the solution
+MIN_PENALTY = 1e-6  # per row; below it, single precision would decide the solution
 
 
 def tune_weights(
-    problem: Problem, layer: Floats, bound: float, activation: str, penalty: float, recipe: Recipe
+    matrix: DesignMatrix, layer: Floats, bound: float, activation: str, penalty: float, recipe: Recipe
 ) -> Floats:
     """Search from `layer`, (hidden, features + 1), within `bound` of zero.
 
     Hundreds of free weights can fit any validation rows. So the search sees all folds but the last, and the last
     decides when it stops and which of its finds is kept, if any.
     """
-    small = problem.thinned(MOST_ROWS)
+    small = matrix.thinned(MAX_ROWS)
     errors = LayerErrors(small.x, small.y, small.folds, activation, penalty)
 
     def layers(points: Floats) -> Floats:
@@ -50,7 +50,7 @@ class LayerErrors:
     def __init__(self, x: Floats, y: Floats, folds: Sequence[slice], activation: str, penalty: float) -> None:
         self._x = np.vstack((x.T, np.ones(len(y)))).astype(np.float32)
         self._y, self._blocks = y, (slice(folds[0].start), *folds)
-        self._activation, self._penalty = ACTIVATIONS[activation], max(penalty, LEAST_PENALTY)
+        self._activation, self._penalty = ACTIVATIONS[activation], max(penalty, MIN_PENALTY)
 
     def __call__(self, layers: Floats) -> Floats:
         size = layers.shape[1]

@@ -8,33 +8,33 @@ from sklearn.linear_model import Lasso, Ridge
 
 from softsense.arrays import Arrays
 from softsense.sensor.spec import Settings
+from softsense_train.dataset.design_matrix import DesignMatrix
 from softsense_train.models import Family
-from softsense_train.models.trials import option, tune_by_fitting
-from softsense_train.problem import Problem
+from softsense_train.models.tuning import option, tune_by_fitting
 from softsense_train.recipe import Recipe
 from softsense_train.search.space import Range, Tuning
 
 KINDS = ("lasso", "ridge")
 SPACE = {"penalty": Range(1e-5, 1.0)}  # per row
 EVALUATIONS = 11
-MOST_TUNING_ROWS = 10_000
+MAX_TUNING_ROWS = 10_000
 
 
-def tune(problem: Problem, recipe: Recipe) -> Tuning:
+def tune(matrix: DesignMatrix, recipe: Recipe) -> Tuning:
     small, kinds = (
-        problem.thinned(MOST_TUNING_ROWS),
+        matrix.thinned(MAX_TUNING_ROWS),
         [option(recipe, "kind", *KINDS)] if "kind" in recipe.settings else KINDS,
     )
     tunings = [tune_by_fitting("linear", fit, SPACE, small, recipe, EVALUATIONS, {"kind": kind}) for kind in kinds]
     return min(tunings, key=lambda tuning: tuning.error)
 
 
-def fit(problem: Problem, settings: Settings, recipe: Recipe) -> Arrays:
+def fit(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
     penalty = float(settings["penalty"])
-    model = Lasso(penalty, precompute=True) if settings["kind"] == "lasso" else Ridge(penalty * len(problem.y))
+    model = Lasso(penalty, precompute=True) if settings["kind"] == "lasso" else Ridge(penalty * len(matrix.y))
     # Neighbouring windows are so alike that lasso creeps towards its last digits, which change no estimate.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model.fit(problem.x, problem.y)
+        model.fit(matrix.x, matrix.y)
     return {"weights": model.coef_, "intercept": np.array(model.intercept_)}
 
 

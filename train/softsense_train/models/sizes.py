@@ -10,7 +10,7 @@ import numpy as np
 
 from softsense.arrays import Floats
 from softsense.sensor.spec import Settings
-from softsense_train.ridge import FoldedRidge
+from softsense_train.numerics.ridge import FoldedRidge
 
 
 class SizeAndC:

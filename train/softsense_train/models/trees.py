@@ -10,11 +10,11 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from softsense.arrays import Arrays, Floats
 from softsense.models.trees import summarised
 from softsense.sensor.spec import Settings
-from softsense_train.evaluation.metrics import rmse
+from softsense_train.dataset.design_matrix import DesignMatrix
 from softsense_train.models import Family
 from softsense_train.models.ard import directions, steady_fit
-from softsense_train.models.trials import estimate
-from softsense_train.problem import Problem
+from softsense_train.models.tuning import estimate
+from softsense_train.numerics.metrics import rmse
 from softsense_train.recipe import Recipe
 from softsense_train.search.space import Range, Tuning, largest, search_settings
 
@@ -23,11 +23,11 @@ EVALUATIONS = 36
 DEEPEST = 10
 LEARNING_RATE = 0.06
 FEATURE_SHARE = 0.3  # offered to each split; neighbouring windows are alike, so this costs little and averages much
-MOST_TUNING_ROWS, MOST_ROWS = 5_000, 50_000
+MAX_TUNING_ROWS, MAX_ROWS = 5_000, 50_000
 
 
-def tune(problem: Problem, recipe: Recipe) -> Tuning:
-    small, most = problem.thinned(MOST_TUNING_ROWS), largest(SPACE, "trees", recipe)
+def tune(matrix: DesignMatrix, recipe: Recipe) -> Tuning:
+    small, most = matrix.thinned(MAX_TUNING_ROWS), largest(SPACE, "trees", recipe)
 
     @cache
     def errors(depth: int) -> Any:
@@ -42,33 +42,33 @@ def tune(problem: Problem, recipe: Recipe) -> Tuning:
     )
 
 
-def fit(problem: Problem, settings: Settings, recipe: Recipe) -> Arrays:
-    problem, summary = problem.thinned(MOST_ROWS), {}
-    sample = problem.thinned(100).x
+def fit(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
+    matrix, summary = matrix.thinned(MAX_ROWS), {}
+    sample = matrix.thinned(100).x
     if settings.get("summarised"):  # a split can use a tag's whole effect, which no single window shows
-        summary["summary"] = directions(problem, steady_fit(problem, problem.x, problem.y)).T
-        problem = replace(problem, x=summarised(problem.x, summary["summary"]))
-    model = _boost(problem, int(settings["trees"]), int(settings["depth"]), recipe.seed)
+        summary["summary"] = directions(matrix, steady_fit(matrix, matrix.x, matrix.y)).T
+        matrix = replace(matrix, x=summarised(matrix.x, summary["summary"]))
+    model = _boost(matrix, int(settings["trees"]), int(settings["depth"]), recipe.seed)
     # scikit-learn has no public view of these trees, so what is read out is checked against its own answers.
     trees = [_complete(stage[0].nodes, model.max_depth) for stage in model._predictors]
     features, thresholds, leaves = (np.array(part) for part in zip(*trees, strict=True))
     leaves[0] += model._baseline_prediction.item()
     arrays = {"features": features, "thresholds": thresholds, "leaves": leaves, **summary}
-    if not np.allclose(estimate("trees", settings, arrays, sample), model.predict(problem.thinned(100).x), 0, 1e-9):
+    if not np.allclose(estimate("trees", settings, arrays, sample), model.predict(matrix.thinned(100).x), 0, 1e-9):
         raise RuntimeError("this version of scikit-learn stores its trees in a way that softsense cannot read")
     return arrays
 
 
-def _boost(problem: Problem, trees: int, depth: int, seed: int) -> Any:
+def _boost(matrix: DesignMatrix, trees: int, depth: int, seed: int) -> Any:
     return HistGradientBoostingRegressor(
         learning_rate=LEARNING_RATE,
         max_iter=trees,
         max_depth=min(depth, DEEPEST),
-        min_samples_leaf=int(np.clip(len(problem.y) // 30, 3, 20)),
+        min_samples_leaf=int(np.clip(len(matrix.y) // 30, 3, 20)),
         max_features=FEATURE_SHARE,
         early_stopping=False,  # it would hold back random rows, which in a time series are as good as seen
         random_state=seed,
-    ).fit(problem.x, problem.y)
+    ).fit(matrix.x, matrix.y)
 
 
 def _complete(nodes: Any, depth: int) -> tuple[Any, Floats, Floats]:

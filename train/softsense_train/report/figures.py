@@ -11,9 +11,9 @@ import numpy as np
 
 from softsense.arrays import Floats, Ints
 from softsense_train.evaluation.holdout import Holdout
-from softsense_train.settling import Stage
+from softsense_train.training.grid_search import Stage
 
-MOST_POINTS = 3_000
+MAX_POINTS = 3_000
 BLUE, PALE, GREY, RED = "#1f66b3", "rgba(31,102,179,0.18)", "#555", "#c0392b"
 
 
@@ -73,7 +73,7 @@ def bars(caption: str, labels: Sequence[Any], heights: Sequence[float], across: 
 def curve(
     caption: str, points: Sequence[tuple[float, float]], across: str, up: str, mark: float | None = None
 ) -> Figure:
-    x, y = np.array(points, float)[:: len(points) // MOST_POINTS + 1].T
+    x, y = np.array(points, float)[:: len(points) // MAX_POINTS + 1].T
     marks = [
         {"type": "line", "x0": mark, "x1": mark, "yref": "paper", "y0": 0, "y1": 1, "line": {"color": RED, "width": 1}}
     ]
@@ -101,9 +101,9 @@ def grid_stage(stage: Stage) -> Figure:
 def _telling_rows(*series: Floats) -> Ints:
     """Few enough rows to draw, among them the highest and lowest of each stretch, so that no peak is lost."""
     count = len(series[0])
-    if count <= MOST_POINTS:
+    if count <= MAX_POINTS:
         return np.arange(count)
-    width = -(-count * 2 * len(series) // MOST_POINTS)
+    width = -(-count * 2 * len(series) // MAX_POINTS)
     picked = []
     for own in series:
         stretches = np.pad(own, (0, -count % width), constant_values=np.nan).reshape(-1, width)

@@ -9,17 +9,17 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from softsense.summary import VERDICTS
-from softsense.text_table import Cell, format_cell
+from softsense.bundle.summary import VERDICTS
+from softsense.text.table import Cell, format_cell
 from softsense.times import SECOND, format_duration
-from softsense_train.comparison import HEADS, Result
-from softsense_train.evaluation.effects import sample_features, steady_gains
-from softsense_train.evaluation.metrics import rmse
+from softsense_train.calibration.gains import sample_features, steady_gains
+from softsense_train.numerics.metrics import rmse
 from softsense_train.report import figures
 from softsense_train.report.figures import Figure
-from softsense_train.training import Trained
+from softsense_train.tools.compare import HEADS, Result
+from softsense_train.training.pipeline import Trained
 
-MOST_CURVES = 12
+MAX_CURVES = 12
 LOAD_BANDS = 5
 EFFECT_ROWS = 300
 _LOAD = re.compile(r"load|power|\bMW\b|负荷|功率", re.IGNORECASE)
@@ -81,9 +81,9 @@ def _accuracy(trained: Trained) -> Section:
 
 def _error_by_load(trained: Trained) -> Figure:
     """By the tag that is named like a load, or else by the strongest input."""
-    holdout, study = trained.holdout, trained.study
-    tag = next(filter(_LOAD.search, trained.choice.dead_times), trained.choice.ranked[0])
-    load, errors = study.column(tag)[-len(holdout.measured) :], holdout.estimates.value - holdout.measured
+    holdout, dataset = trained.holdout, trained.dataset
+    tag = next(filter(_LOAD.search, trained.selection.dead_times), trained.selection.ranked[0])
+    load, errors = dataset.column(tag)[-len(holdout.measured) :], holdout.estimates.value - holdout.measured
     known = np.flatnonzero(holdout.scored & np.isfinite(load))
     bands = [band for band in np.array_split(known[load[known].argsort()], LOAD_BANDS) if len(band)]
     labels = [f"{i + 1}: {np.median(load[band]):.3g}" for i, band in enumerate(bands)]
@@ -94,14 +94,14 @@ def _error_by_load(trained: Trained) -> Figure:
 
 def _inputs(trained: Trained) -> Section:
     spec, period = trained.bundle.spec, trained.bundle.spec.grid.period
-    gains = steady_gains(spec, trained.bundle.blend(), sample_features(spec, trained.study, EFFECT_ROWS))
+    gains = steady_gains(spec, trained.bundle.blend(), sample_features(spec, trained.dataset, EFFECT_ROWS))
     rows, charts = list[list[Cell]](), []
     for entry in spec.selected:
         low, middle, high = np.quantile(gains[entry.tag], [0.1, 0.5, 0.9]).tolist() if gains else [None] * 3
         effect = f"{format_cell(middle)} {spec.output.unit} per {entry.unit or 'unit'}"
         spans = (f"{format_cell(a)} to {format_cell(b)}" for a, b in ((low, high), (entry.low, entry.high)))
         rows.append([entry.tag, format_duration(entry.delay), f"{entry.sure:.0%}", effect, *spans])
-        if (information := trained.choice.dead_times[entry.tag].curve) is not None:
+        if (information := trained.selection.dead_times[entry.tag].curve) is not None:
             lags = (np.arange(len(information)) - len(information) // 2) * period / SECOND
             points = list(zip(lags, information, strict=True))
             charts.append(figures.curve(entry.tag, points, "lag, s", "information", entry.delay / SECOND))
@@ -111,12 +111,12 @@ def _inputs(trained: Trained) -> Section:
         "history shows, which need not be cause. A curve that peaks left of zero is of a tag that trails the target.",
         ["Input", "Dead time", "Sure", "Effect", "Effect varies", "Trained range"],
         rows,
-        charts[:MOST_CURVES],
+        charts[:MAX_CURVES],
     )
 
 
 def _search(trained: Trained) -> Section:
-    tuning, charts = trained.tuning, [figures.grid_stage(stage) for stage in trained.settled.stages]
+    tuning, charts = trained.tuning, [figures.grid_stage(stage) for stage in trained.searched.stages]
     if len(tuning.progress) > 1:
         across = "iterations" if tuning.losses else "evaluations"
         charts.append(figures.curve("Progress of tuning", tuning.progress, across, "scaled validation RMSE"))
@@ -130,6 +130,6 @@ def _search(trained: Trained) -> Section:
 
 
 def _dropped(trained: Trained) -> Section:
-    choice, used = trained.choice, {entry.tag for entry in trained.bundle.spec.used}
-    unchosen = {tag: "adds too little to the chosen inputs" for tag in choice.dead_times if tag not in used}
+    selection, used = trained.selection, {entry.tag for entry in trained.bundle.spec.used}
+    unchosen = {tag: "adds too little to the chosen inputs" for tag in selection.dead_times if tag not in used}
     return Section("What was left out, and why", "", ["", "Why"], [*trained.dropped.items(), *unchosen.items()])

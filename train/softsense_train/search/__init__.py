@@ -23,8 +23,8 @@ METHODS = {
     "gwo": "softsense_train.search.grey_wolf",
 }
 POPULATION = 30
-LEAST_ROUNDS = 8  # on a small budget the population shrinks to leave this many
-LEAST_PROGRESS = 1e-4  # of the best cost; less does not renew patience
+MIN_ROUNDS = 8  # on a small budget the population shrinks to leave this many
+MIN_PROGRESS = 1e-4  # of the best cost; less does not renew patience
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def minimise(
     alone decides progress and the result: that keeps a long search from fitting the objective's own noise.
     """
     rng = np.random.default_rng(seed)
-    first = rng.random((int(np.clip(budget // LEAST_ROUNDS, 4, POPULATION)), dimensions))
+    first = rng.random((int(np.clip(budget // MIN_ROUNDS, 4, POPULATION)), dimensions))
     point, cost, lowest = first[0], np.inf, np.inf
     if start is not None:
         point = first[0] = start
@@ -64,7 +64,7 @@ def minimise(
         if costs[best := costs.argmin()] < lowest:
             lowest = costs[best]
             if (judged := judge(points[best]) if judge else float(lowest)) < cost:
-                renewed = spent if judged + LEAST_PROGRESS * abs(judged) < cost else renewed
+                renewed = spent if judged + MIN_PROGRESS * abs(judged) < cost else renewed
                 point, cost = points[best].copy(), judged
         progress.append((spent, cost))
         if spent >= budget or (patience is not None and spent - renewed >= patience):

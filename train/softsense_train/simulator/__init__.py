@@ -16,7 +16,7 @@ from softsense_train.simulator.signals import Plant, Signals
 PLANTS: dict[str, Callable[[Signals], Plant]] = {"scrubber": scrubber, "boiler": boiler}
 PERIOD = 10 * SECOND
 START = 1_767_225_600_000  # 2026-01-01 UTC
-MOST_ROWS = 5_000_000
+MAX_ROWS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Simulation:
 def simulate(plant: str, rows: int, period: int = PERIOD, seed: int = 0) -> Simulation:
     if plant not in PLANTS:
         raise InputError(f"there is no plant {plant!r}; {choose_from(PLANTS)}.")
-    if not 2 <= rows <= MOST_ROWS:
-        raise InputError(f"that makes {rows:,} rows; choose a duration and period that make 2 to {MOST_ROWS:,}.")
+    if not 2 <= rows <= MAX_ROWS:
+        raise InputError(f"that makes {rows:,} rows; choose a duration and period that make 2 to {MAX_ROWS:,}.")
     signals = Signals(rows, period / SECOND, np.random.default_rng(seed))
     made = PLANTS[plant](signals)
     values = np.column_stack([signals.measure(tag.true, tag.noise) for tag in made.tags.values()])

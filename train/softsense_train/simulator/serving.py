@@ -10,8 +10,8 @@ import numpy as np
 from pymodbus.constants import ExcCodes
 
 from softsense.errors import InputError, import_extra
-from softsense.sinks.register_server import serving_registers
-from softsense.toml_records import key_path
+from softsense.settings.toml import key_path
+from softsense.sinks.controller.register_server import serving_registers
 from softsense_train.simulator.playback import Playback
 
 Protocol = Literal["modbus-tcp", "modbus-rtu", "opcua"]
@@ -35,7 +35,7 @@ def serving(playback: Playback, where: Where, protocol: Protocol = "modbus-tcp")
 
 @asynccontextmanager
 async def _serving_nodes(playback: Playback, where: Where) -> AsyncIterator[None]:
-    import_extra("softsense.sources.opcua", "opcua")
+    import_extra("softsense.sources.opcua.source", "opcua")
     from asyncua import Server, ua
 
     def reader(column: int) -> Any:

@@ -1,0 +1,177 @@
+"""The .model file: a sensor's spec and weights as plain data, with hashes and a self-test. See docs/model-file.md."""
+
+import io
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from softsense.arrays import Arrays
+from softsense.bundle import archive, self_test
+from softsense.bundle.manifest import FORMAT_VERSION, Manifest, Training, Version
+from softsense.errors import InputError
+from softsense.files import write_file
+from softsense.models.ensemble import Ensemble
+from softsense.sensor.row_pipeline import Model
+from softsense.sensor.sensor import Sensor
+from softsense.sensor.spec import Spec
+from softsense.sensor.upkeep import Upkeep
+from softsense.times import format_duration
+
+MANIFEST, MANIFEST_HASH = "manifest.json", "manifest.sha256"
+SIGNATURE = "manifest.ed25519"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A model that has passed its checks. Get one from `load` or `build`."""
+
+    manifest: Manifest
+    entries: Mapping[str, bytes]
+
+    @property
+    def spec(self) -> Spec:
+        return self.manifest.sensor
+
+    @cached_property
+    def id(self) -> str:
+        """Eight hex digits that change with anything in the file."""
+        return _hash(self.entries[MANIFEST])[:8]
+
+    def sensor(
+        self,
+        update_every: int | None = None,
+        phase: int | None = None,
+        upkeep: Upkeep | None = None,
+        present: Container[str] | None = None,
+    ) -> Sensor:
+        """A new sensor with no history. `phase` moves its grid. It asks for no guard or spare that is not `present`."""
+        absent = [] if present is None else [tag for tag in self.spec.tags if tag not in present]
+        return Sensor((upkeep or Upkeep()).applied(self.spec, absent), self.blend(), update_every, phase, upkeep)
+
+    def blend(self) -> Ensemble:
+        return Ensemble(self.spec, self.member_arrays(), self.adaptation())
+
+    def self_test(self, model: Model | None = None) -> None:
+        """Raise `InputError` unless this machine computes the estimates that training did."""
+        spread = max(float(own["y_scaling"][1]) for own in self.member_arrays())
+        with np.errstate(all="ignore"):
+            self_test.check_vectors(self.spec, model or self.blend(), _decode_arrays(self.entries, "self_test"), spread)
+
+    def member_arrays(self) -> list[Arrays]:
+        return [_decode_arrays(self.entries, f"members/{i}") for i in range(len(self.spec.members))]
+
+    def adaptation(self) -> Arrays:
+        return _decode_arrays(self.entries, "adaptation")
+
+    def with_training(self, training: Training) -> "Bundle":
+        return _seal(msgspec.structs.replace(self.manifest, training=training), self.entries)
+
+    def save(self, path: str | Path) -> None:
+        write_file(Path(path), archive.pack(self.entries))
+
+
+def build(
+    spec: Spec, arrays: Sequence[Arrays], typical: Mapping[str, float] | None = None, adaptation: Arrays | None = None
+) -> Bundle:
+    """Bundle each member's arrays. The self-test's samples lie around the `typical` values of the tags."""
+    entries = _encode_arrays(self_test.make_vectors(spec, Ensemble(spec, arrays), typical or {}), "self_test")
+    entries |= _encode_arrays(adaptation or {}, "adaptation")
+    for i, own in enumerate(arrays):
+        entries |= _encode_arrays(own, f"members/{i}")
+    return _seal(Manifest(FORMAT_VERSION, spec, None, {name: _hash(own) for name, own in entries.items()}), entries)
+
+
+def load(path: str | Path) -> Bundle:
+    """Open a .model file, or raise `InputError` saying why it cannot be trusted."""
+    try:
+        return _verify(archive.unpack(Path(path)))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    except InputError as error:
+        raise InputError(f"{path} is refused: {error}.") from None
+
+
+def check_successor(old: Bundle, new: Bundle) -> None:
+    """SCADA takes a sensor's number to mean what it always has."""
+    before, after = ((own.output.tag, own.output.unit, own.horizon) for own in (old.spec, new.spec))
+    if any(was != now for was, now in zip(before, after, strict=True) if "" not in (was, now)):
+        was, now = (f"{tag!r} in {unit!r}, {format_duration(ahead)} ahead" for tag, unit, ahead in (before, after))
+        raise InputError(
+            f"model {new.id} has another target ({now}) than model {old.id} ({was}); to change what a sensor means, "
+            "give its model another file name"
+        )
+
+
+def _seal(manifest: Manifest, entries: Mapping[str, bytes]) -> Bundle:
+    """Put the manifest in, and read the result back as a gateway would."""
+    content = msgspec.json.format(msgspec.json.encode(manifest), indent=1)
+    return _verify({**entries, MANIFEST: content, MANIFEST_HASH: _hash(content).encode()})
+
+
+def _verify(entries: Mapping[str, bytes]) -> Bundle:
+    bundle = Bundle(_read_manifest(entries), entries)
+    found = {
+        name: _hash(content) for name, content in entries.items() if name not in (MANIFEST, MANIFEST_HASH, SIGNATURE)
+    }
+    if differing := set(found.items()) ^ set(bundle.manifest.hashes.items()):
+        raise _altered(min(differing)[0])
+    try:
+        bundle.self_test()
+    except InputError:
+        raise
+    except Exception as error:  # numpy has a different complaint for each way that an array can be misshapen
+        raise InputError(f"its arrays do not fit its manifest ({error!r}); train the model again") from None
+    return bundle
+
+
+def _read_manifest(entries: Mapping[str, bytes]) -> Manifest:
+    if MANIFEST not in entries:
+        raise InputError(f"it has no {MANIFEST}, so it is not a softsense model")
+    try:
+        version = msgspec.json.decode(entries[MANIFEST], type=Version).format_version
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"it has the newer format {version}, and this softsense reads up to {FORMAT_VERSION}; upgrade softsense"
+            )
+        if entries.get(MANIFEST_HASH) != _hash(entries[MANIFEST]).encode():
+            raise _altered(MANIFEST)
+        return msgspec.json.decode(entries[MANIFEST], type=Manifest)
+    except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
+        raise InputError(f"its {MANIFEST} is not valid ({error}); copy the file again, or train again") from None
+
+
+def _altered(name: str) -> InputError:
+    return InputError(f"it was altered after training: {name!r} does not match its hash; copy the file again")
+
+
+def _hash(content: bytes) -> str:
+    return sha256(content).hexdigest()
+
+
+def _encode_arrays(arrays: Arrays, folder: str) -> dict[str, bytes]:
+    """A name with a suffix of its own, such as a TFLite graph's, is a file held as an array of bytes."""
+    entries = {}
+    for name, array in arrays.items():
+        if "." in name:
+            entries[f"{folder}/{name}"] = array.tobytes()
+        else:
+            np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+            entries[f"{folder}/{name}.npy"] = buffer.getvalue()
+    return entries
+
+
+def _decode_arrays(entries: Mapping[str, bytes], folder: str) -> Arrays:
+    own = {
+        name.removeprefix(f"{folder}/"): content for name, content in entries.items() if name.startswith(f"{folder}/")
+    }
+    return {
+        name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(content))
+        if name.endswith(".npy")
+        else np.frombuffer(content, np.uint8)
+        for name, content in own.items()
+    }

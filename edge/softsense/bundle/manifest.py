@@ -1,0 +1,61 @@
+"""`manifest.json`: what a .model file says about itself."""
+
+from msgspec import Struct, field
+
+from softsense.sensor.spec import Spec
+from softsense.settings.record import Record
+
+FORMAT_VERSION = 1
+
+
+class Score(Record, frozen=True):
+    """Errors in the target's units. A figure that the rows leave undefined is None."""
+
+    rmse: float | None
+    mae: float | None
+    bias: float | None
+    r2: float | None  # the true one, which bias lowers
+    r: float | None  # correlation, which is blind to bias and gain
+    mape: float | None  # per cent, over the rows where the target is not zero
+
+
+class Exceedances(Record, frozen=True):
+    """Rows of the last fifth, against an emission limit."""
+
+    limit: float
+    caught: int
+    missed: int
+    false_alarms: int
+    highest_tested: float | None
+
+
+class Training(Record, frozen=True):
+    """How the model came about. The scores are of a fit on the first four fifths, replayed on the last fifth."""
+
+    first: int  # stamps of the data
+    last: int
+    rows: int
+    scored_rows: int
+    refitted: bool
+    skill: float  # 1 - RMSE / the mean's RMSE, on forward folds
+    scores: dict[str, Score]  # "model", and each baseline
+    covered: float | None  # the share of scored rows inside the interval
+    good: float  # the share of the last fifth that read good
+    libraries: dict[str, str]
+    warnings: tuple[str, ...] = ()  # what the engineer should know before trusting it
+    closed_loop: tuple[str, ...] = ()  # inputs that follow the target, and whose sign was not declared
+    manipulated: dict[str, str] = field(default_factory=dict)  # the declared signs
+    exceedances: Exceedances | None = None
+
+
+class Version(Struct):
+    """The one field that every format will have."""
+
+    format_version: int
+
+
+class Manifest(Record, frozen=True):
+    format_version: int
+    sensor: Spec
+    training: Training | None
+    hashes: dict[str, str]  # SHA-256 of every other entry

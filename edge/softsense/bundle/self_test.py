@@ -1,0 +1,45 @@
+"""Known samples and their estimates, replayed at every load to show that this machine computes the same."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from msgspec.structs import replace
+
+from softsense.arrays import Arrays, Floats
+from softsense.errors import InputError
+from softsense.sensor.row_pipeline import Model
+from softsense.sensor.sensor import Sensor
+from softsense.sensor.spec import Spec
+
+SETTLED_ROWS = 8
+# Of the target's spread. Processors differ in the last digits; a broken library differs in the first.
+# A member that computes in less than double precision states its own, as the setting `tolerance`.
+TOLERANCE = 1e-6
+
+
+def make_vectors(spec: Spec, model: Model, typical: Mapping[str, float]) -> Arrays:
+    """Make up samples that wander around `typical` values of the tags, so no plant data travels in the file."""
+    measured = [entry for entry in spec.used if entry.expression is None]
+    middle = np.array([typical.get(entry.tag, (entry.low + entry.high) / 2) for entry in measured])
+    rows = np.arange(spec.look_back // spec.grid.period + SETTLED_ROWS)[:, None]
+    waves = np.sin(rows * 0.4 + np.arange(len(measured)) * 2.4)
+    samples = middle + waves * [entry.high - entry.low for entry in measured] / 20
+    return {"samples": samples, "estimates": _replay(spec, model, samples)}
+
+
+def check_vectors(spec: Spec, model: Model, vectors: Arrays, spread: float) -> None:
+    expected, found = vectors["estimates"], _replay(spec, model, vectors["samples"])
+    tolerance = max(float(member.settings.get("tolerance", TOLERANCE)) for member in spec.members)
+    agree = found.shape == expected.shape and np.allclose(found, expected, 0, tolerance * spread, equal_nan=True)
+    if not agree or np.isnan(found).all():
+        raise InputError(
+            "it failed its self-test: known inputs do not give their known estimates on this machine. "
+            "Reinstall softsense and numpy, or train the model again"
+        )
+
+
+def _replay(spec: Spec, model: Model, samples: Floats) -> Floats:
+    """Made-up samples keep to no habit of the plant's, so they are not screened."""
+    inputs = tuple(replace(entry, spike=None, frozen_after=0) for entry in spec.used)
+    sensor = Sensor(replace(spec, inputs=inputs, relations=(), running_when=None), model)
+    return sensor.replay(np.arange(len(samples)) * spec.grid.period, samples).raw

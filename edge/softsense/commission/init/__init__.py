@@ -1,0 +1,1 @@
+"""`softsense init` drafts a config from models and an I/O list."""

@@ -1,0 +1,1 @@
+"""The clock of the scans, and each sensor's own."""

@@ -1,0 +1,1 @@
+"""What a running gateway adds to a sensor: a clock, lab results, saved state and a shadow."""

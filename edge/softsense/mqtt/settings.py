@@ -1,0 +1,51 @@
+"""Where a broker is, and how to trust it and log in."""
+
+import ssl
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from softsense.errors import InputError
+from softsense.settings.credentials import Login
+from softsense.settings.network import Host, Port
+from softsense.settings.toml import Location
+
+PLAIN_PORT, TLS_PORT = 1883, 8883
+
+
+class BrokerSettings(Login, frozen=True, kw_only=True):
+    host: Host
+    port: Annotated[Port, Meta(description="1883, or 8883 with TLS.")] | None = None
+    version: Literal["3.1.1", "5"] = "3.1.1"
+    tls: Annotated[bool, Meta(description="On by itself with port 8883 or any certificate.")] | None = None
+    ca_file: Annotated[Location, Meta(description="Trust this authority instead of the system's.")] = Location()
+    cert_file: Location = Location()
+    key_file: Location = Location()
+
+    def __post_init__(self) -> None:
+        if self.tls is False and (self.ca_file or self.cert_file):
+            raise InputError("certificates are given, but tls is false; remove one or the other")
+        self.check_login(self.encrypted, "set tls = true")
+
+    @property
+    def encrypted(self) -> bool:
+        return bool(self.port == TLS_PORT or self.ca_file or self.cert_file) if self.tls is None else self.tls
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return self.host, self.port or (TLS_PORT if self.encrypted else PLAIN_PORT)
+
+    def tls_context(self) -> ssl.SSLContext | None:
+        """The broker's certificate and name are always verified."""
+        if not self.encrypted:
+            return None
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file or None)
+            if self.cert_file:
+                context.load_cert_chain(self.cert_file, self.key_file or None, password="")
+        except OSError as error:
+            files = ", ".join(filter(None, (self.ca_file, self.cert_file, self.key_file)))
+            raise InputError(
+                f"{files} cannot be used ({error.strerror}); give PEM files, with the key unlocked"
+            ) from None
+        return context

@@ -1,0 +1,1 @@
+"""Lab results and analyser readings correct the raw estimate here."""

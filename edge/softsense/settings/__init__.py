@@ -1,0 +1,1 @@
+"""What every `Settings` record is built from, and how a TOML file becomes one."""

@@ -1,0 +1,1 @@
+"""Estimates for controllers: served over Modbus, or written to a PLC."""

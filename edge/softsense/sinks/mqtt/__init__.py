@@ -1,0 +1,1 @@
+"""Estimates as JSON over MQTT, and the lab results that come back."""

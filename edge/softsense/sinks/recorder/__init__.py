@@ -1,0 +1,1 @@
+"""The recorder keeps tags, estimates and references on the gateway's disk."""

@@ -1,0 +1,1 @@
+"""Estimates as a Sparkplug B edge node."""

@@ -1,0 +1,1 @@
+"""Store and forward keeps each estimate until a broker has confirmed it."""

@@ -1,0 +1,1 @@
+"""Modbus sources, over TCP, a serial line or a serial server."""

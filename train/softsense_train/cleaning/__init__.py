@@ -1,0 +1,1 @@
+"""Finding the rows and tags of real plant data that must not be learned from."""

@@ -1,0 +1,1 @@
+"""A table becomes the rows and matrices that models learn from."""

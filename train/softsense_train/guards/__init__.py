@@ -1,1 +1,0 @@
-"""The traps of real plant data, each of which would flatter a score or teach a model something false."""

@@ -1,0 +1,1 @@
+"""Each file format is opened as sheets of cells here."""

@@ -1,0 +1,1 @@
+"""Cells become headings, stamps, numbers and series here."""

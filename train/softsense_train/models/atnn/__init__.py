@@ -1,0 +1,1 @@
+"""The adaptive time-delay neural network."""

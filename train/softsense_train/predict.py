@@ -1,0 +1,71 @@
+"""History through the very sensor that the gateway runs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from softsense.arrays import Floats, Ints
+from softsense.bundle import Bundle
+from softsense.sensor.correction.references import Reference
+from softsense.sensor.estimates import QUALITY_WORDS, Estimates
+from softsense.sensor.rows import reduce_samples, row_end
+from softsense.sensor.sensor import Sensor
+from softsense.sensor.spec import Grid
+from softsense.sensor.upkeep import Upkeep
+from softsense_train.historian.grid import phase_of
+from softsense_train.historian.table import Table, write_csv
+
+
+def predict(
+    bundle: Bundle,
+    table: Table,
+    references: Sequence[Reference] = (),
+    update_every: int | None = None,
+    upkeep: Upkeep | None = None,
+) -> Estimates:
+    """An estimate for each period that has data. The target's column plays no part, unless it is made the analyser."""
+    sensor = sensor_for(bundle, table, references, update_every, upkeep)
+    return sensor.replay(table.times, table.columns(sensor.tags))
+
+
+def sensor_for(
+    bundle: Bundle,
+    table: Table,
+    references: Sequence[Reference] = (),
+    update_every: int | None = None,
+    upkeep: Upkeep | None = None,
+) -> Sensor:
+    """A sensor on the table's own grid, which asks for no guard or spare that the table lacks."""
+    present = [tag for tag in bundle.spec.tags if table.find(tag)]
+    sensor = bundle.sensor(update_every, phase_of(table.times, bundle.spec.grid.period), upkeep, present)
+    for reference in references:
+        sensor.add_reference(reference)
+    return sensor
+
+
+def measured_at(table: Table, tag: str, grid: Grid, times: Ints) -> Floats:
+    """A tag's rows that end at `times`, NaN where it has none."""
+    stamps, values = table.logged(tag)
+    rows = reduce_samples(row_end(stamps, grid.period, int(times[0])), values[:, None], grid)
+    return at_times(rows.time, rows.values[:, 0], times) if len(rows) else np.full(len(times), np.nan)
+
+
+def at_times(times: Ints, values: Floats, wanted: Ints) -> Floats:
+    places = np.minimum(times.searchsorted(wanted), len(times) - 1)
+    return np.where(times[places] == wanted, values[places], np.nan)
+
+
+def save_estimates(estimates: Estimates, path: Path, horizon: int = 0) -> None:
+    columns: dict[str, Floats | pl.Series] = {
+        "value": estimates.value,
+        "low": estimates.low,
+        "high": estimates.high,
+        "quality": pl.Series(QUALITY_WORDS).gather(estimates.quality),
+        "reasons": pl.Series([";".join(words) or None for words in estimates.reasons], dtype=pl.String),
+        "raw": estimates.raw,
+    }
+    if horizon:
+        columns["for_time"] = pl.Series(estimates.time + horizon).cast(pl.Datetime("ms"))
+    write_csv(path, estimates.time, columns)

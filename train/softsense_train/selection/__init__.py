@@ -1,0 +1,1 @@
+"""Choosing the inputs, their dead times and their windows."""

@@ -1,0 +1,1 @@
+"""The desktop's jobs beside training: one module or folder for each command."""

@@ -1,0 +1,1 @@
+"""Testing estimates against runs of a reference method."""

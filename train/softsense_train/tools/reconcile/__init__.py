@@ -1,0 +1,1 @@
+"""Proving a gateway's tags against the historian's."""

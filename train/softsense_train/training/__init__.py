@@ -1,0 +1,1 @@
+"""A table and a recipe become a scored model here. Start reading at `pipeline`."""
