@@ -151,6 +151,7 @@ def year():
     return bundle, replace(history, values=values)[30 * 288 :], (truth + ageing)[30 * 288 :]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["lab", "analyser"])
 def test_through_a_year_of_drift_outages_and_slips_the_error_stays_near_its_first_months(year, source):
     (bundle, history, truth), rng = year, np.random.default_rng(0)
@@ -165,7 +166,7 @@ def test_through_a_year_of_drift_outages_and_slips_the_error_stays_near_its_firs
         history = replace(history, values=values)
     found = predict(bundle, history, labs, upkeep=upkeep)
     corrected, raw = (
-        np.sqrt(np.nanmean(np.reshape(own - truth, (12, -1)) ** 2, axis=1)) for own in (found.value, found.raw)
+        np.sqrt(np.nanmean(np.reshape(values - truth, (12, -1)) ** 2, axis=1)) for values in (found.value, found.raw)
     )
     assert corrected[-3:].mean() < 1.25 * corrected[0]
     assert corrected.max() < 1.5 * corrected[0]

@@ -32,7 +32,7 @@ class Case:
 @st.composite
 def cases(draw):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    members = tuple(linear_member(own, PERIOD, 0.5) for own in draw(st.lists(terms, min_size=1, max_size=2)))
+    members = tuple(linear_member(windows, PERIOD, 0.5) for windows in draw(st.lists(terms, min_size=1, max_size=2)))
     grid = Grid(PERIOD, draw(st.sampled_from([0, 70])), draw(st.sampled_from(["mean", "snapshot"])))
     habits = {"spike": 16.0, "frozen_after": 3 * PERIOD, "gain": 1.0}
     inputs = (Input("a", 10, 30, **habits), Input("r", 0.3, 3, expression="a / b"), Input("b", 10, 30, **habits))
@@ -80,7 +80,7 @@ def run(case, times, values, references, cuts=()):
     edges = [0, *sorted(cuts), len(times)]
     for first, last in pairwise(edges):
         now = times[last] - 1 if last < len(times) else times[-1] + PERIOD
-        for reference in [own for own in waiting if own.reported <= now]:
+        for reference in [reference for reference in waiting if reference.reported <= now]:
             sensor.add_reference(reference)
             waiting.remove(reference)
         sensor.add_samples(times[first:last], values[first:last])
@@ -125,7 +125,7 @@ def test_changing_later_samples_never_changes_an_earlier_estimate(case, kept):
     now = max(times[kept] - 1, times[kept - 1])
     kept = times.searchsorted(now, side="right")
     other_times, other_values = rough_samples(case.rng, start=now + 1)
-    other_references = [own for own in references if own.reported <= now]
+    other_references = [reference for reference in references if reference.reported <= now]
     other_references += [Reference(int(t), 99.0, int(now) + 1) for t in times[:kept:20]]
     other = np.concatenate((times[:kept], other_times)), np.concatenate((values[:kept], other_values))
     assert_agree(run(case, times, values, references), run(case, *other, other_references), until=now)
@@ -169,8 +169,8 @@ def test_a_sensor_goes_on_from_saved_state_as_if_it_had_never_stopped(case, cut)
 def test_a_gateways_short_way_for_clean_rows_agrees_with_a_replay(case, corrected, analysed):
     spec = case.bundle.spec
     members = tuple(
-        replace(own, features=tuple(replace(f, tag=f.tag.replace("r", "b")) for f in own.features))
-        for own in spec.members
+        replace(member, features=tuple(replace(f, tag=f.tag.replace("r", "b")) for f in member.features))
+        for member in spec.members
     )
     spec = replace(spec, inputs=spec.inputs[::2], members=members)
     terms = {"weights": case.rng.normal(0, 0.02, (len(spec.features) + len(members), 2)), "offsets": np.zeros(2)}
@@ -182,14 +182,19 @@ def test_a_gateways_short_way_for_clean_rows_agrees_with_a_replay(case, correcte
     for first, fault in zip(case.rng.integers(0, 300, 3), case.rng.choice([np.nan, 0, 20, 31, np.inf], 3), strict=True):
         values[first : first + case.rng.integers(1, 9), case.rng.integers(2)] = fault
     whole, by_row = (bundle.sensor(upkeep=case.upkeep if analysed else None) for _ in range(2))
-    late = [replace_fields(own, reported=own.reported + 100 * PERIOD) for own in rough_references(case.rng, times)]
+    late = [
+        replace_fields(reference, reported=reference.reported + 100 * PERIOD)
+        for reference in rough_references(case.rng, times)
+    ]
     for reference in late * corrected:
         whole.add_reference(reference)
     expected, found = whole.replay(times, values), []
     for time, row in zip(times.tolist(), values, strict=True):
-        for reference in (own for own in late * corrected if time - PERIOD < own.reported <= time):
+        for reference in (reference for reference in late * corrected if time - PERIOD < reference.reported <= time):
             by_row.add_reference(reference)
         found.append(by_row.take(time, row))
-    assert [own.reasons[0] for own in found] == expected.reasons
+    assert [estimate.reasons[0] for estimate in found] == expected.reasons
     for name in NUMBERS:
-        np.testing.assert_allclose([getattr(own, name)[0] for own in found], getattr(expected, name), 0, 1e-10)
+        np.testing.assert_allclose(
+            [getattr(estimate, name)[0] for estimate in found], getattr(expected, name), 0, 1e-10
+        )

@@ -22,7 +22,8 @@ from softsense.sensor.spec import Spec
 from softsense.sensor.upkeep import Upkeep
 from softsense.times import format_duration
 
-MANIFEST, MANIFEST_HASH = "manifest.json", "manifest.sha256"
+MANIFEST = "manifest.json"
+MANIFEST_HASH = "manifest.sha256"
 SIGNATURE = "manifest.ed25519"
 
 
@@ -31,7 +32,7 @@ class Bundle:
     """A model that has passed its checks. Get one from `load` or `build`."""
 
     manifest: Manifest
-    entries: Mapping[str, bytes]
+    entries: Mapping[str, bytes]  # the files in its zip
 
     @property
     def spec(self) -> Spec:
@@ -49,16 +50,17 @@ class Bundle:
         upkeep: Upkeep | None = None,
         present: Container[str] | None = None,
     ) -> Sensor:
-        """A new sensor with no history. `phase` moves its grid. It asks for no guard or spare that is not `present`."""
+        """Make a sensor with no history. `phase` moves its grid. It asks for no guard or spare but those `present`."""
         absent = [] if present is None else [tag for tag in self.spec.tags if tag not in present]
-        return Sensor((upkeep or Upkeep()).applied(self.spec, absent), self.blend(), update_every, phase, upkeep)
+        spec = (upkeep or Upkeep()).applied(self.spec, absent)
+        return Sensor(spec, self.blend(), update_every, phase, upkeep)
 
     def blend(self) -> Ensemble:
         return Ensemble(self.spec, self.member_arrays(), self.adaptation())
 
     def self_test(self, model: Model | None = None) -> None:
         """Raise `InputError` unless this machine computes the estimates that training did."""
-        spread = max(float(own["y_scaling"][1]) for own in self.member_arrays())
+        spread = max(float(arrays["y_scaling"][1]) for arrays in self.member_arrays())
         with np.errstate(all="ignore"):
             self_test.check_vectors(self.spec, model or self.blend(), _decode_arrays(self.entries, "self_test"), spread)
 
@@ -81,9 +83,10 @@ def build(
     """Bundle each member's arrays. The self-test's samples lie around the `typical` values of the tags."""
     entries = _encode_arrays(self_test.make_vectors(spec, Ensemble(spec, arrays), typical or {}), "self_test")
     entries |= _encode_arrays(adaptation or {}, "adaptation")
-    for i, own in enumerate(arrays):
-        entries |= _encode_arrays(own, f"members/{i}")
-    return _seal(Manifest(FORMAT_VERSION, spec, None, {name: _hash(own) for name, own in entries.items()}), entries)
+    for number, member_arrays in enumerate(arrays):
+        entries |= _encode_arrays(member_arrays, f"members/{number}")
+    hashes = {name: _hash(content) for name, content in entries.items()}
+    return _seal(Manifest(FORMAT_VERSION, sensor=spec, training=None, hashes=hashes), entries)
 
 
 def load(path: str | Path) -> Bundle:
@@ -97,14 +100,22 @@ def load(path: str | Path) -> Bundle:
 
 
 def check_successor(old: Bundle, new: Bundle) -> None:
-    """SCADA takes a sensor's number to mean what it always has."""
-    before, after = ((own.output.tag, own.output.unit, own.horizon) for own in (old.spec, new.spec))
-    if any(was != now for was, now in zip(before, after, strict=True) if "" not in (was, now)):
-        was, now = (f"{tag!r} in {unit!r}, {format_duration(ahead)} ahead" for tag, unit, ahead in (before, after))
-        raise InputError(
-            f"model {new.id} has another target ({now}) than model {old.id} ({was}); to change what a sensor means, "
-            "give its model another file name"
-        )
+    """Refuse a new model that estimates something else: SCADA takes a sensor's number to mean what it always has."""
+    for before, after in zip(_meaning(old), _meaning(new), strict=True):
+        if before != after and "" not in (before, after):  # A unit that is not stated agrees with any.
+            raise InputError(
+                f"model {new.id} has another target ({_describe_meaning(new)}) than model {old.id} "
+                f"({_describe_meaning(old)}); to change what a sensor means, give its model another file name"
+            )
+
+
+def _meaning(bundle: Bundle) -> tuple[str, str, int]:
+    return bundle.spec.output.tag, bundle.spec.output.unit, bundle.spec.horizon
+
+
+def _describe_meaning(bundle: Bundle) -> str:
+    tag, unit, horizon = _meaning(bundle)
+    return f"{tag!r} in {unit!r}, {format_duration(horizon)} ahead"
 
 
 def _seal(manifest: Manifest, entries: Mapping[str, bytes]) -> Bundle:
@@ -114,11 +125,11 @@ def _seal(manifest: Manifest, entries: Mapping[str, bytes]) -> Bundle:
 
 
 def _verify(entries: Mapping[str, bytes]) -> Bundle:
+    """Check the hashes and run the self-test."""
     bundle = Bundle(_read_manifest(entries), entries)
-    found = {
-        name: _hash(content) for name, content in entries.items() if name not in (MANIFEST, MANIFEST_HASH, SIGNATURE)
-    }
-    if differing := set(found.items()) ^ set(bundle.manifest.hashes.items()):
+    hashed = entries.keys() - {MANIFEST, MANIFEST_HASH, SIGNATURE}
+    differing = {(name, _hash(entries[name])) for name in hashed} ^ set(bundle.manifest.hashes.items())
+    if differing:
         raise _altered(min(differing)[0])
     try:
         bundle.self_test()
@@ -160,18 +171,20 @@ def _encode_arrays(arrays: Arrays, folder: str) -> dict[str, bytes]:
         if "." in name:
             entries[f"{folder}/{name}"] = array.tobytes()
         else:
-            np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+            buffer = io.BytesIO()
+            np.save(buffer, array, allow_pickle=False)
             entries[f"{folder}/{name}.npy"] = buffer.getvalue()
     return entries
 
 
 def _decode_arrays(entries: Mapping[str, bytes], folder: str) -> Arrays:
-    own = {
-        name.removeprefix(f"{folder}/"): content for name, content in entries.items() if name.startswith(f"{folder}/")
-    }
-    return {
-        name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(content))
-        if name.endswith(".npy")
-        else np.frombuffer(content, np.uint8)
-        for name, content in own.items()
-    }
+    arrays = {}
+    for path, content in entries.items():
+        if not path.startswith(f"{folder}/"):
+            continue
+        name = path.removeprefix(f"{folder}/")
+        if name.endswith(".npy"):
+            arrays[name.removesuffix(".npy")] = np.lib.format.read_array(io.BytesIO(content))
+        else:
+            arrays[name] = np.frombuffer(content, np.uint8)
+    return arrays

@@ -27,13 +27,16 @@ def make_key(private: Path, public: Path) -> None:
 
 def signed(bundle: Bundle, key_file: Path) -> Bundle:
     with suppress(OSError, ValueError, TypeError, UnsupportedAlgorithm):
-        if isinstance(key := pem.load_pem_private_key(key_file.read_bytes(), None), Ed25519PrivateKey):
+        key = pem.load_pem_private_key(key_file.read_bytes(), password=None)
+        if isinstance(key, Ed25519PrivateKey):
             return replace(bundle, entries={**bundle.entries, SIGNATURE: key.sign(bundle.entries[MANIFEST])})
     raise InputError(f"{key_file} cannot be read as an unlocked Ed25519 private key; --new-key makes one.")
 
 
 def check_signature(bundle: Bundle, key_files: Sequence[Path]) -> None:
-    for key in list(map(_public_key, key_files)):
+    """Raise `InputError` unless one of these public keys signed the model."""
+    keys = [_public_key(path) for path in key_files]
+    for key in keys:
         with suppress(InvalidSignature):
             return key.verify(bundle.entries.get(SIGNATURE, b""), bundle.entries[MANIFEST])
     state = "signed by no trusted key" if SIGNATURE in bundle.entries else "not signed"
@@ -42,6 +45,7 @@ def check_signature(bundle: Bundle, key_files: Sequence[Path]) -> None:
 
 def _public_key(path: Path) -> Ed25519PublicKey:
     with suppress(OSError, ValueError, UnsupportedAlgorithm):
-        if isinstance(key := pem.load_pem_public_key(path.read_bytes()), Ed25519PublicKey):
+        key = pem.load_pem_public_key(path.read_bytes())
+        if isinstance(key, Ed25519PublicKey):
             return key
     raise InputError(f"{path} cannot be read as an Ed25519 public key")

@@ -4,7 +4,7 @@ from typing import Any
 
 from softsense.bundle import Bundle
 from softsense.bundle.manifest import Training
-from softsense.sensor.spec import Input
+from softsense.sensor.spec import Input, Spec
 from softsense.text.table import format_cell, format_table
 from softsense.times import SECOND, format_duration, format_stamp
 
@@ -32,75 +32,76 @@ def as_json(bundle: Bundle) -> dict[str, Any]:
         "guards": spec.guards,
         "spares": spec.spares,
         "running_when": spec.running_when,
-        "inputs": [
-            {
-                "tag": entry.tag,
-                "delay_s": entry.delay / SECOND,
-                "sure": entry.sure,
-                "follows_s": entry.follows / SECOND,
-                "low": entry.low,
-                "high": entry.high,
-                "spike": entry.spike,
-                "frozen_after_s": entry.frozen_after / SECOND or None,
-                "unit": entry.unit,
-                "expression": entry.expression,
-                "windows": [
-                    {"delay_s": f.delay / SECOND, "width_s": f.width / SECOND}
-                    for f in spec.features
-                    if f.tag == entry.tag
-                ],
-            }
-            for entry in spec.selected
+        "inputs": [_input_as_json(entry, spec) for entry in spec.selected],
+        "members": [
+            {"family": member.family, "weight": member.weight, "settings": member.settings} for member in spec.members
         ],
-        "members": [{"family": m.family, "weight": m.weight, "settings": m.settings} for m in spec.members],
         "training": bundle.manifest.training,
     }
 
 
 def as_text(bundle: Bundle) -> str:
-    spec, output = bundle.spec, bundle.spec.output
-    ahead = f", {format_duration(spec.horizon)} ahead" if spec.horizon else ""
-    parts = [
-        f"Model {bundle.id} estimates {format_cell(output.tag)} every {format_duration(spec.grid.period)}{ahead}, "
-        f"within {format_cell(f'{format_cell(output.interval)} {output.unit}'.strip())} (95%).\n"
-        f"After a start it warms up for {format_duration(spec.look_back)}.\n"
-        f"Verdict: {VERDICTS[spec.verdict]}.",
-        format_table(
-            ["Input", "Dead time", "Sure", "Trained from", "to", "Spike over", "Frozen after"],
-            [
-                [
-                    _name(entry),
-                    format_duration(entry.delay),
-                    f"{entry.sure:.0%}",
-                    entry.low,
-                    entry.high,
-                    entry.spike,
-                    format_duration(entry.frozen_after) if entry.frozen_after else None,
-                ]
-                for entry in spec.selected
-            ],
-        ),
-        format_table(
-            ["Member", "Weight", "Features", "Settings"],
-            [
-                [m.family, m.weight, len(m.features), ", ".join(f"{k} {format_cell(v)}" for k, v in m.settings.items())]
-                for m in spec.members
-            ],
-        ),
-    ]
+    spec = bundle.spec
+    parts = [_headline(bundle), _inputs_table(spec), _members_table(spec)]
     if spec.guards:
-        parts.append(
-            f"It also watches, where they are wired, tags that never moved: {format_cell(', '.join(spec.guards))}."
-        )
+        guards = format_cell(", ".join(spec.guards))
+        parts.append(f"It also watches, where they are wired, tags that never moved: {guards}.")
     if spec.spares:
-        parts.append(
-            f"Where wired, these can check an input or stand in for it: {format_cell(', '.join(spec.spares))}."
-        )
+        spares = format_cell(", ".join(spec.spares))
+        parts.append(f"Where wired, these can check an input or stand in for it: {spares}.")
     if spec.running_when:
         parts.append(f"It gives estimates only while {format_cell(spec.running_when)}.")
-    if training := bundle.manifest.training:
-        parts += [_scores(training), *(f"Warning: {format_cell(warning)}" for warning in training.warnings)]
+    training = bundle.manifest.training
+    if training:
+        parts.append(_scores(training))
+        parts += [f"Warning: {format_cell(warning)}" for warning in training.warnings]
     return "\n\n".join(parts)
+
+
+def _input_as_json(entry: Input, spec: Spec) -> dict[str, Any]:
+    windows = [feature for feature in spec.features if feature.tag == entry.tag]
+    return {
+        "tag": entry.tag,
+        "delay_s": entry.delay / SECOND,
+        "sure": entry.sure,
+        "follows_s": entry.follows / SECOND,
+        "low": entry.low,
+        "high": entry.high,
+        "spike": entry.spike,
+        "frozen_after_s": entry.frozen_after / SECOND or None,
+        "unit": entry.unit,
+        "expression": entry.expression,
+        "windows": [{"delay_s": window.delay / SECOND, "width_s": window.width / SECOND} for window in windows],
+    }
+
+
+def _headline(bundle: Bundle) -> str:
+    spec = bundle.spec
+    ahead = f", {format_duration(spec.horizon)} ahead" if spec.horizon else ""
+    interval = f"{format_cell(spec.output.interval)} {spec.output.unit}".strip()
+    return (
+        f"Model {bundle.id} estimates {format_cell(spec.output.tag)} every {format_duration(spec.grid.period)}{ahead}, "
+        f"within {format_cell(interval)} (95%).\n"
+        f"After a start it warms up for {format_duration(spec.look_back)}.\n"
+        f"Verdict: {VERDICTS[spec.verdict]}."
+    )
+
+
+def _inputs_table(spec: Spec) -> str:
+    rows: list[list[str | float | None]] = []
+    for entry in spec.selected:
+        dead_time = format_duration(entry.delay)
+        frozen_after = format_duration(entry.frozen_after) if entry.frozen_after else None
+        rows.append([_name(entry), dead_time, f"{entry.sure:.0%}", entry.low, entry.high, entry.spike, frozen_after])
+    return format_table(["Input", "Dead time", "Sure", "Trained from", "to", "Spike over", "Frozen after"], rows)
+
+
+def _members_table(spec: Spec) -> str:
+    rows: list[list[str | float | None]] = []
+    for member in spec.members:
+        settings = ", ".join(f"{name} {format_cell(value)}" for name, value in member.settings.items())
+        rows.append([member.family, member.weight, len(member.features), settings])
+    return format_table(["Member", "Weight", "Features", "Settings"], rows)
 
 
 def _name(entry: Input) -> str:

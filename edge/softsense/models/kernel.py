@@ -8,7 +8,7 @@ from softsense.sensor.spec import Settings
 
 
 def gaussian_kernel(x: Floats, centres: Floats, gamma: float) -> Floats:
-    """(rows, centres): exp(-gamma |x - centre|^2)"""
+    """Give exp(-gamma |x - centre|^2) as (rows, centres). The square is multiplied out, which is far quicker."""
     exponent: Floats = 2 * gamma * x @ centres.T
     exponent -= gamma * np.einsum("ij,ij->i", x, x)[:, None]
     exponent -= gamma * np.einsum("ij,ij->i", centres, centres)
@@ -16,7 +16,9 @@ def gaussian_kernel(x: Floats, centres: Floats, gamma: float) -> Floats:
 
 
 def load(settings: Settings, arrays: Arrays) -> Forward:
-    """Arrays: `centres` (centres, features), `weights` (centres,), and scalars `gamma` and `intercept`."""
-    centres, weights = arrays["centres"], arrays["weights"]
-    gamma, intercept = float(arrays["gamma"]), float(arrays["intercept"])
+    """The arrays are `centres` (centres, features), `weights` (centres,), and scalars `gamma` and `intercept`."""
+    centres = arrays["centres"]
+    weights = arrays["weights"]
+    gamma = float(arrays["gamma"])
+    intercept = float(arrays["intercept"])
     return lambda x: gaussian_kernel(x, centres, gamma) @ weights + intercept

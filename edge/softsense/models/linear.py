@@ -6,6 +6,7 @@ from softsense.sensor.spec import Settings
 
 
 def load(settings: Settings, arrays: Arrays) -> Forward:
-    """Arrays: `weights` (features,) and a scalar `intercept`."""
-    weights, intercept = arrays["weights"], float(arrays["intercept"])
+    """The arrays are `weights` (features,) and a scalar `intercept`."""
+    weights = arrays["weights"]
+    intercept = float(arrays["intercept"])
     return lambda x: x @ weights + intercept

@@ -8,7 +8,6 @@ from softsense.arrays import Arrays, Floats, Ints
 from softsense.models import Forward
 from softsense.sensor.spec import Settings
 
-_ARRAYS = ("weights", "biases", "output", "direct", "intercept")
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     # The logistic sigmoid, stretched and centred: tanh(z) = 2 sigmoid(2z) - 1. It cannot overflow.
     "sigmoid": np.tanh,
@@ -17,39 +16,43 @@ ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
 
 
 def load(settings: Settings, arrays: Arrays) -> Forward:
-    """Arrays: `weights` (features, hidden), `biases` (hidden,), `output` (hidden,), a scalar `intercept`, and
-    `direct` (features,), a linear path past the hidden layer. With a scalar `floor`, all that is the square root of
-    the estimate's height above it.
+    """Give the forward pass `activation(x W + b) output + x direct + intercept`.
+
+    The arrays are `weights` (features, hidden), `biases` (hidden,), `output` (hidden,), a scalar `intercept`, and
+    `direct` (features,), a linear path past the hidden layer. With a scalar `floor`, the network learned the square
+    root of the estimate's height above that floor.
     """
     activation = ACTIVATIONS[str(settings["activation"])]
-    weights, biases, output, direct, intercept = (arrays[name] for name in _ARRAYS)
+    weights = arrays["weights"]
+    biases = arrays["biases"]
+    output = arrays["output"]
+    direct = arrays["direct"]
+    intercept = arrays["intercept"]
     floor = arrays.get("floor", np.array(np.nan))
-    rooted, any_rooted = ~np.isnan(floor), not np.isnan(floor).all()
+    is_rooted = ~np.isnan(floor)
+    any_rooted = bool(is_rooted.any())
 
     def forward(x: Floats) -> Floats:
         hidden = x.dot(weights)
         hidden += biases
-        found: Floats = activation(hidden).dot(output) + x.dot(direct) + intercept
-        return np.where(rooted, np.maximum(found, 0) ** 2 + floor, found) if any_rooted else found
+        y: Floats = activation(hidden).dot(output) + x.dot(direct) + intercept
+        return np.where(is_rooted, np.maximum(y, 0) ** 2 + floor, y) if any_rooted else y
 
     return forward
 
 
 def side_by_side(networks: Sequence[tuple[Ints, Arrays]], features: int) -> Arrays:
-    """Several as one with a column for each, at hardly the cost of one. Each comes with its features' places."""
+    """Join several networks into one with an output for each. Each comes with the columns of its features."""
     edges = np.cumsum([0, *(len(arrays["biases"]) for _, arrays in networks)])
-    weights, output, direct = (
-        np.zeros((features, edges[-1])),
-        np.zeros((edges[-1], len(networks))),
-        np.zeros((features, len(networks))),
-    )
-    for i, (places, arrays) in enumerate(networks):
-        units = slice(edges[i], edges[i + 1])
-        np.add.at(weights[:, units], places, arrays["weights"].reshape(len(places), len(arrays["biases"])))
-        np.add.at(direct[:, i], places, arrays["direct"].reshape(len(places)))
-        output[units, i] = arrays["output"]
-    joined = {
-        name: np.hstack([arrays.get(name, np.nan) for _, arrays in networks])
-        for name in ("biases", "intercept", "floor")
-    }
-    return {"weights": weights, "output": output, "direct": direct, **joined}
+    weights = np.zeros((features, edges[-1]))
+    output = np.zeros((edges[-1], len(networks)))
+    direct = np.zeros((features, len(networks)))
+    for number, (columns, arrays) in enumerate(networks):
+        units = slice(edges[number], edges[number + 1])
+        np.add.at(weights[:, units], columns, arrays["weights"].reshape(len(columns), len(arrays["biases"])))
+        np.add.at(direct[:, number], columns, arrays["direct"].reshape(len(columns)))
+        output[units, number] = arrays["output"]
+    joined = {"weights": weights, "output": output, "direct": direct}
+    for name in ("biases", "intercept", "floor"):
+        joined[name] = np.hstack([arrays.get(name, np.nan) for _, arrays in networks])
+    return joined

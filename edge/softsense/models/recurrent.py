@@ -18,28 +18,35 @@ GRAPH = "cell.tflite"
 
 
 class Recurrent:
-    """Features are the inputs' newest row, then the row before, and so on."""
+    """The forward pass. Its features are the inputs' newest row, then the row before, and so on."""
 
     def __init__(self, settings: Settings, arrays: Arrays) -> None:
         self._interpreter = open_interpreter(arrays[GRAPH].tobytes())
         row, state = self._interpreter.get_input_details()
-        self._row_in, self._state_in, self._inputs = row["index"], state["index"], int(row["shape"][1])
-        self._estimate_out, self._state_out = (own["index"] for own in self._interpreter.get_output_details())
+        estimate, next_state = self._interpreter.get_output_details()
+        self._inputs = int(row["shape"][1])
+        self._row_in = row["index"]
+        self._state_in = state["index"]
+        self._estimate_out = estimate["index"]
+        self._state_out = next_state["index"]
         self._state = np.zeros(state["shape"], np.float32)
         self._fed: bytes | None = None  # the rows that the states have seen, as the next window would hold them
 
     def fresh(self) -> "Recurrent":
-        """The same network with a cache of its own. The interpreter keeps nothing between calls, so it is shared."""
+        """Give the same network with a cache of its own. The interpreter keeps nothing, so it is shared."""
         return copy(self)
 
     def __call__(self, x: Floats) -> Floats:
         return np.array([self._estimate(x[row : row + 1]) for row in range(len(x))])
 
     def _estimate(self, window: Floats) -> float:
-        inputs, interpreter, content = self._inputs, self._interpreter, window.tobytes()
+        inputs = self._inputs
+        interpreter = self._interpreter
+        content = window.tobytes()
         carries_on = self._fed is not None and content.endswith(self._fed)
         self._fed = None
-        for start in (0,) if carries_on else range(window.shape[1] - inputs, -1, -inputs):
+        oldest_to_feed = 0 if carries_on else window.shape[1] - inputs
+        for start in range(oldest_to_feed, -1, -inputs):
             row = window[:, start : start + inputs].astype(np.float32)
             if not math.isfinite(sum(row.tolist()[0])):  # integer kernels would make a plausible number of NaN
                 return math.nan

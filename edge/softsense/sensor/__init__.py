@@ -1,4 +1,16 @@
-"""Stamped samples in, estimates out. Nothing here touches a socket, a clock or a file.
+"""Stamped samples go in, and estimates come out. Nothing here touches a socket, a clock or a file.
 
-samples -> rows -> screen -> checks -> history -> features -> model -> correction -> estimates
+Start reading at `sensor.Sensor`. A sample passes through these stages:
+
+    samples -> rows -> validation -> delay buffer -> features -> model -> correction -> estimates
+
+1. `rows` reduces the samples of each period to one row.
+2. `validation` flags the inputs that have failed, and reconstructs a lost one from the others.
+3. `features` keeps the past rows, and takes the mean of each input over the model's windows.
+4. The model turns those features into a raw estimate. `row_pipeline` holds steps 2 to 4 together.
+5. `correction` moves the raw estimate by what lab results or an analyser say of its error.
+6. `sensor` gives the result an interval, a quality and its `reasons`.
+
+Every stage takes a block of rows, and gives the same result however the rows are cut into blocks. All stamps and
+durations are whole milliseconds.
 """

@@ -43,7 +43,7 @@ _FUNCTIONS: dict[str, np.ufunc] = {
 
 
 class Expression:
-    """Such as `slurry / "flue gas flow"`: a tag whose name is not a plain word goes in quotes."""
+    """Arithmetic on tags, such as `slurry / "flue gas flow"`. A tag whose name is not a plain word goes in quotes."""
 
     def __init__(self, text: str) -> None:
         self.text = text.strip()
@@ -69,6 +69,7 @@ class Expression:
         return np.where(known, result, np.nan)
 
     def _compile(self, node: ast.expr, depth: int) -> _Node:
+        """Turn a node of Python's syntax tree into a function of the tags' columns."""
         if depth > MAX_NESTING:
             raise self._error(f"is nested more than {MAX_NESTING} deep")
         match node:
@@ -118,4 +119,5 @@ class Expression:
 
 
 def condition_tags(condition: str | None) -> list[str]:
+    """Give the tags that a condition names. Raise `InputError` if it cannot be read."""
     return Expression(condition).tags if condition else []

@@ -1,4 +1,4 @@
-"""Stamped samples to rows: one for each period `(t - period, t]` that holds a sample."""
+"""Stamped samples become rows here: one for each period `(t - period, t]` that holds a sample."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +11,8 @@ from softsense.errors import InputError
 from softsense.sensor.spec import Grid
 from softsense.times import format_duration, format_stamp
 
-MAX_LANES = 3_600
-_BEFORE_ANY_STAMP = -(2**62)
+MAX_PHASES = 3_600  # an hourly model may be updated every second; each phase costs a pipeline's memory
+BEFORE_ANY_STAMP = -(2**62)  # far from the limit of 64 bits, so that a stamp less this does not overflow
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,100 +32,122 @@ class Rows:
 
 
 def row_end(times: Ints, period: int, phase: int) -> Ints:
-    """The time of the row that each stamp falls in."""
+    """Give the time of the row that each stamp falls in."""
     return times + (phase - times) % period
 
 
 def carry_forward(before: NDArray[Any], values: NDArray[Any], taken: Bools) -> NDArray[Any]:
-    """(1 + rows, columns): `before`, and then for each row the newest of the `values` that are `taken`."""
-    newest = np.maximum.accumulate(taken * np.arange(1, len(values) + 1)[:, None], axis=0)
-    joined = np.vstack((before, values))
-    joined[1:] = joined.take(newest * values.shape[1] + np.arange(values.shape[1]))
-    return joined
+    """Fill each column forward from the cells that are `taken`, starting with the (columns,) values of `before`.
+
+    `values` and `taken` are (rows, columns). The result is (1 + rows, columns), with `before` as its first row. So
+    `result[1:]` is the newest taken value as of each row, and `result[:-1]` is the same as of the row before.
+    """
+    columns = values.shape[1]
+    newest_taken = np.maximum.accumulate(taken * np.arange(1, len(values) + 1)[:, None], axis=0)
+    filled = np.vstack((before, values))
+    filled[1:] = filled.take(newest_taken * columns + np.arange(columns))
+    return filled
 
 
 def reduce_samples(ends: Ints, values: Floats, grid: Grid) -> Rows:
-    """Reduce samples, given in order with the `row_end` of each, to means or snapshots."""
+    """Reduce (samples, tags) values, given in order with the `row_end` of each, to means or snapshots."""
     valid = np.isfinite(values)
-    changes = ends[1:] != ends[:-1]
-    if changes.all():
+    starts_new_row = ends[1:] != ends[:-1]
+    if starts_new_row.all():
         return Rows(ends, values, valid)
-    starts = np.concatenate(([0], np.flatnonzero(changes) + 1))
-    counts = np.diff(starts, append=len(ends))[:, None]
+    starts = np.concatenate(([0], np.flatnonzero(starts_new_row) + 1))
+    sample_counts = np.diff(starts, append=len(ends))[:, None]
+
     if grid.rows == "snapshot":
-        newest = np.maximum.reduceat(np.where(valid, np.arange(len(ends))[:, None], -1), starts)
-        taken = np.where(newest < 0, np.nan, np.take_along_axis(values, newest, axis=0))
-        return Rows(ends[starts], taken, np.maximum(newest + 1 - starts[:, None], 0) / counts)
-    found = np.add.reduceat(valid, starts, dtype=np.int64)
+        newest_valid = np.maximum.reduceat(np.where(valid, np.arange(len(ends))[:, None], -1), starts)
+        snapshots = np.where(newest_valid < 0, np.nan, np.take_along_axis(values, newest_valid, axis=0))
+        # A snapshot from early in its period says little about the period's end.
+        cover = np.maximum(newest_valid + 1 - starts[:, None], 0) / sample_counts
+        return Rows(ends[starts], snapshots, cover)
+
+    valid_counts = np.add.reduceat(valid, starts, dtype=np.int64)
     with np.errstate(all="ignore"):
-        return Rows(ends[starts], np.add.reduceat(np.where(valid, values, 0.0), starts) / found, found / counts)
+        means = np.add.reduceat(np.where(valid, values, 0.0), starts) / valid_counts
+    return Rows(ends[starts], means, valid_counts / sample_counts)
 
 
 class SampleBuffer:
     """Keeps samples until their rows have closed.
 
-    With a `step` shorter than the period, rows overlap. They then fall into `period / step` lanes, each an
-    ordinary series of rows with a phase of its own, so a model only ever sees what it was trained on.
+    With a `step` shorter than the period, rows overlap. They then fall into `period / step` ordinary series of rows,
+    each with a phase of its own, so a model only ever sees what it was trained on.
     """
 
     def __init__(self, grid: Grid, step: int) -> None:
-        if step <= 0 or grid.period % step or grid.period // step > MAX_LANES:
+        if step <= 0 or grid.period % step or grid.period // step > MAX_PHASES:
             raise InputError(
                 f"update_every is {format_duration(step)}; it must divide the model's period, "
-                f"{format_duration(grid.period)}, into at most {MAX_LANES:,} equal parts"
+                f"{format_duration(grid.period)}, into at most {MAX_PHASES:,} equal parts"
             )
-        self._grid, self._step = grid, step
-        self._times: list[Ints] = []
-        self._values: list[Floats] = []
-        self._closed = _BEFORE_ANY_STAMP  # the newest grid time whose row is done
-        self._earliest = _BEFORE_ANY_STAMP  # no later sample may be stamped before this
+        self._grid = grid
+        self._step = step
+        self._time_blocks: list[Ints] = []
+        self._value_blocks: list[Floats] = []
+        self._closed_until = BEFORE_ANY_STAMP  # the end of the newest row that is done
+        self._earliest_allowed = BEFORE_ANY_STAMP  # no later sample may be stamped before this
 
     def add(self, times: Ints, values: Floats) -> None:
+        """Take (samples,) stamps and (samples, tags) values."""
         if not len(times):
             return
-        if times[0] < self._earliest or (len(times) > 1 and (times[1:] < times[:-1]).any()):
+        if times[0] < self._earliest_allowed or (len(times) > 1 and (times[1:] < times[:-1]).any()):
             raise InputError(
                 f"the samples from {format_stamp(int(times[0]))} on are out of order; "
                 "give them oldest first, and later than the time that the sensor was advanced to"
             )
-        self._times.append(times)
-        self._values.append(values)
-        self._earliest = int(times[-1])
+        self._time_blocks.append(times)
+        self._value_blocks.append(values)
+        self._earliest_allowed = int(times[-1])
 
-    def close_alone(self, time: int) -> bool:
-        """If a sample at `time` would be a whole row by itself, count that row as closed."""
-        grid = self._grid
-        if self._times or time < self._earliest or self._step != grid.period or (time - grid.phase) % grid.period:
+    def close(self, time: int) -> dict[int, Rows]:
+        """Close the rows that end by `time`, and give them by the phase of their series."""
+        period = self._grid.period
+        closed_before = self._closed_until
+        newest_end = time - (time - self._grid.phase) % self._step
+        self._earliest_allowed = max(self._earliest_allowed, time + 1)
+        self._closed_until = max(closed_before, newest_end)
+        if newest_end <= closed_before or not self._time_blocks:
+            return {}
+
+        times = np.concatenate(self._time_blocks)
+        values = np.concatenate(self._value_blocks)
+        rows_by_phase = {}
+        for last_end in range(newest_end, max(closed_before, newest_end - period), -self._step):
+            ends = row_end(times, period, last_end)
+            first, stop = ends.searchsorted((closed_before, newest_end), side="right")
+            if first < stop:
+                rows_by_phase[last_end % period] = reduce_samples(ends[first:stop], values[first:stop], self._grid)
+
+        # The next row to close starts one period before its end, and needs every sample since then.
+        first_needed = int(times.searchsorted(newest_end + self._step - period, side="right"))
+        self._keep(times[first_needed:].copy(), values[first_needed:].copy())
+        return rows_by_phase
+
+    def try_close_single(self, time: int) -> bool:
+        """Count a row as closed if one sample at `time` would be all of it, and say whether that is so."""
+        ends_a_row = self._step == self._grid.period and (time - self._grid.phase) % self._grid.period == 0
+        if self._time_blocks or time < self._earliest_allowed or not ends_a_row:
             return False
-        self._closed, self._earliest = time, time + 1
+        self._closed_until = time
+        self._earliest_allowed = time + 1
         return True
 
     def export_state(self) -> Arrays:
-        times, values = (np.concatenate(own) if own else np.empty(0) for own in (self._times, self._values))
-        return {"times": times, "values": values, "marks": np.array([self._closed, self._earliest])}
+        return {
+            "times": np.concatenate(self._time_blocks) if self._time_blocks else np.empty(0),
+            "values": np.concatenate(self._value_blocks) if self._value_blocks else np.empty(0),
+            "marks": np.array([self._closed_until, self._earliest_allowed]),
+        }
 
     def restore_state(self, state: Arrays) -> None:
-        self._times, self._values = ([state[name]] if len(state[name]) else [] for name in ("times", "values"))
-        self._closed, self._earliest = state["marks"].tolist()
+        self._keep(state["times"], state["values"])
+        self._closed_until, self._earliest_allowed = state["marks"].tolist()
 
-    def close(self, time: int) -> dict[int, Rows]:
-        """Close the rows that end by `time`, and give them by the phase of their lane."""
-        period, step, before = self._grid.period, self._step, self._closed
-        self._earliest = max(self._earliest, time + 1)
-        newest = time - (time - self._grid.phase) % step
-        self._closed = max(before, newest)
-        if newest <= before or not self._times:
-            return {}
-        times, values = np.concatenate(self._times), np.concatenate(self._values)
-        lanes = {}
-        for end in range(newest, max(before, newest - period), -step):
-            ends = row_end(times, period, end)
-            first, last = ends.searchsorted((before, newest), side="right")
-            if first < last:
-                lanes[end % period] = reduce_samples(ends[first:last], values[first:last], self._grid)
-        needed = int(times.searchsorted(newest + step - period, side="right"))
-        if needed == len(times):
-            self._times, self._values = [], []
-        else:
-            self._times, self._values = [times[needed:].copy()], [values[needed:].copy()]
-        return lanes
+    def _keep(self, times: Ints, values: Floats) -> None:
+        self._time_blocks = [times] if len(times) else []
+        self._value_blocks = [values] if len(times) else []

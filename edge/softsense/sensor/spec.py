@@ -30,60 +30,63 @@ class Grid(Record, frozen=True):
 
 
 class Input(Record, frozen=True):
-    """A tag with its trained range and dead time. With an `expression`, it is derived from measured inputs.
+    """A tag that the sensor reads, with what training learned of it. With an `expression`, it is derived from others.
 
-    `sure` (0 to 1) is how clearly the data showed the dead time, and `follows` how long the tag trails the target,
-    if it does. Outside `limits` a value is no measurement; without them, that is far outside the range.
-
-    A `guard` is a tag that never moved in training. It has no features and may be absent; but once it leaves
-    `low` to `high`, the plant is in a state that the model has never seen. A `spare` has none either, and may be
-    absent too: it moves with an input, so it can check that one and stand in for it.
+    Two kinds of input have no features, and need not be wired. A `guard` never moved in training: once it leaves
+    `low` to `high`, the plant is in a state that the model has never seen. A `spare` moves with another input, so it
+    can check that one and stand in for it.
     """
 
     tag: str
-    low: float
+    low: float  # the trained range
     high: float
-    delay: Span = 0
+    delay: Span = 0  # its dead time
     unit: str = ""
     expression: str | None = None
-    limits: tuple[float, float] | None = None
-    sure: float = 0.0
-    follows: Span = 0
+    limits: tuple[float, float] | None = None  # outside these a value is no measurement; by default, far out of range
+    sure: float = 0.0  # from 0 to 1, how clearly the data showed the dead time
+    follows: Span = 0  # how long it trails the target, if it does
     guard: bool = False
     spare: bool = False
-    spike: float | None = None  # a longer step from one row to the next is one
-    frozen_after: Span = 0  # at one value; 0 for a tag that may rest, such as a setpoint
+    spike: float | None = None  # a longer step from one row to the next is a spike
+    frozen_after: Span = 0  # this long at one value is frozen; 0 for a tag that may rest, such as a setpoint
     rests_at: tuple[float, ...] = ()  # values at which it may stay even so, such as a closed valve's
     gain: float = 0.0  # how far a lasting change of one unit moves the estimate
 
 
 class Relation(Record, frozen=True):
-    """How a measured tag moves with the others. `correlations` has an entry for each of a spec's relations."""
+    """How a measured tag moves with the others, for the cross-check."""
 
     tag: str
     mean: float
-    spread: Annotated[float, Meta(gt=0)]
-    correlations: tuple[float, ...]
-    # Its error when worked out from the others, on later rows, over that on the rows fitted. None if that error is
-    # not clearly less than that of holding its last value.
+    spread: Annotated[float, Meta(gt=0)]  # its standard deviation
+    correlations: tuple[float, ...]  # with the tag of each of the spec's relations, in their order
+    # How much larger the error of reconstructing it was on later rows than on the rows fitted. It is None if a
+    # reconstruction is not clearly better than holding the last value.
     inflation: float | None = 1.0
-    limit: float | None = None  # in those errors: any further from what the others say is unusual
+    limit: float | None = None  # in standard errors: any further from what the others say, it is unusual
 
 
 class Wander(Record, frozen=True):
-    """A part of the model's error that changes at random, and forgets its past over `memory`."""
+    """A part of the model's error that changes at random, and forgets its past over `memory`.
+
+    This is a first-order Gauss-Markov process, with `memory` as its time constant.
+    """
 
     variance: Annotated[float, Meta(ge=0)]
     memory: Period
 
 
 class Drift(Record, frozen=True):
-    """How the model's error behaved on rows that it had not seen. Variances are in the target's units, squared."""
+    """The error model: how the model's error behaved on rows that it had not seen.
+
+    It sets the Kalman filter in `correction.kalman`. Variances are in the target's units, squared.
+    """
 
     noise: Annotated[float, Meta(gt=0)]  # the variance that is new in each row
     lasting: Wander  # a random walk, which gains its variance anew in each `memory`
     passing: tuple[Wander, ...] = ()
-    weights_memory: Period = LONGEST  # of changes to the output weights
+    weights_memory: Period = LONGEST  # of the changes that references make to the output weights
 
 
 class Feature(Record, frozen=True, array_like=True):
@@ -95,7 +98,7 @@ class Feature(Record, frozen=True, array_like=True):
 
 
 class Member(Record, frozen=True):
-    """One model of a blend."""
+    """One model of the ensemble. The raw estimate is the weighted sum of the members' own."""
 
     family: str
     weight: float
@@ -114,28 +117,30 @@ class Output(Record, frozen=True):
 
 
 class Spec(Record, frozen=True):
-    """`hold` is how long a failed input keeps its last value before the estimate goes bad."""
+    """All that a sensor needs besides its members' weights. A model file's manifest holds it as `sensor`."""
 
     grid: Grid
     inputs: Annotated[tuple[Input, ...], Meta(min_length=1, max_length=MAX_INPUTS)]
     members: Annotated[tuple[Member, ...], Meta(min_length=1)]
     output: Output
-    hold: Span
-    horizon: Span = 0
+    hold: Span  # how long a failed input keeps its last value before the estimate goes bad
+    horizon: Span = 0  # how far ahead it forecasts
     verdict: Verdict = "usable"
     running_when: str | None = None
     relations: tuple[Relation, ...] = ()
     drift: Drift | None = None
 
     def __post_init__(self) -> None:
-        period, known = self.grid.period, {entry.tag for entry in self.inputs}
+        period = self.grid.period
+        known = {entry.tag for entry in self.inputs}
         if len(known) < len(self.inputs):
             raise InputError("an input is listed twice")
         for feature in self.features:
             if feature.tag not in known or feature.delay % period or feature.width % period:
                 raise InputError(f"a window of {feature.tag!r} is not on an input's {format_duration(period)} rows")
-        if any(own.tag not in self.tags or len(own.correlations) != len(self.relations) for own in self.relations):
-            raise InputError("the relations are not between its measured inputs")
+        for relation in self.relations:
+            if relation.tag not in self.tags or len(relation.correlations) != len(self.relations):
+                raise InputError("the relations are not between its measured inputs")
         window_rows = sum(feature.width for feature in self.features) // period
         if max(self.look_back, self.hold) > MAX_ROWS_BACK * period or window_rows > MAX_WINDOW_ROWS:
             raise InputError(f"windows may reach back {MAX_ROWS_BACK:,} rows and hold {MAX_WINDOW_ROWS:,} in all")
@@ -177,4 +182,5 @@ class Spec(Record, frozen=True):
 
     @property
     def look_back(self) -> int:
+        """How far back the oldest window reaches."""
         return max(feature.delay + feature.width for feature in self.features)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from softsense.errors import InputError, choose_from
 from softsense.sensor.expression import condition_tags
-from softsense.sensor.spec import Input, Spec
+from softsense.sensor.spec import Input, Relation, Spec
 from softsense.settings.record import Record
 from softsense.times import DAY, MINUTE, Duration, Interval
 
@@ -60,32 +60,38 @@ class Upkeep(Record, frozen=True, kw_only=True):
         condition_tags(self.running_when)
 
     def applied(self, spec: Spec, absent: Collection[str] = ()) -> Spec:
-        """The spec with the overrides in it, and without those of its guards and spares that are `absent`."""
-        for tag in self.inputs.keys() - set(known := [entry.tag for entry in spec.inputs]):
-            raise InputError(f"inputs names {tag!r}, which the model does not use; {choose_from(known, tag)}")
-        inputs = [own for own in spec.inputs if not ((own.guard or own.spare) and own.tag in absent)]
-        kept = [i for i, own in enumerate(spec.relations) if own.tag not in absent or own.tag not in spec.spares]
-        unchecked = {tag for tag, own in self.inputs.items() if not own.unusual}
-        return replace(
-            spec,
-            inputs=tuple(_overridden(own, self.inputs.get(own.tag)) for own in inputs),
-            relations=tuple(
-                replace(
-                    own := spec.relations[i],
-                    correlations=tuple(own.correlations[j] for j in kept),
-                    limit=None if own.tag in unchecked else own.limit,
-                )
-                for i in kept
-            ),
-            running_when=spec.running_when if self.running_when is None else self.running_when or None,
-        )
+        """Give the spec with the overrides in it, and without those of its guards and spares that are `absent`."""
+        known = [entry.tag for entry in spec.inputs]
+        for tag in self.inputs:
+            if tag not in known:
+                raise InputError(f"inputs names {tag!r}, which the model does not use; {choose_from(known, tag)}")
+        unwired = {tag for tag in (*spec.guards, *spec.spares) if tag in absent}
+        inputs = [_overridden(entry, self.inputs.get(entry.tag)) for entry in spec.inputs if entry.tag not in unwired]
+        running_when = spec.running_when
+        if self.running_when is not None:
+            running_when = self.running_when or None  # An empty condition switches the trained one off.
+        return replace(spec, inputs=tuple(inputs), relations=self._relations(spec, unwired), running_when=running_when)
+
+    def _relations(self, spec: Spec, unwired: Collection[str]) -> tuple[Relation, ...]:
+        """Give the relations among the tags that are wired, without the limit of any whose check is switched off."""
+        unchecked = {tag for tag, overrides in self.inputs.items() if not overrides.unusual}
+        places = [place for place, relation in enumerate(spec.relations) if relation.tag not in unwired]
+        relations = []
+        for place in places:
+            relation = spec.relations[place]
+            correlations = tuple(relation.correlations[other] for other in places)
+            limit = None if relation.tag in unchecked else relation.limit
+            relations.append(replace(relation, correlations=correlations, limit=limit))
+        return tuple(relations)
 
 
 def _overridden(entry: Input, overrides: InputOverrides | None) -> Input:
     if overrides is None:
         return entry
     given: dict[str, Any] = {name: getattr(overrides, name) for name in ("low", "high", "spike", "frozen_after")}
-    changed = replace(entry, **{name: own for name, own in given.items() if own is not None})
+    changed = replace(entry, **{name: value for name, value in given.items() if value is not None})
     if not -math.inf < changed.low <= changed.high < math.inf:
-        raise InputError(f"{entry.tag!r} would range from {changed.low:g} to {changed.high:g}; mend low or high")
-    return changed if (changed.low, changed.high) == (entry.low, entry.high) else replace(changed, limits=None)
+        raise InputError(f"{entry.tag!r} would range from {changed.low:g} to {changed.high:g}; fix low or high")
+    if (changed.low, changed.high) != (entry.low, entry.high):
+        return replace(changed, limits=None)  # They were learned around the old range.
+    return changed

@@ -15,70 +15,99 @@ from softsense.arrays import Arrays, Floats, Ints
 # Every estimate is kept for twice this many steps, then every second one until it is twice as old, and so on. A
 # sample's time is thus matched to a thousandth of its lateness, and a week of seconds takes 6,000 entries.
 STEPS_A_STRIDE = 512
-THIN_EVERY = 256
+THIN_EVERY = 256  # entries; thinning copies the whole log, so it is not done for each
 
 
 class LoggedEstimate(NamedTuple):
     raw: float
-    change: float  # what the correction added
+    change: float  # what the correction added to it
     terms: Floats
 
 
 class EstimateLog:
-    def __init__(self, step: int, terms: int, longest: int) -> None:
-        self._step, self._longest, self._origin = step, longest, 0
-        self._times, self._packed, self._thin_at = array("q"), bytearray(), 2 * STEPS_A_STRIDE
+    """Holds the estimates as packed bytes, since a gateway keeps thousands for each of its sensors."""
+
+    def __init__(self, step: int, terms: int, max_age: int) -> None:
+        self._step = step
+        self._max_age = max_age
         # Terms are near 1 in size, and three digits of them are plenty.
-        self._entry = np.dtype([("raw", "<f8"), ("change", "<f4"), ("terms", "<f2", (terms,))])
-        self._packing = struct.Struct(f"<df{terms}e")
+        self._entry_type = np.dtype([("raw", "<f8"), ("change", "<f4"), ("terms", "<f2", (terms,))])
+        self._entry_struct = struct.Struct(f"<df{terms}e")
+        self._times = array("q")
+        self._entries = bytearray()
+        self._origin = 0  # Of a stride's estimates, the one that is kept lies a whole number of strides from this time.
+        self._thin_at = 2 * STEPS_A_STRIDE
 
     def add(self, times: Ints, raw: Floats, change: Floats | float, terms: Floats) -> None:
-        entries = np.empty(len(times), self._entry)
-        entries["raw"], entries["change"], entries["terms"] = raw, change, terms
+        """Take the next estimates. A raw value of NaN stands for one that no reference may be compared with."""
+        entries = np.empty(len(times), self._entry_type)
+        entries["raw"] = raw
+        entries["change"] = change
+        entries["terms"] = terms
         self._times.frombytes(times.tobytes())
-        self._packed += entries.tobytes()
+        self._entries += entries.tobytes()
 
     def add_uncorrected(self, time: int, raw: float, terms: Sequence[float]) -> None:
         self._times.append(time)
-        self._packed += self._packing.pack(raw, 0.0, *terms)
+        self._entries += self._entry_struct.pack(raw, 0.0, *terms)
 
     def find(self, time: int, now: int) -> LoggedEstimate | None:
-        """The row that holds `time`, as closely as it is still kept at `now`."""
+        """Give the estimate of the row that holds `time`, or the nearest that is sure to be still kept at `now`.
+
+        The answer must not depend on when the log was last thinned, so it is worked out from the age alone.
+        """
+        if now - time > self._max_age:
+            return None
         age = (now - time) // self._step + 1
         spacing = int(_stride(age + 2 * _stride(age))) * self._step
-        wanted = time if spacing == self._step else time + spacing // 2 - (time + spacing // 2 - self._origin) % spacing
-        row, size = bisect_left(self._times, wanted), self._entry.itemsize
-        if now - time > self._longest or row == len(self._times) or self._times[row] - wanted >= self._step:
+        wanted = time
+        if spacing > self._step:
+            halfway_on = time + spacing // 2
+            wanted = halfway_on - (halfway_on - self._origin) % spacing
+        row = bisect_left(self._times, wanted)
+        if row == len(self._times) or self._times[row] - wanted >= self._step:
             return None
-        raw, change, terms = np.frombuffer(self._packed[row * size : (row + 1) * size], self._entry).item()
-        return None if math.isnan(raw) else LoggedEstimate(raw, change, np.array(terms, np.float64))
+        size = self._entry_type.itemsize
+        raw, change, terms = np.frombuffer(self._entries[row * size : (row + 1) * size], self._entry_type).item()
+        if math.isnan(raw):
+            return None
+        return LoggedEstimate(raw, change, np.array(terms, np.float64))
 
     def thin(self, now: int) -> None:
-        if len(self._times) > self._thin_at:
-            times, entries = self._arrays()
-            ages = (now - times) // self._step
-            kept = ((times - self._origin) // self._step % _stride(ages) == 0) & (now - times <= 2 * self._longest)
-            self._set(times[kept], entries[kept])
+        """Drop the estimates that their age no longer calls for."""
+        if len(self._times) <= self._thin_at:
+            return
+        times, entries = self._as_arrays()
+        ages = (now - times) // self._step
+        on_stride = (times - self._origin) // self._step % _stride(ages) == 0
+        keep = on_stride & (now - times <= 2 * self._max_age)
+        self._replace_all(times[keep], entries[keep])
 
     def export_state(self) -> Arrays:
-        times, entries = self._arrays()
+        times, entries = self._as_arrays()
         return {"past_times": times, "past_entries": entries, "past_origin": np.array(self._origin)}
 
     def restore_state(self, state: Arrays, shift: int) -> None:
-        """The saved rows go before any newer ones that it has."""
-        if len(state["past_times"]) and state["past_entries"].dtype == self._entry:
-            (times, entries), saved = self._arrays(), state["past_times"] + shift
-            newer, self._origin = times > saved[-1], int(state["past_origin"]) + shift
-            self._set(np.append(saved, times[newer]), np.append(state["past_entries"], entries[newer]))
+        """Put the saved estimates, moved by `shift`, before any newer ones that it has."""
+        if not len(state["past_times"]) or state["past_entries"].dtype != self._entry_type:
+            return
+        times, entries = self._as_arrays()
+        saved_times = state["past_times"] + shift
+        newer = times > saved_times[-1]
+        self._origin = int(state["past_origin"]) + shift
+        self._replace_all(np.append(saved_times, times[newer]), np.append(state["past_entries"], entries[newer]))
 
-    def _arrays(self) -> tuple[Ints, NDArray[np.void]]:
-        return np.array(self._times, np.int64), np.frombuffer(bytes(self._packed), self._entry)
+    def _as_arrays(self) -> tuple[Ints, NDArray[np.void]]:
+        return np.array(self._times, np.int64), np.frombuffer(bytes(self._entries), self._entry_type)
 
-    def _set(self, times: Ints, entries: NDArray[np.void]) -> None:
-        self._times, self._packed = array("q", times.tobytes()), bytearray(entries.tobytes())
+    def _replace_all(self, times: Ints, entries: NDArray[np.void]) -> None:
+        self._times = array("q", times.tobytes())
+        self._entries = bytearray(entries.tobytes())
         self._thin_at = len(times) + THIN_EVERY
 
 
 def _stride(age: Ints | int) -> Ints:
-    stride: Ints = 1 << np.frexp(np.maximum(age // STEPS_A_STRIDE, 1))[1].astype(np.int64) - 1
+    """Give the steps between kept estimates at an age in steps: the largest power of two in age / STEPS_A_STRIDE."""
+    _, exponent = np.frexp(np.maximum(age // STEPS_A_STRIDE, 1))
+    stride: Ints = 1 << (exponent.astype(np.int64) - 1)
     return stride

@@ -1,135 +1,219 @@
 """A Kalman filter of the model's error: what references say of it, and how sure that is at any later time.
 
-The error is a sum of parts that training measured: a lasting bias, parts that pass at different speeds, and small
-changes to the output weights. Each has its own memory, so the gain suits a reference a second or one a week.
+The error is a sum of parts that training measured (`spec.Drift`). They are the elements of the state x:
+
+    x[0]                a lasting bias, which is a random walk
+    x[1 : levels]       parts that pass at different speeds, each a first-order Gauss-Markov process
+    x[levels :]         small changes to the weights of the model's terms, which fade in the same way
+
+A reference measures `value - raw = H x + noise`, where H is a 1 for each level and then the terms of that row. Over a
+time dt, each part keeps the share F = exp(-dt / memory) of itself. So the gain suits a reference a second or one a
+week, with no tuning. The symbols are the usual ones (Kalman, 1960): P is the covariance of x, R the noise's variance,
+and S the variance of the innovation, which is the measured error less the predicted one.
+
+Three things are added to the textbook filter. A large innovation counts for less, as in Huber's robust estimate. A
+very large one is an outlier, and counts for nothing until others agree with it. And the interval is rescaled as
+references come, so that it misses one in twenty.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from softsense.arrays import Floats, Ints
+from softsense.sensor.correction.references import ReferenceStatus
 from softsense.sensor.spec import Drift
 
-Judgement = Literal["used", "limited", "doubted"]
+# The first two are in standard errors of the innovation.
+FULL_WEIGHT_LIMIT = 3.0  # Up to here a reference counts in full.
+OUTLIER_LIMIT = 6.0  # Beyond this it does not count until another bears it out.
+AGREEMENT = 0.5  # Two outliers bear each other out when they differ by less than this share.
+ERROR_CODE_TOTALS = 5.0  # An error of this many times `max_total` is an error code, however often it comes.
+SLIPS = (-3, -2, -1, 1, 2, 3)  # the powers of ten by which a typed result may be off
 
-# In standard errors. Up to the first a reference counts in full, and beyond the second not until others bear it out.
-FULL_WEIGHT, BELIEVABLE = 3.0, 6.0
-AGREEING = 0.5  # two wild errors bear each other out when they differ by less than this share
-ABSURD = 5.0  # times the most that may be corrected; such a value is an error code, however often it comes
-SLIPS = (-3, -2, -1, 1, 2, 3)
-SCALE_RATE, TAIL_RATE = 0.05, 0.06  # how fast the interval follows the errors' size, and its own misses
-MIN_SCALE, MIN_Z, MAX_Z = 0.05, 1.5, 4.0
-MISSES = 0.05
-TRAINING_WORTH = 4
-MAX_WALK = 4.0  # times its first variance, however long no reference has come
-LASTING_ROWS = 50  # a part with a longer memory counts as bias
+MISS_RATE = 0.05  # of the 95% interval
+SCALE_RATE = 0.05  # The interval follows the size of the last twenty innovations or so.
+Z_RATE = 0.06  # One miss widens it by 6%.
+MIN_SCALE = 0.05  # A run of lucky references must not close the interval.
+MIN_Z = 1.5  # No usual distribution holds 95% in fewer standard errors than this,
+MAX_Z = 4.0  # or needs many more than this.
+TRAINING_WORTH = 4  # Training's scale is worth only this many references from the plant as it now is.
+
+MAX_BIAS_VARIANCE = 4.0  # times its first variance, however long no reference has come
+LASTING_ROWS = 50  # A part with a longer memory than this counts as bias.
 
 
 class Comparison(NamedTuple):
+    """A reference beside the raw estimate for its sample time."""
+
     time: int  # of the sample
     from_analyser: bool
     value: float
     raw: float
-    terms: Floats
+    terms: Floats  # (terms,) of that estimate
 
 
 class FilterState(NamedTuple):
-    mean: Floats
-    covariance: Floats
-    time: int | None = None  # of the newest sample in it
-    scale: float = 1.0  # of the real errors' variance to the filter's
-    z: float = 1.96  # standard errors that hold 95% of them
-    bias: float = 0.0
-    references: int = 0
-    wild: float = 0.0  # the newest error, if it was beyond belief
-    wild_since: int = 0  # the first of an unbroken run of those
-    agreed_since: int = 0  # and of those that agree with the newest
-    disputed: bool = False  # wild errors stand unexplained, or have not yet been caught up with
+    """All that the filter has learned. Saved state holds the fields from `time` on, in this order."""
+
+    mean: Floats  # x
+    covariance: Floats  # P
+    time: int | None = None  # of the newest sample that counted
+    scale: float = 1.0  # the ratio of the real innovations' variance to S
+    z: float = 1.96  # how many standard errors hold 95% of them
+    bias: float = 0.0  # the lasting parts of the error at `time`
+    references: int = 0  # how many have counted
+    outlier: float = 0.0  # what is left of the newest innovation, if it was an outlier
+    outliers_since: int = 0  # the time of the first in an unbroken run of outliers
+    agreed_since: int = 0  # and of the first of those that agree with the newest
+    disputed: bool = False  # whether outliers stand unexplained, or have not yet been caught up with
+
+
+class Update(NamedTuple):
+    state: FilterState
+    status: ReferenceStatus  # used, limited or doubted
+    predicted_error: float  # what the earlier references had led the filter to expect
 
 
 class CorrectionLimits(NamedTuple):
-    step: float
-    total: float
-    calibration: int  # how long an analyser may read wildly without meaning it
+    max_step: float  # what one reference may change, in the target's units
+    max_total: float  # what all of them may
+    longest_calibration: int  # how long an analyser may read wildly without meaning it
 
 
 class ErrorFilter:
-    def __init__(self, drift: Drift, terms: int, period: int, reins: CorrectionLimits) -> None:
-        parts = [drift.lasting, *drift.passing]
-        self._noise, self._reins, self._levels = drift.noise, reins, len(parts)
-        self._variance = np.array([part.variance for part in parts] + [drift.lasting.variance] * terms)
-        self._memory = np.array([math.inf] + [part.memory for part in drift.passing] + [drift.weights_memory] * terms)
-        self._walk, self._lasting = drift.lasting.variance / drift.lasting.memory, self._memory > LASTING_ROWS * period
+    """The filter's equations. It keeps no state: each method takes a `FilterState`, so the past can be replayed."""
+
+    def __init__(self, drift: Drift, terms: int, period: int, limits: CorrectionLimits) -> None:
+        levels = [drift.lasting, *drift.passing]
         self.terms = terms
-        self.start = FilterState(np.zeros(len(self._variance)), np.diag(self._variance))
+        self._levels = len(levels)
+        self._limits = limits
+        self._noise = drift.noise  # R
+        self._variance = np.array([part.variance for part in levels] + [drift.lasting.variance] * terms)
+        self._memory = np.array([math.inf] + [part.memory for part in drift.passing] + [drift.weights_memory] * terms)
+        self._bias_variance_rate = drift.lasting.variance / drift.lasting.memory
+        self._is_lasting = self._memory > LASTING_ROWS * period
+        self.initial_state = FilterState(mean=np.zeros(len(self._variance)), covariance=np.diag(self._variance))
 
-    def expect(self, belief: FilterState, times: Ints, terms: Floats) -> tuple[Floats, Floats]:
-        """The error, and half its 95% interval, at each of `times`."""
-        assert belief.time is not None
-        elapsed, loads = np.abs(times - belief.time), np.hstack((np.ones((len(times), self._levels)), terms))
-        kept = loads * np.exp(elapsed[:, None] / -self._memory)
-        variance = ((kept @ (belief.covariance - self.start.covariance)) * kept).sum(axis=1) + loads**2 @ self._variance
-        variance += self._walked(belief, elapsed) + self._noise
-        return kept @ belief.mean, belief.z * np.sqrt(belief.scale * variance)
+    def predict(self, state: FilterState, times: Ints, terms: Floats) -> tuple[Floats, Floats]:
+        """Give the model's error, and half its 95% interval, at (rows,) times with these (rows, terms)."""
+        assert state.time is not None
+        elapsed = np.abs(times - state.time)
+        H = np.hstack((np.ones((len(times), self._levels)), terms))
+        HF = H * np.exp(elapsed[:, None] / -self._memory)
+        # As in `_time_update`, P returns to its initial value as fast as x fades.
+        learned = state.covariance - self.initial_state.covariance
+        variance = ((HF @ learned) * HF).sum(axis=1) + H**2 @ self._variance
+        variance += self._bias_variance_gained(state, elapsed) + self._noise
+        return HF @ state.mean, state.z * np.sqrt(state.scale * variance)
 
-    def fold(self, belief: FilterState, seen: Comparison) -> tuple[FilterState, Judgement, float]:
-        """The belief with one more reference in it; what was made of that; and the error that had been expected."""
-        elapsed = 0 if belief.time is None else seen.time - belief.time
-        kept, loads = np.exp(elapsed / -self._memory), np.concatenate((np.ones(self._levels), seen.terms))
-        mean = belief.mean * kept
-        covariance = (belief.covariance - self.start.covariance) * kept * kept[:, None] + self.start.covariance
-        covariance[0, 0] += self._walked(belief, elapsed)
-        expected, variance = float(loads @ mean), float(loads @ covariance @ loads) + self._noise
-        surprise, sd = seen.value - seen.raw - expected, math.sqrt(max(belief.scale, 1) * variance)
-        if wild := abs(surprise) > BELIEVABLE * sd:
-            belief, borne_out = self._doubt(belief, seen, surprise, sd)
-            if not borne_out:
-                return belief, "doubted", expected
+    def update(self, state: FilterState, comparison: Comparison) -> Update:
+        """Take one more reference into the state. It must be no older than those that are in it."""
+        x, P = self._time_update(state, comparison.time)
+        H = np.concatenate((np.ones(self._levels), comparison.terms))
+        predicted_error = float(H @ x)
+        S = float(H @ P @ H) + self._noise
+        innovation = comparison.value - comparison.raw - predicted_error
+        standard_error = math.sqrt(max(state.scale, 1) * S)
+
+        is_outlier = abs(innovation) > OUTLIER_LIMIT * standard_error
+        if is_outlier:
+            is_borne_out = self._is_borne_out(state, comparison, innovation)
+            state = self._with_outlier(state, comparison, innovation, standard_error)
+            if not is_borne_out:
+                return Update(state, ReferenceStatus.DOUBTED, predicted_error)
             # The plant has changed in a way that training never showed, so the bias is unknown again.
-            covariance[0, 0] += (unknown := min(abs(surprise), self._reins.total) ** 2)
-            variance += unknown
-        link, step = covariance @ loads, abs(surprise) * (1 - self._noise / variance)
-        discount = max(1.0, 0.0 if wild else abs(surprise) / sd / FULL_WEIGHT, step / self._reins.step)
-        mean = mean + link * (surprise / variance / discount)
-        covariance -= np.outer(link, link) / (variance * discount)
-        left = (surprise - math.copysign(step / discount, surprise)) * wild
-        scale, z = (belief.scale, belief.z) if wild else _calibrated(belief, surprise**2 / variance)
-        bias = float(loads @ (mean * self._lasting))
-        new = FilterState(
-            mean, covariance, seen.time, scale, z, bias, belief.references + 1, left, *belief[-3:-1], wild
+            unknown_bias = min(abs(innovation), self._limits.max_total) ** 2
+            P[0, 0] += unknown_bias
+            S += unknown_bias
+
+        # The gain is K = P H' / S, divided by a discount where the innovation or the step would be too large.
+        cross_covariance = P @ H
+        full_step = abs(innovation) * (1 - self._noise / S)
+        discount = max(1.0, full_step / self._limits.max_step)
+        if not is_outlier:
+            discount = max(discount, abs(innovation) / standard_error / FULL_WEIGHT_LIMIT)
+        x = x + cross_covariance * (innovation / S / discount)
+        P -= np.outer(cross_covariance, cross_covariance) / (S * discount)
+
+        if is_outlier:
+            state = state._replace(outlier=innovation - math.copysign(full_step / discount, innovation))
+        else:
+            state = _with_calibrated_interval(state, innovation**2 / S)._replace(outlier=0.0)
+        state = state._replace(
+            mean=x,
+            covariance=P,
+            time=comparison.time,
+            bias=float(H @ (x * self._is_lasting)),
+            references=state.references + 1,
+            disputed=is_outlier,
         )
-        return new, "limited" if discount > 1 else "used", expected
+        return Update(state, ReferenceStatus.LIMITED if discount > 1 else ReferenceStatus.USED, predicted_error)
 
-    def refold(self, belief: FilterState, comparisons: Sequence[Comparison]) -> FilterState:
-        for seen in comparisons:
-            belief = self.fold(belief, seen)[0]
-        return belief
+    def replay(self, state: FilterState, comparisons: Sequence[Comparison]) -> FilterState:
+        for comparison in comparisons:
+            state = self.update(state, comparison).state
+        return state
 
-    def _doubt(self, belief: FilterState, seen: Comparison, surprise: float, sd: float) -> tuple[FilterState, bool]:
-        """Note a wild error, and say whether those before it bear it out."""
-        agrees, wait = abs(surprise - belief.wild) < AGREEING * abs(belief.wild), self._reins.calibration
-        since, agreed = belief.wild_since if belief.wild else seen.time, belief.agreed_since if agrees else seen.time
-        if seen.from_analyser:
-            agrees, disputed = agrees and seen.time - agreed >= wait, seen.time - since >= wait
-        else:  # one misplaced decimal point is no reason to doubt the sensor
-            slip = any(abs(seen.value * 10**power - seen.value + surprise) < FULL_WEIGHT * sd for power in SLIPS)
-            disputed = bool(belief.wild) or not slip
-        noted = belief._replace(wild=surprise, wild_since=since, agreed_since=agreed, disputed=disputed)
-        return noted, agrees and abs(seen.value - seen.raw) < ABSURD * self._reins.total
+    def _time_update(self, state: FilterState, time: int) -> tuple[Floats, Floats]:
+        """Give x and P at a later time. The process noise is what takes each fading part back to its first variance."""
+        elapsed = 0 if state.time is None else time - state.time
+        F = np.exp(elapsed / -self._memory)
+        initial = self.initial_state.covariance
+        P = (state.covariance - initial) * F * F[:, None] + initial
+        P[0, 0] += self._bias_variance_gained(state, elapsed)
+        return state.mean * F, P
 
-    def _walked(self, belief: FilterState, elapsed: Ints | int) -> Floats:
-        room = max(MAX_WALK * self._variance[0] - belief.covariance[0, 0], 0)
-        walked: Floats = np.minimum(self._walk * elapsed, room)
-        return walked
+    def _bias_variance_gained(self, state: FilterState, elapsed: Ints | int) -> Floats:
+        room = max(MAX_BIAS_VARIANCE * self._variance[0] - state.covariance[0, 0], 0)
+        gained: Floats = np.minimum(self._bias_variance_rate * elapsed, room)
+        return gained
+
+    def _is_borne_out(self, state: FilterState, comparison: Comparison, innovation: float) -> bool:
+        """Tell whether the outliers before this one bear it out. An analyser's must agree for longer than span gas."""
+        if not _agrees(state, innovation):
+            return False
+        if comparison.from_analyser and comparison.time - state.agreed_since < self._limits.longest_calibration:
+            return False
+        return abs(comparison.value - comparison.raw) < ERROR_CODE_TOTALS * self._limits.max_total
+
+    def _with_outlier(
+        self, state: FilterState, comparison: Comparison, innovation: float, standard_error: float
+    ) -> FilterState:
+        """Note an outlier in the state, and whether it is a reason to doubt the sensor."""
+        outliers_since = state.outliers_since if state.outlier else comparison.time
+        agreed_since = state.agreed_since if _agrees(state, innovation) else comparison.time
+        if comparison.from_analyser:
+            disputed = comparison.time - outliers_since >= self._limits.longest_calibration
+        else:  # One misplaced decimal point is no reason to doubt the sensor.
+            value = comparison.value
+            misses = [abs(value * 10**power - value + innovation) for power in SLIPS]
+            disputed = bool(state.outlier) or min(misses) >= FULL_WEIGHT_LIMIT * standard_error
+        return state._replace(
+            outlier=innovation, outliers_since=outliers_since, agreed_since=agreed_since, disputed=disputed
+        )
 
 
-def _calibrated(belief: FilterState, squared: float) -> tuple[float, float]:
-    """Each miss widens the interval by as much as nineteen hits narrow it, so it misses one time in twenty."""
-    missed = squared > belief.z**2 * belief.scale
-    # At first it widens faster: training's scale is worth only a few references from the plant as it now is.
-    rate = max(SCALE_RATE, 1 / (belief.references + TRAINING_WORTH)) if squared > belief.scale else SCALE_RATE
-    scale = belief.scale + rate * (min(squared, FULL_WEIGHT**2 * belief.scale) - belief.scale)
-    return max(scale, MIN_SCALE), min(max(belief.z * math.exp(TAIL_RATE * (missed - MISSES)), MIN_Z), MAX_Z)
+def _agrees(state: FilterState, innovation: float) -> bool:
+    """Tell whether an innovation is much like the outlier just before it, if there was one."""
+    return abs(innovation - state.outlier) < AGREEMENT * abs(state.outlier)
+
+
+def _with_calibrated_interval(state: FilterState, normalised_square: float) -> FilterState:
+    """Adapt the interval to one more innovation, which comes as its square over S.
+
+    `scale` is a moving mean of those squares. `z` follows the misses: each one widens the interval by as much as
+    nineteen hits narrow it, as in adaptive conformal inference (Gibbs and Candès, 2021).
+    """
+    rate = SCALE_RATE
+    if normalised_square > state.scale:  # At first it widens faster.
+        rate = max(SCALE_RATE, 1 / (state.references + TRAINING_WORTH))
+    limited_square = min(normalised_square, FULL_WEIGHT_LIMIT**2 * state.scale)
+    scale = state.scale + rate * (limited_square - state.scale)
+
+    missed = normalised_square > state.z**2 * state.scale
+    z = state.z * math.exp(Z_RATE * (missed - MISS_RATE))
+    return state._replace(scale=max(scale, MIN_SCALE), z=min(max(z, MIN_Z), MAX_Z))

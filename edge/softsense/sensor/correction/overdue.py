@@ -1,4 +1,4 @@
-"""When the next reference is overdue. Time counts only while the plant runs: a stopped one sends no samples."""
+"""When the next reference is overdue. Time counts only while the plant runs, since nobody samples a stopped one."""
 
 import math
 from collections import deque
@@ -8,36 +8,47 @@ import numpy as np
 from softsense.arrays import Ints
 from softsense.times import HOUR, MINUTE
 
-# Unless the config says: after this many of the longest recent wait, which takes in nights and weekends.
-WAITS, WAITS_KEPT = 2.5, 50
-LEAST = HOUR  # an analyser's calibration is over by then
-ONE_VISIT = 10 * MINUTE  # results that are typed in together say nothing of how often they come
-ENOUGH_WAITS, ENOUGH_RESULTS = 2, 10
+# Unless the config says, a reference is overdue after this many of the longest recent wait.
+OVERDUE_WAITS = 2.5  # One missed sample is forgiven, and two are not.
+RECENT_WAITS = 50  # enough to take in a night and a weekend
+MIN_ALLOWED = HOUR  # An analyser's calibration is over by then.
+ONE_VISIT = 10 * MINUTE  # Results that are typed in together say nothing of how often they come.
+ENOUGH_WAITS = 2  # to know the lab's rhythm
+ENOUGH_REFERENCES = 10  # to know that they come often, where no wait has been as long as a visit
 
 
 class OverdueTimer:
-    def __init__(self, allowed: int | None, has_analyser: bool, period: int) -> None:
-        self._allowed = max(LEAST, round(WAITS * period)) if allowed is None and has_analyser else allowed
-        self._waits: deque[int] = deque(maxlen=WAITS_KEPT)
-        self.clock = self._last = self._count = 0
-        self._reckon()
+    """Learns how often references come. All its times are running time: milliseconds in which the plant ran."""
 
-    def note(self, clock: int) -> None:
-        if self._count and clock - self._last >= ONE_VISIT:
-            self._waits.append(clock - self._last)
-        self._last, self._count = clock, self._count + 1
-        self._reckon()
+    def __init__(self, overdue_after: int | None, period: int, *, has_analyser: bool) -> None:
+        self._allowed = overdue_after  # None to learn it, and 0 for never
+        if overdue_after is None and has_analyser:
+            self._allowed = max(MIN_ALLOWED, round(OVERDUE_WAITS * period))
+        self.running_time = 0
+        self._last_reference = 0
+        self._references = 0
+        self._waits: deque[int] = deque(maxlen=RECENT_WAITS)
+        self.overdue_at = self._deadline()
+
+    def note_reference(self, running_time: int) -> None:
+        wait = running_time - self._last_reference
+        if self._references and wait >= ONE_VISIT:
+            self._waits.append(wait)
+        self._last_reference = running_time
+        self._references += 1
+        self.overdue_at = self._deadline()
 
     def export_state(self) -> Ints:
-        return np.array([self.clock, self._last, self._count, *self._waits])
+        return np.array([self.running_time, self._last_reference, self._references, *self._waits])
 
     def restore_state(self, state: Ints) -> None:
-        self.clock, self._last, self._count, *waits = state.tolist()
-        self._waits = deque(waits, WAITS_KEPT)
-        self._reckon()
+        self.running_time, self._last_reference, self._references, *waits = state.tolist()
+        self._waits = deque(waits, RECENT_WAITS)
+        self.overdue_at = self._deadline()
 
-    def _reckon(self) -> None:
+    def _deadline(self) -> float:
         allowed: float | None = self._allowed
-        if allowed is None and (len(self._waits) >= ENOUGH_WAITS or self._count >= ENOUGH_RESULTS):
-            allowed = max(WAITS * max(self._waits, default=0), LEAST)
-        self.overdue_at = self._last + allowed if allowed else math.inf
+        knows_rhythm = len(self._waits) >= ENOUGH_WAITS or self._references >= ENOUGH_REFERENCES
+        if allowed is None and knows_rhythm:
+            allowed = max(OVERDUE_WAITS * max(self._waits, default=0), MIN_ALLOWED)
+        return self._last_reference + allowed if allowed else math.inf

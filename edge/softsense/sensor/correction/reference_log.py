@@ -1,69 +1,108 @@
-"""The references that count, in the order of their samples, and the belief that they add up to."""
+"""The references that count, in the order of their samples, and the filter state that they add up to.
+
+A Kalman filter takes its measurements in order, but lab results come late, twice or wrong. So the newest references
+stay open: one can be put among them or taken out, and the filter is then replayed from the state before them all.
+"""
 
 import math
 from bisect import bisect_left
 
 import numpy as np
 
-from softsense.arrays import Arrays
-from softsense.sensor.correction.kalman import Comparison, ErrorFilter, FilterState, Judgement
+from softsense.arrays import Arrays, Floats
+from softsense.sensor.correction.kalman import Comparison, ErrorFilter, FilterState, Update
 
-OPEN_REFERENCES = 64  # at least this many of the newest can still be retracted, or have an earlier one put before them
+OPEN_REFERENCES = 64  # At least this many stay open: weeks of lab results, yet a replay takes only milliseconds.
 
 
 class ReferenceLog:
-    def __init__(self, tracker: ErrorFilter) -> None:
-        self._tracker = tracker
-        self._settled = self.belief = tracker.start  # without the open references, and with them
+    def __init__(self, error_filter: ErrorFilter) -> None:
+        self._filter = error_filter
         self._open: list[Comparison] = []
+        self._final_state = error_filter.initial_state  # without the open references
+        self.state = error_filter.initial_state  # with them
 
     @property
     def last(self) -> Comparison | None:
         return self._open[-1] if self._open else None
 
-    def is_settled(self, time: int) -> bool:
-        return self._settled.time is not None and time <= self._settled.time
+    def is_final(self, time: int) -> bool:
+        """Tell whether a sample time lies before the open references, where nothing can be changed."""
+        return self._final_state.time is not None and time <= self._final_state.time
 
     def find(self, time: int, from_analyser: bool) -> Comparison | None:
-        found = self._open[self._place(time, from_analyser) :][:1]
-        return found[0] if found and found[0][:2] == (time, from_analyser) else None
+        place = self._place(time, from_analyser)
+        if place < len(self._open) and _order(self._open[place]) == (time, from_analyser):
+            return self._open[place]
+        return None
 
-    def remove(self, seen: Comparison) -> None:
-        del self._open[self._place(*seen[:2])]
-        self.belief = self._tracker.refold(self._settled, self._open)
-
-    def enter(self, seen: Comparison) -> tuple[Judgement, float]:
-        """Give what was made of it, and the error that the references before it had led the sensor to expect."""
-        place, tracker = self._place(*seen[:2]), self._tracker
-        before = self.belief if place == len(self._open) else tracker.refold(self._settled, self._open[:place])
-        self._open.insert(place, seen)
-        after, judgement, expected = tracker.fold(before, seen)
-        self.belief = tracker.refold(after, self._open[place + 1 :])
+    def insert(self, comparison: Comparison) -> Update:
+        """Put a comparison in its place, and give what the filter made of it there."""
+        place = self._place(comparison.time, comparison.from_analyser)
+        is_newest = place == len(self._open)
+        before = self.state if is_newest else self._filter.replay(self._final_state, self._open[:place])
+        update = self._filter.update(before, comparison)
+        self.state = self._filter.replay(update.state, self._open[place:])
+        self._open.insert(place, comparison)
         if len(self._open) > 2 * OPEN_REFERENCES:
-            self._settled = tracker.refold(self._settled, self._open[:OPEN_REFERENCES])
+            self._final_state = self._filter.replay(self._final_state, self._open[:OPEN_REFERENCES])
             del self._open[:OPEN_REFERENCES]
-        return judgement, expected
+        return update
+
+    def remove(self, comparison: Comparison) -> None:
+        del self._open[self._place(comparison.time, comparison.from_analyser)]
+        self.state = self._filter.replay(self._final_state, self._open)
 
     def export_state(self) -> Arrays:
+        mean, covariance, *numbers = self._final_state
+        open_rows = [[entry.time, entry.from_analyser, entry.value, entry.raw, *entry.terms] for entry in self._open]
         return {
-            "mean": self._settled.mean,
-            "covariance": self._settled.covariance,
-            "settled": np.array(self._settled[2:], float),
-            "open": np.array([[*own[:-1], *own.terms] for own in self._open]),
+            "mean": mean,
+            "covariance": covariance,
+            "settled": np.array(numbers, float),
+            "open": np.array(open_rows),
         }
 
     def restore_state(self, state: Arrays, shift: int) -> None:
-        start, terms = self._tracker.start, self._tracker.terms  # adapt_weights may have been switched since
-        mean, covariance, both = start.mean.copy(), start.covariance.copy(), min(len(start.mean), len(state["mean"]))
-        mean[:both], covariance[:both, :both] = state["mean"][:both], state["covariance"][:both, :both]
-        time, scale, z, bias, count, wild, since, agreed, disputed = state["settled"].tolist()
-        times = None if math.isnan(time) else int(time) + shift, int(since) + shift, int(agreed) + shift
-        settled = FilterState(mean, covariance, times[0], scale, z, bias, int(count), wild, *times[1:], bool(disputed))
-        opened = [
-            Comparison(int(time) + shift, bool(from_analyser), value, raw, np.append(own, np.zeros(terms))[:terms])
-            for time, from_analyser, value, raw, *own in state["open"].tolist()
+        """Go on from an exported state, with every stamp in it moved by `shift`."""
+        final_state = self._saved_final_state(state, shift)
+        still_open = [
+            Comparison(int(time) + shift, bool(from_analyser), value, raw, self._fitted_terms(terms))
+            for time, from_analyser, value, raw, *terms in state["open"].tolist()
         ]
-        self.belief, self._settled, self._open = self._tracker.refold(settled, opened), settled, opened
+        self.state = self._filter.replay(final_state, still_open)
+        self._final_state = final_state
+        self._open = still_open
+
+    def _saved_final_state(self, state: Arrays, shift: int) -> FilterState:
+        # The saved state has more or fewer terms if `adapt_weights` has been switched since.
+        mean = self._filter.initial_state.mean.copy()
+        covariance = self._filter.initial_state.covariance.copy()
+        shared = min(len(mean), len(state["mean"]))
+        mean[:shared] = state["mean"][:shared]
+        covariance[:shared, :shared] = state["covariance"][:shared, :shared]
+        time, scale, z, bias, references, outlier, outliers_since, agreed_since, disputed = state["settled"].tolist()
+        return FilterState(
+            mean=mean,
+            covariance=covariance,
+            time=None if math.isnan(time) else int(time) + shift,
+            scale=scale,
+            z=z,
+            bias=bias,
+            references=int(references),
+            outlier=outlier,
+            outliers_since=int(outliers_since) + shift,
+            agreed_since=int(agreed_since) + shift,
+            disputed=bool(disputed),
+        )
+
+    def _fitted_terms(self, terms: list[float]) -> Floats:
+        """Cut or pad saved terms to the number that the filter has now."""
+        return np.append(terms, np.zeros(self._filter.terms))[: self._filter.terms]
 
     def _place(self, time: int, from_analyser: bool) -> int:
-        return bisect_left(self._open, (time, from_analyser), key=lambda own: own[:2])
+        return bisect_left(self._open, (time, from_analyser), key=_order)
+
+
+def _order(comparison: Comparison) -> tuple[int, bool]:
+    return comparison.time, comparison.from_analyser

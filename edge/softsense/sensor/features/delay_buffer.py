@@ -9,13 +9,12 @@ from softsense.sensor.features.windows import Windows
 from softsense.sensor.reasons import FAILED, FROZEN, HELD, MISSING, OUT_OF_RANGE, WARMING_UP
 from softsense.sensor.rows import Rows
 
-# Long runs of rows go through in pieces of about this many cells, which stay in the processor's cache.
-PIECE_CELLS = 200_000
-MAX_PIECE_ROWS = 2_048  # a model may widen each row to thousands of numbers
+PIECE_CELLS = 200_000  # Long runs of rows go through in pieces of about this size, which stay in the processor's cache.
+MAX_PIECE_ROWS = 2_048  # A model may widen each row to thousands of numbers.
 
 
 class DelayBuffer:
-    """One lane's past.
+    """Keeps the past of one series of rows, and makes the features of each new row.
 
     A missing row repeats its input's last value. After a gap longer than the look-back and the hold together, the
     input starts a new segment: the plant is taken to have been steady at the first new value. That rewrites only
@@ -23,41 +22,45 @@ class DelayBuffer:
     """
 
     def __init__(self, windows: Windows, inputs: int, period: int, hold: int) -> None:
-        self._windows, self._period = windows, period
-        self._hold = hold // period
-        self._kept = max(windows.rows_back, 1)
-        self._restart = self._kept + self._hold + 1  # this many missing rows end a segment
-        self._piece = min(max(PIECE_CELLS // max(windows.cells, inputs), 1), MAX_PIECE_ROWS)
-        self._values: Floats = np.zeros((self._kept, inputs))
-        self._cover: Floats = np.zeros((self._kept, inputs))
-        self._flags: Flags = np.zeros((self._kept, inputs), np.uint16)
-        self._age: Ints = np.full(inputs, self._restart)  # rows since each input's last valid one
-        self._time: int | None = None
-        self._clean = False  # no gap or flag in any kept row
+        self._windows = windows
+        self._period = period
+        self._hold_rows = hold // period
+        self._past_rows = max(windows.rows_back, 1)
+        self._restart_rows = self._past_rows + self._hold_rows + 1  # this many missing rows end a segment
+        self._piece_rows = min(max(PIECE_CELLS // max(windows.cells, inputs), 1), MAX_PIECE_ROWS)
+
+        self._values: Floats = np.zeros((self._past_rows, inputs))
+        self._cover: Floats = np.zeros((self._past_rows, inputs))
+        self._flags: Flags = np.zeros((self._past_rows, inputs), np.uint16)
+        self._age: Ints = np.full(inputs, self._restart_rows)  # rows since each input's last valid one
+        self._time: int | None = None  # of the newest row
+        self._is_clean = False  # whether every past row is free of gaps and flags
 
     def push(self, rows: Rows, flags: Flags) -> Iterator[tuple[Floats, Flags]]:
-        """Take checked rows; yield, a piece at a time, their (rows, features) means and (rows, inputs) flags."""
-        before = int(rows.time[0]) - self._period if self._time is None else self._time
+        """Take the next rows of inputs with their flags.
+
+        Yield, a piece at a time, their (rows, features) means and the (rows, inputs) flags of their windows.
+        """
+        places = self._places(rows.time)
         self._time = int(rows.time[-1])
-        if self._time - before == len(rows) * self._period:
-            places = np.arange(len(rows))
-        else:  # a gap is shortened to the least that restarts, so its length costs nothing
-            places = np.minimum(np.diff(rows.time, prepend=before) // self._period, self._restart + 1).cumsum() - 1
-        first = done = 0
+        first = 0
+        places_done = 0
         while first < len(rows):
-            last = max(int(places.searchsorted(done + self._piece)), first + 1)
-            yield self._push_piece(rows[first:last], flags[first:last], places[first:last] - done)
-            first, done = last, int(places[last - 1]) + 1
+            stop = max(int(places.searchsorted(places_done + self._piece_rows)), first + 1)
+            yield self._push_piece(rows[first:stop], flags[first:stop], places[first:stop] - places_done)
+            first = stop
+            places_done = int(places[stop - 1]) + 1
 
     def is_clean_until(self, time: int) -> bool:
-        """Whether nothing is wrong with any kept row, and `time` is that of the next."""
-        return self._clean and time - self._period == self._time
+        """Tell whether nothing is wrong with any past row, and `time` is that of the next."""
+        return self._is_clean and time - self._period == self._time
 
     def push_clean(self, time: int, values: Floats) -> Floats:
-        """Then, for one sound row: its (1, features) means."""
-        rows = np.concatenate((self._values, values[None]))
-        self._time, self._values = time, rows[1:]
-        return self._windows.means(rows)
+        """Take one sound row, after `is_clean_until` has said yes, and give its (1, features) means."""
+        history = np.concatenate((self._values, values[None]))
+        self._time = time
+        self._values = history[1:]
+        return self._windows.means(history)
 
     def export_state(self) -> Arrays:
         return {
@@ -71,54 +74,77 @@ class DelayBuffer:
     def restore_state(self, state: Arrays) -> None:
         if state["values"].shape != self._values.shape:
             raise ValueError("the saved history is of another model")
-        self._values, self._cover, self._flags, self._age = (
-            state[name] for name in ("values", "cover", "flags", "age")
-        )
-        self._time, self._clean = int(state["time"]), False
+        self._values = state["values"]
+        self._cover = state["cover"]
+        self._flags = state["flags"]
+        self._age = state["age"]
+        self._time = int(state["time"])
+        self._is_clean = False
+
+    def _places(self, times: Ints) -> Ints:
+        """Give each new row's place on an unbroken grid that goes on from the newest past row."""
+        previous = int(times[0]) - self._period if self._time is None else self._time
+        if int(times[-1]) - previous == len(times) * self._period:
+            return np.arange(len(times))
+        steps = np.diff(times, prepend=previous) // self._period
+        # A gap is shortened to the least that restarts, so its length costs nothing.
+        places: Ints = np.minimum(steps, self._restart_rows + 1).cumsum() - 1
+        return places
 
     def _push_piece(self, rows: Rows, new_flags: Flags, places: Ints) -> tuple[Floats, Flags]:
-        kept, at = self._kept, places + self._kept
-        length = int(at[-1]) + 1
-        if length == kept + len(rows) and rows.cover.min() > 0 and not np.count_nonzero(self._age):  # nothing to fill
-            values = np.concatenate((self._values, rows.values))
-            if self._clean and rows.cover.min() == 1 and not np.count_nonzero(new_flags):
-                self._values = values[-kept:]
-                return self._windows.means(values, at), new_flags
-            cover, flags = np.concatenate((self._cover, rows.cover)), np.concatenate((self._flags, new_flags))
-            self._keep(values, cover, flags)
-            return self._windows.means(values, at), self._windows.flags(flags, cover, at)
+        has_gaps = places[-1] >= len(rows) or rows.cover.min() == 0 or np.count_nonzero(self._age)
+        if has_gaps:
+            return self._push_with_gaps(rows, new_flags, places)
+        new_rows = places + self._past_rows
+        values = np.concatenate((self._values, rows.values))
+        if self._is_clean and rows.cover.min() == 1 and not np.count_nonzero(new_flags):
+            self._values = values[-self._past_rows :]
+            return self._windows.means(values, new_rows), new_flags
+        cover = np.concatenate((self._cover, rows.cover))
+        flags = np.concatenate((self._flags, new_flags))
+        self._keep_newest(values, cover, flags)
+        return self._windows.means(values, new_rows), self._windows.flags(flags, cover, new_rows)
 
-        values = np.full((length, len(self._age)), np.nan)
-        cover, flags = np.zeros(values.shape), np.zeros(values.shape, np.uint16)
-        values[:kept], cover[:kept], flags[:kept] = self._values, self._cover, self._flags
-        values[at], cover[at], flags[at] = rows.values, rows.cover, new_flags
-        age = self._fill(values, flags)[places]
-        self._keep(values, cover, flags)
+    def _push_with_gaps(self, rows: Rows, new_flags: Flags, places: Ints) -> tuple[Floats, Flags]:
+        new_rows = places + self._past_rows
+        new_shape = (int(places[-1]) + 1, len(self._age))
+        values = np.concatenate((self._values, np.full(new_shape, np.nan)))
+        cover = np.concatenate((self._cover, np.zeros(new_shape)))
+        flags = np.concatenate((self._flags, np.zeros(new_shape, np.uint16)))
+        values[new_rows] = rows.values
+        cover[new_rows] = rows.cover
+        flags[new_rows] = new_flags
+        age = self._fill_gaps(values, flags)[places]
+        self._keep_newest(values, cover, flags)
 
-        found = self._windows.flags(flags, cover, at)
-        found[age > 0] |= HELD
-        failed = age > self._hold
+        window_flags = self._windows.flags(flags, cover, new_rows)
+        window_flags[age > 0] |= HELD
+        failed = age > self._hold_rows
         cause = new_flags[failed] & (OUT_OF_RANGE | FROZEN)
-        found[failed] = FAILED | np.where(cause, cause, MISSING)
-        return self._windows.means(values, at), found
+        window_flags[failed] = FAILED | np.where(cause, cause, MISSING)
+        return self._windows.means(values, new_rows), window_flags
 
-    def _keep(self, values: Floats, cover: Floats, flags: Flags) -> None:
-        self._values, self._cover, self._flags = values[-self._kept :], cover[-self._kept :], flags[-self._kept :]
-        self._clean = not np.count_nonzero(self._flags) and bool(self._cover.min() == 1)
+    def _keep_newest(self, values: Floats, cover: Floats, flags: Flags) -> None:
+        self._values = values[-self._past_rows :]
+        self._cover = cover[-self._past_rows :]
+        self._flags = flags[-self._past_rows :]
+        self._is_clean = not np.count_nonzero(self._flags) and bool(self._cover.min() == 1)
 
-    def _fill(self, values: Floats, flags: Flags) -> Ints:
-        """Fill the gaps among the new rows in place, and give the age of each of their cells."""
-        kept = self._kept
-        place = np.arange(kept, len(values))[:, None]
-        valid = ~np.isnan(values[kept:])
-        newest_valid = np.maximum.accumulate(np.where(valid, place, kept - 1 - self._age), axis=0)
-        age: Ints = place - newest_valid
-        values[kept:] = np.take_along_axis(values, np.maximum(newest_valid, kept - 1), axis=0)
+    def _fill_gaps(self, values: Floats, flags: Flags) -> Ints:
+        """Fill the gaps among the new rows in place, and give the age of each of their cells, in rows."""
+        past = self._past_rows
+        row_numbers = np.arange(past, len(values))[:, None]
+        valid = ~np.isnan(values[past:])
+        newest_valid = np.maximum.accumulate(np.where(valid, row_numbers, past - 1 - self._age), axis=0)
+        age: Ints = row_numbers - newest_valid
+        values[past:] = np.take_along_axis(values, np.maximum(newest_valid, past - 1), axis=0)
+
         age_before = np.concatenate((self._age[None], age[:-1]))
-        for row, column in np.argwhere(valid & (age_before >= self._restart)).tolist():
-            # The first row warms up too: it may hold only the end of its period.
-            values[row : row + kept, column] = values[row + kept, column]
-            flags[row : row + kept, column] = WARMING_UP
-            flags[row + kept, column] |= WARMING_UP
-        self._age = np.minimum(age[-1], self._restart)
+        for new_row, column in np.argwhere(valid & (age_before >= self._restart_rows)).tolist():
+            first_of_segment = past + new_row
+            assumed_past = slice(first_of_segment - past, first_of_segment)
+            values[assumed_past, column] = values[first_of_segment, column]
+            flags[assumed_past, column] = WARMING_UP
+            flags[first_of_segment, column] |= WARMING_UP  # It may hold only the end of its period.
+        self._age = np.minimum(age[-1], self._restart_rows)
         return age

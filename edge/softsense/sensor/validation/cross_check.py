@@ -1,7 +1,9 @@
-"""Each tag against the others: which one is out of step, and what a lost one would have read.
+"""Each tag is checked against the others: which one is out of step, and what a lost one would have read.
 
-The tags are taken to be jointly normal. A tag's score is its distance from what the others say, in standard errors;
-where one tag alone is wrong, its own score is the largest (Alcala and Qin's reconstruction-based contribution).
+The tags are taken to be jointly normal. With R their correlation matrix and P its inverse, the others predict
+standardised tag i with a standard error of 1 / sqrt(P_ii), and it lies (P x)_i / sqrt(P_ii) such errors from that
+prediction. This is its score. Where one tag alone is wrong, its own score is the largest: it is the
+reconstruction-based contribution of Alcala and Qin (2009).
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,69 +15,99 @@ import numpy as np
 from softsense.arrays import Bools, Floats, Ints
 from softsense.sensor.spec import Relation
 
-AS_SUSPECT = 0.9  # of the largest score; of two tags that only vouch for each other, both are blamed
-MAX_ERROR = 0.5  # of a tag's own spread: worked out any worse than this, it is better called lost
-PATTERNS_KEPT = 64
+BLAMED_SHARE = 0.9  # of the largest score; so of two tags that only vouch for each other, both are blamed
+MAX_ERROR = 0.5  # of a tag's own spread: reconstructed any worse than this, it is better called lost
+CACHED_REGRESSIONS = 64  # Each costs a matrix inversion, and a plant shows few patterns of lost tags.
 
 
-class Pattern(NamedTuple):
-    """What follows from which tags are known. Values are standardised, with zero for those that are not."""
+class Regressions(NamedTuple):
+    """Each tag regressed on those that are known. Values are standardised, with zero for an unknown one."""
 
-    scoring: Floats  # (tags, tags): values to scores
-    guessing: Floats  # (tags, tags): values to guesses at the unknown ones
+    scoring: Floats  # (tags, tags): from values to scores
+    reconstructing: Floats  # (tags, tags): from values to estimates of the unknown ones
     error: Floats  # (tags,) the standard error of each tag, given the others that are known
 
 
 class CrossCheck:
+    """The relations among a sensor's tags. It keeps no state, and every array has a column for each relation."""
+
     def __init__(self, relations: Sequence[Relation], spares: Sequence[str]) -> None:
-        self.mean, self.spread, self._inflation, self.limit = np.array(
-            [(own.mean, own.spread, own.inflation or np.nan, own.limit or np.inf) for own in relations]
-        ).T
-        self._correlations = np.array([own.correlations for own in relations])
-        self._spare = np.array([own.tag in spares for own in relations])
-        self.pattern = lru_cache(PATTERNS_KEPT)(self._solve)
+        self.mean = np.array([relation.mean for relation in relations], np.float64)
+        self.spread = np.array([relation.spread for relation in relations], np.float64)
+        self.limit = np.array([relation.limit or np.inf for relation in relations], np.float64)
+        self._inflation = np.array([relation.inflation or np.nan for relation in relations], np.float64)
+        self._correlations = np.array([relation.correlations for relation in relations])
+        self._is_spare = np.array([relation.tag in spares for relation in relations])
+        self._regressions = lru_cache(CACHED_REGRESSIONS)(self._regress)
 
-    def out_of_step(self, values: Floats, known: Bools) -> tuple[Floats, Bools]:
-        """How far each blamed tag is from what the others say, 0 for the rest; and the rows in which any is."""
-        distance, scaled = np.zeros(values.shape), self._scaled(values - self.mean, known)
-        for rows, pattern in self._by_pattern(known):
-            scores = np.abs(scaled[rows] @ pattern.scoring)
-            if (beyond := (scores > self.limit).any(axis=1)).any():
-                scores = scores[beyond] * (self.limit < np.inf)
-                blamed = scores >= AS_SUSPECT * scores.max(axis=1, keepdims=True)
-                distance[rows[beyond]] = blamed * scores * pattern.error * self.spread
-        odd: Bools = np.asarray(distance.any(axis=1))
+    def with_all_known(self) -> Regressions:
+        return self._regressions(np.ones(len(self.mean), bool).tobytes())
+
+    def residuals(self, values: Floats, known: Bools) -> tuple[Floats, Bools]:
+        """Give how far each blamed tag is from what the others say, and the (rows,) in which any tag is blamed.
+
+        The distances are (rows, tags), in each tag's own units, and 0 for a tag that is not blamed.
+        """
+        distances = np.zeros(values.shape)
+        standardised = self._standardised(values - self.mean, known)
+        for rows, regressions in self._by_pattern(known):
+            scores = np.abs(standardised[rows] @ regressions.scoring)
+            beyond_limit = (scores > self.limit).any(axis=1)
+            if beyond_limit.any():
+                scores = scores[beyond_limit] * (self.limit < np.inf)
+                blamed = scores >= BLAMED_SHARE * scores.max(axis=1, keepdims=True)
+                distances[rows[beyond_limit]] = blamed * scores * regressions.error * self.spread
+        any_blamed: Bools = np.asarray(distances.any(axis=1))
+
         # A spare that is wrong by itself is nothing to the estimate, but must not hide a fault in an input.
-        if (again := odd & ~distance[:, ~self._spare].any(axis=1)).any():
-            distance[again] = self.out_of_step(values[again], known[again] & (distance[again] == 0))[0]
-        return distance, odd
+        only_spares = any_blamed & ~distances[:, ~self._is_spare].any(axis=1)
+        if only_spares.any():
+            without_them = known[only_spares] & (distances[only_spares] == 0)
+            distances[only_spares], _ = self.residuals(values[only_spares], without_them)
+        return distances, any_blamed
 
-    def guess(self, changes: Floats, known: Bools) -> tuple[Floats, Floats]:
-        """From changes in the known tags: those in the others, NaN where they cannot be told; and standard errors."""
-        guesses, errors, scaled = np.empty(changes.shape), np.empty(changes.shape), self._scaled(changes, known)
-        for rows, pattern in self._by_pattern(known):
-            errors[rows] = error = pattern.error * self._inflation
-            guesses[rows] = np.where(error <= MAX_ERROR, scaled[rows] @ pattern.guessing, np.nan)
-        return guesses * self.spread, errors * self.spread
+    def reconstruct(self, changes: Floats, known: Bools) -> tuple[Floats, Floats]:
+        """From the (rows, tags) changes in the known tags, give the changes in the others and their standard errors.
 
-    def _scaled(self, changes: Floats, known: Bools) -> Floats:
-        scaled: Floats = np.where(known, changes, 0) / self.spread
-        return scaled
+        A change that the known tags cannot tell well enough is NaN.
+        """
+        reconstructed = np.empty(changes.shape)
+        errors = np.empty(changes.shape)
+        standardised = self._standardised(changes, known)
+        for rows, regressions in self._by_pattern(known):
+            error = regressions.error * self._inflation
+            errors[rows] = error
+            reconstructed[rows] = np.where(error <= MAX_ERROR, standardised[rows] @ regressions.reconstructing, np.nan)
+        return reconstructed * self.spread, errors * self.spread
 
-    def _by_pattern(self, known: Bools) -> Iterator[tuple[Ints, Pattern]]:
-        whole = known.all(axis=1)
-        if whole.any():
-            yield np.flatnonzero(whole), self.pattern(np.ones(known.shape[1], bool).tobytes())
-        if len(rest := np.flatnonzero(~whole)):
-            keys = np.ascontiguousarray(known[rest]).view(f"V{known.shape[1]}")[:, 0]
-            order = keys.argsort()
-            for rows in np.split(rest[order], np.flatnonzero(keys[order[1:]] != keys[order[:-1]]) + 1):
-                yield rows, self.pattern(known[rows[0]].tobytes())
+    def _standardised(self, changes: Floats, known: Bools) -> Floats:
+        standardised: Floats = np.where(known, changes, 0) / self.spread
+        return standardised
 
-    def _solve(self, key: bytes) -> Pattern:
-        known, correlations = np.frombuffer(key, bool), self._correlations
+    def _by_pattern(self, known: Bools) -> Iterator[tuple[Ints, Regressions]]:
+        """Group the rows by which tags are known in them, and give each group with its regressions."""
+        all_known = known.all(axis=1)
+        if all_known.any():
+            yield np.flatnonzero(all_known), self.with_all_known()
+        other_rows = np.flatnonzero(~all_known)
+        if len(other_rows):
+            patterns = np.ascontiguousarray(known[other_rows]).view(f"V{known.shape[1]}")[:, 0]  # a row's bytes as one
+            order = patterns.argsort()
+            group_starts = np.flatnonzero(patterns[order[1:]] != patterns[order[:-1]]) + 1
+            for rows in np.split(other_rows[order], group_starts):
+                yield rows, self._regressions(known[rows[0]].tobytes())
+
+    def _regress(self, pattern: bytes) -> Regressions:
+        """Solve for one pattern of known tags, which comes as bytes so that it can be a cache's key."""
+        known = np.frombuffer(pattern, bool)
+        correlations = self._correlations
         precision = np.zeros(correlations.shape)
         precision[np.ix_(known, known)] = np.linalg.inv(correlations[np.ix_(known, known)])
-        guessing, own = precision @ correlations, np.where(known, precision.diagonal(), 1)
-        unexplained = np.where(known, 1 / own, 1 - (guessing * correlations).sum(axis=0))
-        return Pattern(precision / np.sqrt(own), guessing, np.sqrt(np.maximum(unexplained, 0)))
+        reconstructing = precision @ correlations
+        diagonal = np.where(known, precision.diagonal(), 1)
+        unexplained_variance = np.where(known, 1 / diagonal, 1 - (reconstructing * correlations).sum(axis=0))
+        return Regressions(
+            scoring=precision / np.sqrt(diagonal),
+            reconstructing=reconstructing,
+            error=np.sqrt(np.maximum(unexplained_variance, 0)),
+        )

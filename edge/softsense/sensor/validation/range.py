@@ -1,67 +1,94 @@
-"""Rows of measured tags to rows of checked inputs: ranges are applied and derived tags computed."""
+"""The range check. It also computes the derived tags, since they have ranges too."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from softsense.arrays import Flags, Floats
+from softsense.arrays import Bools, Flags, Floats
 from softsense.errors import InputError
 from softsense.sensor.expression import Expression
-from softsense.sensor.reasons import OUT_OF_RANGE
+from softsense.sensor.reasons import OUT_OF_RANGE, flag_where
 from softsense.sensor.rows import Rows
 from softsense.sensor.spec import Input
 
-# Both in widths of the trained range. A healthy plant often steps a little outside any training set, so a
+# Both are in widths of the trained range. A healthy plant often steps a little outside any training set, so a
 # margin stays good. Beyond it the value is limited and uncertain; far beyond it, it is no measurement at all.
 MARGIN = 0.25
 FAR = 3.0
+CONSTANT_TAG_WIDTHS = 100  # A tag that never moved in training has no width, so its size is taken to be this many.
 
 
 class Ranges:
-    """For each input: a value is good from `low` to `high`, and a measurement at all from `lowest` to `highest`."""
+    """For each input, a value is good from `low` to `high`, and a measurement at all from `lowest` to `highest`."""
 
     def __init__(self, inputs: Sequence[Input]) -> None:
-        low, high = np.array([(entry.low, entry.high) for entry in inputs]).T
-        # A tag that never moved in training has no width; its size stands in.
-        self.width = np.where(high > low, high - low, np.abs(high) / 100)
-        far = zip(low - FAR * self.width, high + FAR * self.width, strict=True)
-        self.lowest, self.highest = np.array([entry.limits or own for entry, own in zip(inputs, far, strict=True)]).T
+        trained_low = np.array([entry.low for entry in inputs], np.float64)
+        trained_high = np.array([entry.high for entry in inputs], np.float64)
+        moved = trained_high > trained_low
+        self.width = np.where(moved, trained_high - trained_low, np.abs(trained_high) / CONSTANT_TAG_WIDTHS)
+
+        self.lowest = trained_low - FAR * self.width
+        self.highest = trained_high + FAR * self.width
+        for column, entry in enumerate(inputs):
+            if entry.limits:
+                self.lowest[column], self.highest[column] = entry.limits
+
         margin = np.where([entry.guard for entry in inputs], 0, MARGIN * self.width)
-        self.low, self.high = np.maximum(low - margin, self.lowest), np.minimum(high + margin, self.highest)
+        self.low = np.maximum(trained_low - margin, self.lowest)
+        self.high = np.minimum(trained_high + margin, self.highest)
+
+    def is_measurement(self, values: Floats) -> Bools:
+        """Tell which of (rows, inputs) values are numbers that the plant may really have had."""
+        is_measurement: Bools = (values >= self.lowest) & (values <= self.highest)
+        return is_measurement
+
+    def is_outside(self, values: Floats) -> Bools:
+        """Tell which of (rows, inputs) values are numbers outside the good range."""
+        is_outside: Bools = np.isfinite(values) & ((values < self.low) | (values > self.high))
+        return is_outside
 
 
 class RangeCheck:
+    """Turns rows of measured tags into rows of the model's inputs. It keeps no state."""
+
     def __init__(self, inputs: Sequence[Input]) -> None:
-        self._bounds = Ranges(inputs)
-        self._measured = {entry.tag: i for i, entry in enumerate(inputs) if entry.expression is None}
+        self._ranges = Ranges(inputs)
+        self._measured_columns = {entry.tag: i for i, entry in enumerate(inputs) if entry.expression is None}
         self.derived = {i: Expression(entry.expression) for i, entry in enumerate(inputs) if entry.expression}
         for expression in self.derived.values():
-            if unknown := set(expression.tags) - set(self._measured):
+            unknown = set(expression.tags) - set(self._measured_columns)
+            if unknown:
                 raise InputError(f"the expression {expression.text!r} names {min(unknown)!r}, not a measured input")
 
-    def __call__(self, rows: Rows, screened: Flags | None = None) -> tuple[Rows, Flags]:
-        """Give rows with a column for each input, NaN where unusable, and each cell's flags, with those `screened`."""
-        if self.derived:
-            rows = self._with_derived(rows)
-        values, bounds = rows.values, self._bounds
-        flags = (np.isfinite(values) & ((values < bounds.low) | (values > bounds.high))) * np.uint16(OUT_OF_RANGE)
-        if screened is not None:
-            flags[:, list(self._measured.values())] |= screened
-        usable = (values >= bounds.lowest) & (values <= bounds.highest)
+    def apply(self, measured: Rows, earlier_flags: Flags | None = None) -> tuple[Rows, Flags]:
+        """Give rows with a column for each input, and each cell's flags, which include any `earlier_flags`.
+
+        A value outside its range is limited to the range, and one that is no measurement becomes NaN. A derived tag
+        takes on the flags of the tags that it is made from.
+        """
+        rows = self._with_derived(measured) if self.derived else measured
+        flags = flag_where(self._ranges.is_outside(rows.values), OUT_OF_RANGE)
+        if earlier_flags is not None:
+            flags[:, list(self._measured_columns.values())] |= earlier_flags
+        usable = self._ranges.is_measurement(rows.values)
         for column, expression in self.derived.items():
-            sources = [self._measured[tag] for tag in expression.tags]
+            sources = self._source_columns(expression)
             flags[:, column] |= np.bitwise_or.reduce(flags[:, sources], axis=1)
             usable[:, column] &= usable[:, sources].all(axis=1)
-        limited = np.where(usable, np.clip(values, bounds.low, bounds.high), np.nan)
+        limited = np.where(usable, np.clip(rows.values, self._ranges.low, self._ranges.high), np.nan)
         return Rows(rows.time, limited, rows.cover * usable), flags
 
-    def _with_derived(self, rows: Rows) -> Rows:
-        values: Floats = np.empty((len(rows), len(self._bounds.low)))
+    def _with_derived(self, measured: Rows) -> Rows:
+        values: Floats = np.empty((len(measured), len(self._ranges.low)))
         cover = np.empty_like(values)
-        measured = list(self._measured.values())
-        values[:, measured], cover[:, measured] = rows.values, rows.cover
-        columns = {tag: values[:, i] for tag, i in self._measured.items()}
+        measured_columns = list(self._measured_columns.values())
+        values[:, measured_columns] = measured.values
+        cover[:, measured_columns] = measured.cover
+        by_tag = {tag: values[:, column] for tag, column in self._measured_columns.items()}
         for column, expression in self.derived.items():
-            values[:, column] = expression(columns)
-            cover[:, column] = cover[:, [self._measured[tag] for tag in expression.tags]].min(axis=1)
-        return Rows(rows.time, values, cover)
+            values[:, column] = expression(by_tag)
+            cover[:, column] = cover[:, self._source_columns(expression)].min(axis=1)
+        return Rows(measured.time, values, cover)
+
+    def _source_columns(self, expression: Expression) -> list[int]:
+        return [self._measured_columns[tag] for tag in expression.tags]

@@ -1,4 +1,8 @@
-"""Values for lost tags. Relations drift, so each is taken from where the tags stood just before the loss."""
+"""Values for lost tags, worked out from the others.
+
+Relations between tags drift. So a lost tag is not taken from their trained means, but from an anchor: where all the
+tags stood just before the loss. It is that tag's anchor, plus what the others' changes since then say of its own.
+"""
 
 from collections import deque
 
@@ -8,47 +12,63 @@ from softsense.arrays import Arrays, Bools, Floats, Ints
 from softsense.sensor.validation.cross_check import CrossCheck
 
 ANCHOR_ROWS = 24  # enough to average out the instruments' noise
-KEPT_ROWS = 96  # a frozen tag was lost some rows before that showed
+RECENT_ROWS = 96  # more than that, since a frozen tag was lost some rows before that showed
 
 
 class Reconstructor:
-    """One lane's. Takes rows of the screened tags, of which the `related` ones are those of the relations."""
+    """Follows one series of rows of the validated tags. The cross-check knows those in `related_columns`."""
 
-    def __init__(self, relations: CrossCheck, related: Ints, tags: int) -> None:
-        self._relations, self._related, self._none_lost = relations, related, np.zeros(len(related), bool)
-        self._trail = deque([np.full(tags, np.nan)] * KEPT_ROWS, KEPT_ROWS)
-        self._lost, self._anchors = self._none_lost, np.tile(relations.mean, (len(related), 1))
+    def __init__(self, cross_check: CrossCheck, related_columns: Ints, tags: int) -> None:
+        self._cross_check = cross_check
+        self._related_columns = related_columns
+        self._none_lost = np.zeros(len(related_columns), bool)
+        self._recent_rows = deque([np.full(tags, np.nan)] * RECENT_ROWS, RECENT_ROWS)
+        self._lost = self._none_lost  # which related tags were lost in the newest row
+        self._anchors = np.tile(cross_check.mean, (len(related_columns), 1))  # a row of them for each tag's newest loss
 
-    def note(self, values: Floats) -> None:
-        """One row in which all is well."""
-        self._trail.append(values)
+    def reconstruct(self, values: Floats, lost: Bools) -> tuple[Floats, Floats]:
+        """Take the next (rows, tags) values, with NaN for all that cannot be trusted, and which cells are lost.
+
+        Give a value for each lost cell, NaN where it cannot be told, and its standard error.
+        """
+        related = self._related_columns
+        history = np.vstack((*self._recent_rows, values))
+        self._recent_rows.extend(history[-min(len(values), RECENT_ROWS) :].copy())
+        history = history[:, related]
+        lost = lost[:, related]
+        lost_before = self._lost
+        self._lost = lost[-1].copy()
+
+        reconstructed = np.full(values.shape, np.nan)
+        errors = np.zeros(values.shape)
+        for tag in np.flatnonzero(lost.any(axis=0)).tolist():
+            lost_rows = np.flatnonzero(lost[:, tag])
+            loss_begins = lost[:, tag] & ~np.append(lost_before[tag], lost[:-1, tag])
+            new_anchors = [self._anchor(history[row : row + RECENT_ROWS], tag) for row in np.flatnonzero(loss_begins)]
+            anchors = np.array([self._anchors[tag], *new_anchors])[loss_begins.cumsum()[lost_rows]]
+            self._anchors[tag] = anchors[-1]
+            present = history[RECENT_ROWS + lost_rows]
+            changes, standard_errors = self._cross_check.reconstruct(present - anchors, ~np.isnan(present))
+            reconstructed[lost_rows, related[tag]] = (anchors + changes)[:, tag]
+            errors[lost_rows, related[tag]] = standard_errors[:, tag]
+        return reconstructed, errors
+
+    def add_clean_row(self, values: Floats) -> None:
+        self._recent_rows.append(values)
         self._lost = self._none_lost
 
-    def __call__(self, values: Floats, lost: Bools) -> tuple[Floats, Floats]:
-        """With NaN for all that is not known: each lost cell's value, NaN if it cannot be told, and standard error."""
-        trail, related = np.vstack((*self._trail, values)), self._related
-        self._trail.extend(trail[-min(len(values), KEPT_ROWS) :].copy())
-        trail, lost, before = trail[:, related], lost[:, related], self._lost
-        self._lost, guesses, errors = lost[-1].copy(), np.full(values.shape, np.nan), np.zeros(values.shape)
-        for tag in np.flatnonzero(lost.any(axis=0)).tolist():
-            begins, rows = lost[:, tag] & ~np.append(before[tag], lost[:-1, tag]), np.flatnonzero(lost[:, tag])
-            found = [self._anchor(trail[row : row + KEPT_ROWS], tag) for row in np.flatnonzero(begins)]
-            anchors = np.array([self._anchors[tag], *found])[begins.cumsum()[rows]]
-            self._anchors[tag], now = anchors[-1], trail[KEPT_ROWS + rows]
-            moved, error = self._relations.guess(now - anchors, ~np.isnan(now))
-            guesses[rows, related[tag]], errors[rows, related[tag]] = (anchors + moved)[:, tag], error[:, tag]
-        return guesses, errors
-
     def export_state(self) -> Arrays:
-        return {"trail": np.array(self._trail), "lost": self._lost, "anchors": self._anchors.copy()}
+        return {"trail": np.array(self._recent_rows), "lost": self._lost, "anchors": self._anchors.copy()}
 
     def restore_state(self, state: Arrays) -> None:
-        self._trail.extend(state["trail"])
-        self._lost, self._anchors = state["lost"], state["anchors"].copy()
+        self._recent_rows.extend(state["trail"])
+        self._lost = state["lost"]
+        self._anchors = state["anchors"].copy()
 
     def _anchor(self, rows: Floats, tag: int) -> Floats:
-        """Every tag's mean over the newest rows in which this one still moved."""
-        rows = rows[1:][~np.isnan(rows[1:, tag]) & (rows[1:, tag] != rows[:-1, tag])][-ANCHOR_ROWS:]
-        counts, usual = (~np.isnan(rows)).sum(axis=0), self._relations.mean
-        means: Floats = np.where(counts, np.nansum(rows, axis=0) / np.maximum(counts, 1), usual)
+        """Give every tag's mean over the newest of these rows in which the lost tag still moved."""
+        still_moved = ~np.isnan(rows[1:, tag]) & (rows[1:, tag] != rows[:-1, tag])
+        rows = rows[1:][still_moved][-ANCHOR_ROWS:]
+        counts = (~np.isnan(rows)).sum(axis=0)
+        means: Floats = np.where(counts, np.nansum(rows, axis=0) / np.maximum(counts, 1), self._cross_check.mean)
         return means

@@ -24,7 +24,7 @@ def plant():
     y = 60 + 0.1 * (flow - 300) - 3 * ph + 0.1 * damper + rng.normal(0, 0.2, 4000)
     history = table({"flow": flow, "power": power, "steam": steam, "ph": 6 + ph / 4, "damper": damper, "y": y})
     bundle = train(history[:TRAINED], Recipe(target="y", model="relm")).bundle
-    assert [own.tag for own in bundle.spec.selected] == ["flow", "ph", "damper"]
+    assert [entry.tag for entry in bundle.spec.selected] == ["flow", "ph", "damper"]
     return bundle, history
 
 
@@ -32,8 +32,8 @@ def faulty(plant, change, upkeep=None, **more):
     """The estimates from AT on, with `change` made to each tag named."""
     bundle, history = plant
     values = history.values.copy()
-    for tag, own in {**change, **more}.items():
-        values[AT:, history.tags.index(tag)] = own(values[AT:, history.tags.index(tag)])
+    for tag, fault in {**change, **more}.items():
+        values[AT:, history.tags.index(tag)] = fault(values[AT:, history.tags.index(tag)])
     return predict(bundle, replace(history, values=values), upkeep=upkeep)[AT:]
 
 
@@ -41,6 +41,7 @@ def lost(true):
     return np.nan
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["scrubber", "boiler"])
 def test_a_healthy_plant_reads_good(name):
     made = simulate(name, 30_000, seed=5)
