@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.stats import gmean
 from sklearn.linear_model import ARDRegression
 
 from made_up import late, planted, table, wander
@@ -11,7 +12,8 @@ from softsense.sensor.spec import Feature
 from softsense.times import HOUR, SECOND
 from softsense_train import Recipe, predict, train
 from softsense_train.numerics.ard import fit_relevance, independent_rows
-from softsense_train.training.ensemble import small_sample_factor
+from softsense_train.numerics.metrics import rmse
+from softsense_train.training.validation import small_sample_factor
 
 
 def test_the_evidence_fades_useless_tags_and_agrees_with_scikit_learn_on_the_rest():
@@ -39,42 +41,54 @@ def test_the_allowance_for_few_independent_errors_brings_the_cover_nearer_to_95_
     assert plain < allowed == pytest.approx(0.95, abs=0.01)
 
 
-@pytest.fixture(scope="module")
-def multiplying():
+def multiplying(seed):
     """Effects multiply, as they do on a concentration, and one tag acts through a slow lag."""
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(seed)
     tags = {name: wander(rng, 4000, 0.9) for name in ("a", "b", "c", "idle0", "idle1", "idle2")}
     slow = np.convolve(tags["b"], 0.9 ** np.arange(30) / 10)[:4000]
     y = 20 * np.exp(0.35 * late(tags["a"], 4) - 0.4 * slow + 0.2 * tags["c"] + rng.normal(0, 0.02, 4000))
     return table(tags | {"y": y})
 
 
-def test_it_beats_its_first_family_alone_with_no_idle_tag_in_a_small_file(multiplying):
-    blend, relm = (train(multiplying[:1500], Recipe(target="y", model=name)).bundle for name in ("auto", "relm"))
-    truth = multiplying.values[1500:, -1]
-    familiar = truth <= multiplying.values[:1500, -1].max()  # a few peaks beyond all training would decide alone
-    errors = [np.std((predict(own, multiplying).value[1500:] - truth)[familiar]) for own in (blend, relm)]
-    assert errors[0] < 0.9 * errors[1]
-    assert [entry.tag for entry in blend.spec.selected] == ["a", "b", "c"]
-    assert "ard" in {member.family for member in blend.spec.members}
-    assert sum(member.weight for member in blend.spec.members) == pytest.approx(1)
-    assert len(archive.pack(blend.entries)) < 2e6
+def later_errors(history, model):
+    """Give the errors on every row after the training rows, the peaks beyond all training among them."""
+    bundle = train(history[:1500], Recipe(target="y", model=model)).bundle
+    return predict(bundle, history).value[1500:] - history.values[1500:, -1]
+
+
+@pytest.mark.slow
+def test_over_many_plants_it_beats_its_first_family_alone_and_has_little_bias():
+    ratios = []
+    for seed in range(10):
+        history = multiplying(seed)
+        errors = later_errors(history, "auto")
+        ratios.append(rmse(errors) / rmse(later_errors(history, "relm")))
+        assert abs(errors.mean()) < 0.01 * history.values[:, -1].mean()
+    assert gmean(ratios) < 0.9
+
+
+def test_it_mixes_families_and_takes_no_idle_tag_into_a_small_file():
+    bundle = train(multiplying(1)[:1500], Recipe(target="y")).bundle
+    assert [entry.tag for entry in bundle.spec.selected] == ["a", "b", "c"]
+    assert "ard" in {member.family for member in bundle.spec.members}
+    assert sum(member.weight for member in bundle.spec.members) == pytest.approx(1)
+    assert len(archive.pack(bundle.entries)) < 2e6
 
 
 def test_a_budget_decides_the_members_and_the_clock_does_not():
     history = planted(rows=500, useless=0)
-    quick, fine = (train(history, Recipe(target="y", budget=own)).bundle.spec.members for own in (SECOND, HOUR))
+    quick, fine = (train(history, Recipe(target="y", budget=budget)).bundle.spec.members for budget in (SECOND, HOUR))
     assert {member.family for member in quick} == {"relm"}
     assert sum(member.family == "ard" for member in fine) == 6
 
 
-def test_its_networks_run_as_one_and_give_what_each_would(multiplying):
-    bundle = train(multiplying[:600], Recipe(target="y")).bundle
+def test_its_networks_run_as_one_and_give_what_each_would():
+    bundle = train(multiplying(1)[:600], Recipe(target="y")).bundle
     features = np.random.default_rng(0).normal(size=(50, len(bundle.spec.features)))
     together = bundle.blend().by_member(features)
     for i, (member, arrays) in enumerate(zip(bundle.spec.members, bundle.member_arrays(), strict=True)):
-        own = features[:, [bundle.spec.features.index(feature) for feature in member.features]]
+        x = features[:, [bundle.spec.features.index(feature) for feature in member.features]]
         alone = load_forward(member.family, member.settings, arrays)(
-            (own - arrays["x_scaling"][0]) / arrays["x_scaling"][1]
+            (x - arrays["x_scaling"][0]) / arrays["x_scaling"][1]
         )
         np.testing.assert_allclose(together[:, i], alone * arrays["y_scaling"][1] + arrays["y_scaling"][0], atol=1e-9)

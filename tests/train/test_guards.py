@@ -103,7 +103,7 @@ def test_a_twin_is_named_scored_both_ways_and_left_out_until_kept():
 
 
 def test_a_strong_cause_is_no_twin():
-    assert trained({"y": late(A, 1) + 0.05 * np.sin(ROWS)}).choice.tags == ("a",)
+    assert trained({"y": late(A, 1) + 0.05 * np.sin(ROWS)}).selection.tags == ("a",)
 
 
 def closed_loop():

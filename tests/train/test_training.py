@@ -51,7 +51,7 @@ def test_nothing_fitted_or_chosen_depends_on_the_last_fifth(seed, horizon):
     history, recipe = planted(seed, rows=600), Recipe(target="y", refit=False, horizon=horizon)
     changed = history.values.copy()
     changed[480:] = np.random.default_rng(seed).normal(30, 20, changed[480:].shape)
-    first, second = (train(own, recipe).bundle for own in (history, replace(history, values=changed)))
+    first, second = (train(given, recipe).bundle for given in (history, replace(history, values=changed)))
     assert (first.spec, first.manifest.hashes) == (second.spec, second.manifest.hashes)
     assert first.manifest.training != second.manifest.training
 

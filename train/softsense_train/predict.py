@@ -1,4 +1,4 @@
-"""History through the very sensor that the gateway runs."""
+"""Replaying history through the very sensor that the gateway runs."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,7 +25,7 @@ def predict(
     update_every: int | None = None,
     upkeep: Upkeep | None = None,
 ) -> Estimates:
-    """An estimate for each period that has data. The target's column plays no part, unless it is made the analyser."""
+    """Estimate each period that has data. The target's column plays no part, unless it is made the analyser."""
     sensor = sensor_for(bundle, table, references, update_every, upkeep)
     return sensor.replay(table.times, table.columns(sensor.tags))
 
@@ -37,7 +37,7 @@ def sensor_for(
     update_every: int | None = None,
     upkeep: Upkeep | None = None,
 ) -> Sensor:
-    """A sensor on the table's own grid, which asks for no guard or spare that the table lacks."""
+    """Make a sensor on the table's own grid, which asks for no guard or spare that the table lacks."""
     present = [tag for tag in bundle.spec.tags if table.find(tag)]
     sensor = bundle.sensor(update_every, phase_of(table.times, bundle.spec.grid.period), upkeep, present)
     for reference in references:
@@ -46,18 +46,20 @@ def sensor_for(
 
 
 def measured_at(table: Table, tag: str, grid: Grid, times: Ints) -> Floats:
-    """A tag's rows that end at `times`, NaN where it has none."""
+    """Give a tag's rows that end at `times`, with NaN where it has none."""
     stamps, values = table.logged(tag)
     rows = reduce_samples(row_end(stamps, grid.period, int(times[0])), values[:, None], grid)
     return at_times(rows.time, rows.values[:, 0], times) if len(rows) else np.full(len(times), np.nan)
 
 
 def at_times(times: Ints, values: Floats, wanted: Ints) -> Floats:
+    """Give the values whose times are exactly the wanted ones, with NaN where there is none."""
     places = np.minimum(times.searchsorted(wanted), len(times) - 1)
     return np.where(times[places] == wanted, values[places], np.nan)
 
 
 def save_estimates(estimates: Estimates, path: Path, horizon: int = 0) -> None:
+    """Write the CSV file of `softsense predict`."""
     columns: dict[str, Floats | pl.Series] = {
         "value": estimates.value,
         "low": estimates.low,

@@ -1,87 +1,120 @@
-"""How the measured inputs move together, and which other tags are worth having as spares for them."""
+"""Learning how the measured inputs move together, and which other tags are worth having as spares for them."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
-from softsense.arrays import Floats
+from softsense.arrays import Bools, Floats
 from softsense.sensor.spec import Relation
 from softsense.sensor.validation.cross_check import MAX_ERROR, CrossCheck
 from softsense_train.numerics.splits import forward_folds
 
-MAX_RELATION_ROWS = 30_000
-MAX_RELATED = 64
-SPARES_AN_INPUT, MAX_SPARES = 2, 8  # where one disagrees with its input, a second says which is right
-WORTH_WIRING = 0.6  # a spare must leave at most this share of the error in working an input out
+MAX_RELATION_ROWS = 30_000  # A correlation gains nothing from more.
+MIN_ROWS_A_TAG = 20  # With fewer, the correlations are mostly chance.
+MAX_RELATED_TAGS = 64  # The gateway inverts their correlation matrix.
 RESOLUTION = 1e-4  # of a tag's variance: no two instruments are taken to agree better than this
-OUTAGE_ROWS, HARMLESS = 50, 0.1  # of a tag's spread
-QUANTILE, MARGIN, MIN_LIMIT = 0.998, 1.3, 5.0
+
+SPARES_AN_INPUT = 2  # Where one disagrees with its input, a second says which is right.
+MAX_SPARES = 8  # Each is one more tag to wire.
+WORTH_WIRING = 0.6  # A spare must leave at most this share of the error in reconstructing an input.
+
+OUTAGE_ROWS = 50  # Reconstruction is judged over an outage of this length.
+HARMLESS_ERROR = 0.1  # of a tag's spread
+SCORE_QUANTILE = 0.998  # The few scores beyond this may be faults in the history itself.
+SCORE_MARGIN = 1.3
+MIN_LIMIT = 5.0  # in standard errors, which normal noise passes less than once in a million rows
 
 
 def choose_spares(columns: Mapping[str, Floats], inputs: Sequence[str]) -> list[str]:
-    """Of the other tags in `columns`, for each of the `inputs` in turn, those that tell most about it."""
-    tags, spares = list(columns), list[str]()
+    """Give, for each of the `inputs` in turn, the other tags in `columns` that tell most about it."""
     if not inputs:
         return []
+    tags = list(columns)
     values = np.column_stack(list(columns.values()))
-    values = np.nan_to_num(values - np.nanmean(values, axis=0))
-    correlations = _correlations(values)
+    correlations = _correlations(np.nan_to_num(values - np.nanmean(values, axis=0)))
+    spares: list[str] = []
     for tag in inputs:
-        own, known = tags.index(tag), [tags.index(other) for other in (*inputs, *spares) if other != tag]
+        lost = tags.index(tag)
+        known = [tags.index(other) for other in (*inputs, *spares) if other != tag]
+        # This is the partial covariance: what is left of every tag once the known ones are given.
         explained = correlations[:, known] @ np.linalg.solve(correlations[np.ix_(known, known)], correlations[known])
-        left = correlations - explained
-        errors = np.sqrt(np.maximum(left[own, own] - left[own] ** 2 / np.maximum(left.diagonal(), 1e-12), 0))
-        errors[[own, *known]] = np.inf
-        enough = min(WORTH_WIRING * np.sqrt(left[own, own]), MAX_ERROR)
-        spares += [tags[i] for i in errors.argsort()[:SPARES_AN_INPUT] if errors[i] < enough]
+        partial = correlations - explained
+        variance_with_each = partial[lost, lost] - partial[lost] ** 2 / np.maximum(partial.diagonal(), 1e-12)
+        error_with_each = np.sqrt(np.maximum(variance_with_each, 0))
+        error_with_each[[lost, *known]] = np.inf
+        worthwhile = min(WORTH_WIRING * np.sqrt(partial[lost, lost]), MAX_ERROR)
+        best = error_with_each.argsort()[:SPARES_AN_INPUT]
+        spares += [tags[column] for column in best if error_with_each[column] < worthwhile]
     return spares[:MAX_SPARES]
 
 
 def learn_relations(columns: Mapping[str, Floats]) -> tuple[Relation, ...]:
-    """Limits come from forward folds, so that they allow for the way in which relations themselves drift."""
-    if len(tags := list(columns)[:MAX_RELATED]) < 2:
+    """Give a relation for each tag, or none if there are too few tags or rows.
+
+    The limits come from cross-validation, so that they allow for the way in which relations themselves drift.
+    """
+    tags = list(columns)[:MAX_RELATED_TAGS]
+    if len(tags) < 2:
         return ()
-    values = np.column_stack([columns[tag] for tag in tags])
-    values = values[np.isfinite(values).all(axis=1)]
-    if len(values) < 20 * len(tags):
+    all_values = np.column_stack([columns[tag] for tag in tags])
+    all_values = all_values[np.isfinite(all_values).all(axis=1)]
+    if len(all_values) < MIN_ROWS_A_TAG * len(tags):
         return ()
-    lag, every = min(OUTAGE_ROWS, len(values) // 4), len(values) // MAX_RELATION_ROWS + 1
-    values, changes = values[::every], values[lag::every] - values[:-lag:every]
-    everything, errors = bytes([1] * len(tags)), []
-    for fold in forward_folds(len(values)):
-        earlier = CrossCheck(_fitted(tags, values[: fold.start]), ())
-        pattern = earlier.pattern(everything)
-        errors.append((values[fold] - earlier.mean) / earlier.spread @ pattern.scoring * pattern.error * earlier.spread)
-    relations = CrossCheck(fitted := _fitted(tags, values), ())
-    error = relations.pattern(everything).error
-    scores = np.abs(np.concatenate(errors)) / (error * relations.spread)
+    stride = len(all_values) // MAX_RELATION_ROWS + 1
+    values = all_values[::stride]
+
+    relations = _fit_relations(tags, values)
+    check = CrossCheck(relations, spares=())
+    error = check.with_all_known().error
+    scores = np.abs(_cross_validated_residuals(tags, values)) / (error * check.spread)
     inflation = np.maximum(np.sqrt(np.mean(scores**2, axis=0)), 1)
-    limits = np.maximum(MARGIN * np.quantile(scores, QUANTILE, axis=0), MIN_LIMIT)
-    # Tags whose levels agree may still go their own ways for as long as an outage lasts.
-    changes /= relations.spread
-    missed = (changes @ relations.pattern(everything).scoring * error).std(axis=0)
-    helps = missed < np.maximum(MAX_ERROR * changes.std(axis=0), HARMLESS)
+    limits = np.maximum(SCORE_MARGIN * np.quantile(scores, SCORE_QUANTILE, axis=0), MIN_LIMIT)
+    beats_holding = _beats_holding(check, all_values, stride)
     return tuple(
         replace(
-            own,
-            inflation=float(inflation[i]) if helps[i] else None,
-            limit=float(limits[i]) if error[i] <= MAX_ERROR else None,
+            relation,
+            inflation=float(inflation[column]) if beats_holding[column] else None,
+            limit=float(limits[column]) if error[column] <= MAX_ERROR else None,
         )
-        for i, own in enumerate(fitted)
+        for column, relation in enumerate(relations)
     )
 
 
-def _fitted(tags: Sequence[str], values: Floats) -> list[Relation]:
-    mean, spread = values.mean(axis=0), values.std(axis=0)
-    correlations = _correlations(values - mean).round(9)
+def _cross_validated_residuals(tags: Sequence[str], values: Floats) -> Floats:
+    """Give how far each tag lay from what the others said, in its own units, by relations from earlier rows only."""
+    residuals = []
+    for fold in forward_folds(len(values)):
+        earlier = CrossCheck(_fit_relations(tags, values[: fold.start]), spares=())
+        regressions = earlier.with_all_known()
+        scores = (values[fold] - earlier.mean) / earlier.spread @ regressions.scoring
+        residuals.append(scores * regressions.error * earlier.spread)
+    return np.concatenate(residuals)
+
+
+def _beats_holding(check: CrossCheck, values: Floats, stride: int) -> Bools:
+    """Tell for each tag whether the others can follow it through an outage. Levels may agree where changes do not."""
+    lag = min(OUTAGE_ROWS, len(values) // 4)
+    changes = (values[lag::stride] - values[:-lag:stride]) / check.spread
+    regressions = check.with_all_known()
+    reconstruction_error = (changes @ regressions.scoring * regressions.error).std(axis=0)
+    holding_error = changes.std(axis=0)
+    beats: Bools = reconstruction_error < np.maximum(MAX_ERROR * holding_error, HARMLESS_ERROR)
+    return beats
+
+
+def _fit_relations(tags: Sequence[str], values: Floats) -> list[Relation]:
+    mean = values.mean(axis=0)
+    spread = values.std(axis=0)
+    correlations = _correlations(values - mean).round(9)  # which keeps the manifest short
     return [
-        Relation(tag, float(mean[i]), float(spread[i]) or 1.0, tuple(correlations[i].tolist()))
-        for i, tag in enumerate(tags)
+        Relation(tag, float(mean[column]), float(spread[column]) or 1.0, tuple(correlations[column].tolist()))
+        for column, tag in enumerate(tags)
     ]
 
 
 def _correlations(centred: Floats) -> Floats:
+    """Give the correlation matrix of (rows, tags), shrunk just enough that it can always be inverted."""
     scaled = centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
     correlations: Floats = scaled.T @ scaled * (1 - RESOLUTION)
     np.fill_diagonal(correlations, 1)

@@ -1,5 +1,6 @@
 """The rows that training may look at, and the features that the sensor makes of them."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -23,12 +24,14 @@ from softsense_train.predict import at_times
 from softsense_train.recipe import Recipe
 
 HOLD_ROWS = 3  # long enough to ride out a lost poll or two, too short for the plant to have moved far
-MIN_TARGET_ROWS = 30
-MAX_DATASET_ROWS = 2_000_000
+MIN_TARGET_ROWS = 30  # With fewer, each validation fold would hold only a handful.
+MAX_DATASET_ROWS = 2_000_000  # More would not fit a laptop's memory; a longer period makes fewer.
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """A history as rows on the model's grid, beside its targets. `prepare.prepare` makes one, and slicing cuts it."""
+
     recipe: Recipe  # complete, with the table's own spelling of each target
     grid: Grid
     tags: tuple[str, ...]  # the columns of `rows`
@@ -37,7 +40,7 @@ class Dataset:
     other_targets: Mapping[str, Floats]
     present_target: Floats  # (rows,) the target in each row itself, whatever the horizon
     stopped: Bools  # (rows,) where the plant was not running, or nothing shows how it was
-    expressions: Mapping[str, Expression]
+    expressions: Mapping[str, Expression]  # of the derived tags
     eligible: tuple[str, ...]  # the measured and derived tags that may become inputs
     units: Mapping[str, str]
     dropped: Mapping[str, str]  # rows and tags that were ruled out, with the cause
@@ -62,129 +65,146 @@ class Dataset:
         return [*self.own_past, *self.recipe.manipulated]
 
     def earliest_lag(self, tag: str) -> int:
-        """A target's present row is the answer itself, unless the answer lies ahead."""
-        return int(tag in self.own_past and not self.horizon)
+        """Give the newest row of a tag that a model may use. A target's present row would be the answer itself."""
+        return 1 if tag in self.own_past and not self.horizon else 0
 
     def __getitem__(self, part: slice) -> "Dataset":
-        others = {tag: values[part] for tag, values in self.other_targets.items()}
         return replace(
             self,
             rows=self.rows[part],
             target=self.target[part],
-            other_targets=others,
+            other_targets={tag: values[part] for tag, values in self.other_targets.items()},
             present_target=self.present_target[part],
             stopped=self.stopped[part],
         )
 
     def with_recipe(self, recipe: Recipe) -> "Dataset":
-        """For a recipe that differs only in how the model is made."""
+        """Give the same rows with a recipe that differs only in how the model is made."""
         return replace(self, recipe=recipe)
 
-    def without_suspect_spans(self) -> "Dataset":
-        """Without the targets from when the analyser was plainly not measuring, and from the hold-off after."""
-        if self.recipe.keep_suspect or self.recipe.reference:
+    def without_analyser_faults(self) -> "Dataset":
+        """Blank the targets from when the analyser was plainly not measuring, and from the hold-off after that."""
+        recipe = self.recipe
+        if recipe.keep_suspect or recipe.reference:
             return self
-        present, times, dropped = self.present_target.copy(), self.rows.time, dict(self.dropped)
-        others = (
-            self.rows.values[:, [i for i, tag in enumerate(self.tags) if tag != self.recipe.target]]
-            if self.own_past
-            else self.rows.values
-        )
-        for start, stop, cause in suspect_spans(self.present_target, others):
-            present[start : times.searchsorted(times[stop - 1] + (self.recipe.hold_off or 0), side="right")] = np.nan
-            dropped[f"{format_stamp(int(times[start]))} to {format_stamp(int(times[stop - 1]))}"] = (
-                f"the target was {cause}"
-            )
-        lost = times[np.isnan(present) & np.isfinite(self.present_target)]
+        times = self.rows.time
+        other_tags = self.rows.values
+        if self.own_past:
+            other_tags = other_tags[:, [column for column, tag in enumerate(self.tags) if tag != recipe.target]]
+        present_target = self.present_target.copy()
+        dropped = dict(self.dropped)
+        for start, stop, cause in suspect_spans(self.present_target, other_tags):
+            last_time = int(times[stop - 1])
+            present_target[start : times.searchsorted(last_time + (recipe.hold_off or 0), side="right")] = np.nan
+            dropped[f"{format_stamp(int(times[start]))} to {format_stamp(last_time)}"] = f"the target was {cause}"
+
+        blanked_times = times[np.isnan(present_target) & np.isfinite(self.present_target)]
         return replace(
             self,
-            target=np.where(np.isin(times + self.horizon, lost), np.nan, self.target),
-            present_target=present,
-            stopped=self.stopped | np.isin(times, lost),
+            target=np.where(np.isin(times + self.horizon, blanked_times), np.nan, self.target),
+            present_target=present_target,
+            stopped=self.stopped | np.isin(times, blanked_times),
             dropped=dropped,
         )
 
-    def cleaned(self) -> "Dataset":
-        """Without the targets that are no measurement. This is for learning: a score counts every one."""
-        others = {tag: self._cleaned(values) for tag, values in self.other_targets.items()}
-        return replace(self, target=self._cleaned(self.target), other_targets=others)
-
-    def ahead(self, tag: str) -> Floats:
-        """What a forecast of an input should give at each row."""
-        return self._cleaned(at_times(self.rows.time, self.column(tag), self.rows.time + self.horizon))
+    def without_target_outliers(self) -> "Dataset":
+        """Blank the targets that are no measurement. This is for learning: a score counts every one."""
+        other_targets = {tag: self._without_outliers(values) for tag, values in self.other_targets.items()}
+        return replace(self, target=self._without_outliers(self.target), other_targets=other_targets)
 
     def column(self, tag: str) -> Floats:
+        """Give the (rows,) values of a measured or derived tag."""
         if tag in self.expressions:
-            return self.expressions[tag]({source: self.column(source) for source in self.expressions[tag].tags})
+            expression = self.expressions[tag]
+            return expression({source: self.column(source) for source in expression.tags})
         return self.rows.values[:, self.tags.index(tag)]
 
     def running(self, tag: str) -> Floats:
-        """A tag's column, without the rows in which the plant was stopped."""
+        """Give a tag's column, with NaN in the rows in which the plant was stopped."""
         return np.where(self.stopped, np.nan, self.column(tag)) if self.stopped.any() else self.column(tag)
 
+    def ahead(self, tag: str) -> Floats:
+        """Give what a forecast of an input should say at each row."""
+        return self._without_outliers(at_times(self.rows.time, self.column(tag), self.rows.time + self.horizon))
+
     def inputs(self, tags: Sequence[str]) -> tuple[Input, ...]:
-        """Describe these tags, and then the measured tags behind any derived ones."""
+        """Describe these tags with their trained ranges, and then the measured tags behind any derived ones."""
         sources = [source for tag in tags if tag in self.expressions for source in self.expressions[tag].tags]
-        return tuple(self._input(tag) for tag in dict.fromkeys([*tags, *sources]))
+        return tuple(self._describe_input(tag) for tag in dict.fromkeys([*tags, *sources]))
 
     def checked(self, inputs: Sequence[Input], part: slice = slice(None)) -> tuple[Rows, Flags]:
-        rows, measured = self.rows[part], [self.tags.index(entry.tag) for entry in inputs if entry.expression is None]
-        return RangeCheck(inputs)(Rows(rows.time, rows.values[:, measured], rows.cover[:, measured]))
+        """Give some rows of these inputs as the sensor's range check leaves them."""
+        rows = self.rows[part]
+        columns = [self.tags.index(entry.tag) for entry in inputs if entry.expression is None]
+        return RangeCheck(inputs).apply(Rows(rows.time, rows.values[:, columns], rows.cover[:, columns]))
 
     def blocks(self) -> list[slice]:
-        """For work that would take too much memory on all rows at once."""
+        """Cut the rows into blocks, for work that would take too much memory on all of them at once."""
         return [slice(start, start + BLOCK_ROWS) for start in range(0, len(self.rows), BLOCK_ROWS)]
 
     def feature_pieces(self, inputs: Sequence[Input], features: Sequence[Feature]) -> Iterator[Floats]:
-        """(rows, features) a piece at a time, exactly as the sensor computes them; NaN where an input has failed."""
-        names = [entry.tag for entry in inputs]
-        history = DelayBuffer(Windows(features, names, self.grid.period), len(names), self.grid.period, self.hold)
-        columns = [names.index(feature.tag) for feature in features]
-        for means, flags in (piece for part in self.blocks() for piece in history.push(*self.checked(inputs, part))):
-            yield np.where(flags[:, columns] & FAILED, np.nan, means) if flags.max() >= FAILED else means
+        """Yield (rows, features) a piece at a time, by the sensor's own code, with NaN where an input has failed."""
+        tags = [entry.tag for entry in inputs]
+        period = self.grid.period
+        delay_buffer = DelayBuffer(Windows(features, tags, period), len(tags), period, self.hold)
+        columns = [tags.index(feature.tag) for feature in features]
+        for block in self.blocks():
+            for means, flags in delay_buffer.push(*self.checked(inputs, block)):
+                if flags.max() >= FAILED:
+                    means[flags[:, columns] >= FAILED] = np.nan
+                yield means
 
     def feature_values(self, inputs: Sequence[Input], features: Sequence[Feature], rows: Ints | None = None) -> Floats:
-        """For every row, or only for these."""
-        wanted, pieces, done = np.zeros(len(self.rows), bool), [], 0
-        wanted[slice(None) if rows is None else rows] = True
+        """Give (rows, features) for every row, or only for these."""
+        is_wanted = np.zeros(len(self.rows), bool)
+        is_wanted[slice(None) if rows is None else rows] = True
+        pieces = []
+        start = 0
         for piece in self.feature_pieces(inputs, features):
-            pieces.append(piece[wanted[done : (done := done + len(piece))]])
+            pieces.append(piece[is_wanted[start : start + len(piece)]])
+            start += len(piece)
         return np.concatenate(pieces)
 
     def design_matrix(
         self,
         tags: Sequence[str],
         features: Sequence[Feature],
-        others: Mapping[str, Floats],
-        most_rows: int = MAX_DATASET_ROWS,
+        other_outputs: Mapping[str, Floats],
+        max_rows: int = MAX_DATASET_ROWS,
     ) -> DesignMatrix:
-        """The rows that the sensor would estimate and that have every target, scaled as the recipe says."""
-        rows = self._with_targets(others, most_rows)
-        x = self.feature_values(self.inputs(tags), features, rows)
-        rows, x = rows[whole := np.isfinite(x).all(axis=1)], x[whole]
+        """Give the rows that the sensor would estimate and that have every target, scaled as the recipe says."""
+        labelled = self._labelled_rows(other_outputs, max_rows)
+        x = self.feature_values(self.inputs(tags), features, labelled)
+        is_complete = np.isfinite(x).all(axis=1)
+        rows = labelled[is_complete]
         if len(rows) < MIN_TARGET_ROWS:
             raise InputError(f"only {len(rows)} rows hold the target and all of {list(tags)}; leave patchy tags out.")
-        kept = {tag: values[rows] for tag, values in others.items()}
-        return scaled_matrix(tuple(features), x, self.target[rows], rows, self.recipe.scaling, kept)
+        outputs = {tag: values[rows] for tag, values in other_outputs.items()}
+        return scaled_matrix(tuple(features), x[is_complete], self.target[rows], rows, self.recipe.scaling, outputs)
 
     def rough_matrix(
-        self, tags: Sequence[str], features: Sequence[Feature], most_rows: int = MAX_DATASET_ROWS
+        self, tags: Sequence[str], features: Sequence[Feature], max_rows: int = MAX_DATASET_ROWS
     ) -> DesignMatrix:
-        """The rows that have a target, standardised, with a failed input at its mean: for comparing many tags."""
-        rows = self._with_targets({}, most_rows)
+        """Give every row that has a target, standardised, with a failed input at its mean.
+
+        This is for comparing many tags, where leaving out each one's failed rows would leave few.
+        """
+        rows = self._labelled_rows({}, max_rows)
         x = self.feature_values(self.inputs(tags), features, rows)
         return scaled_matrix(tuple(features), x, self.target[rows], rows)
 
-    def _with_targets(self, others: Mapping[str, Floats], most_rows: int) -> Ints:
-        rows = np.flatnonzero(np.isfinite([self.target, *others.values()]).all(axis=0))
-        return rows[:: -(-len(rows) // most_rows) or 1]
+    def _labelled_rows(self, other_outputs: Mapping[str, Floats], max_rows: int) -> Ints:
+        """Give the places of the rows that have every target, thinned evenly to at most `max_rows`."""
+        rows = np.flatnonzero(np.isfinite([self.target, *other_outputs.values()]).all(axis=0))
+        stride = max(math.ceil(len(rows) / max_rows), 1)
+        return rows[::stride]
 
-    def _input(self, tag: str) -> Input:
+    def _describe_input(self, tag: str) -> Input:
         values = self.running(tag)
         limits = None if self.recipe.clean == "spikes" else plausible_limits(values, self.recipe.clean)
         low, high = trained_range(within(values, limits) if limits else values)
         expression = self.expressions[tag].text if tag in self.expressions else None
         return Input(tag, low, high, unit=self.units.get(tag, ""), expression=expression, limits=limits)
 
-    def _cleaned(self, values: Floats) -> Floats:
+    def _without_outliers(self, values: Floats) -> Floats:
         return within(values, plausible_limits(values, self.recipe.clean))

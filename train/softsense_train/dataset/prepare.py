@@ -1,11 +1,12 @@
-"""A table and a recipe to the rows of a study."""
+"""A table and a recipe become a dataset here."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
 import numpy as np
 from msgspec import structs
 
+from softsense.arrays import Ints
 from softsense.errors import InputError, choose_from
 from softsense.sensor.correction.analyser import HOLD_OFF_ROWS
 from softsense.sensor.expression import Expression
@@ -20,108 +21,94 @@ from softsense_train.historian.table import Table
 from softsense_train.predict import at_times, measured_at
 from softsense_train.recipe import Recipe
 
-MAX_FLAG_STATES = 8
+MAX_FLAG_STATES = 8  # A tag with no more values than this is a status, not a measurement.
+ROUND_MULTIPLES = (2, 5, 10, 30, 60, 300, 3_600, 10**6)  # of a period, to suggest a longer one
 
 
-def prepare(table: Table, recipe: Recipe) -> Dataset:
-    """Reduce a table to rows of the tags that the recipe allows, beside the targets."""
-    table = with_references(table, recipe.reference, recipe.target, recipe.reading) if recipe.reference else table
-    recipe = _completed(recipe, table)
-    period, targets = int(recipe.period or 0), [recipe.target, *recipe.other_targets]
+def prepare(history: Table, given_recipe: Recipe) -> Dataset:
+    """Reduce a history to rows of the tags that the recipe allows, beside the targets."""
+    table = history
+    if given_recipe.reference:
+        table = with_references(history, given_recipe.reference, given_recipe.target, given_recipe.reading)
+    recipe = _completed(given_recipe, table)
+    targets = [recipe.target, *recipe.other_targets]
+
+    period = int(recipe.period or 0)
     grid = Grid(period, phase_of(table.times, period), "snapshot" if recipe.reading.rows == "snapshot" else "mean")
-    ends = row_end(table.times, period, grid.phase)
-    if (count := np.count_nonzero(np.diff(ends)) + 1) > MAX_DATASET_ROWS:
-        longer = format_duration(
-            period * min(n for n in (2, 5, 10, 30, 60, 300, 3_600, 10**6) if n * MAX_DATASET_ROWS >= count)
-        )
-        raise InputError(
-            f"{table.name} makes {count:,} rows, and the limit is {MAX_DATASET_ROWS:,}; give --period {longer}."
-        )
-    expressions = {name: _derived(table, targets, name, text) for name, text in recipe.derived.items()}
-    eligible = _eligible(table, recipe, expressions)
+    row_ends = row_end(table.times, period, grid.phase)
+    _check_size(table, row_ends, period)
+
+    expressions = {name: _derived_tag(table, targets, name, text) for name, text in recipe.derived.items()}
+    eligible = _eligible_tags(table, recipe, expressions)
     sources = {source for expression in expressions.values() for source in expression.tags}
     tags = tuple(tag for tag in table.tags if tag in eligible or tag in sources)
-    rows = reduce_samples(ends, table.columns(tags), grid)
+    rows = reduce_samples(row_ends, table.columns(tags), grid)
 
-    stopped, invalid, dropped = rule_out(table, recipe, grid, rows.time)
-    present = {tag: np.where(invalid, np.nan, measured_at(table, tag, grid, rows.time)) for tag in targets}
-    ahead = {
-        tag: np.where(stopped, np.nan, at_times(rows.time, own, rows.time + (recipe.horizon or 0)))
-        for tag, own in present.items()
-    }
-    if recipe.reference and table.notes and table.notes[-1].startswith(recipe.reference):
-        dropped["some lab results"] = table.notes[-1].rstrip(".")
-    dropped |= {tag: "is not on the PLC" for tag in table.tags if tag in table.not_on_plc and tag not in targets}
+    stopped, invalid, dropped_rows = rule_out(table, recipe, grid, rows.time)
+    present = {}
+    ahead = {}
+    for tag in targets:
+        present[tag] = np.where(invalid, np.nan, measured_at(table, tag, grid, rows.time))
+        ahead[tag] = np.where(stopped, np.nan, at_times(rows.time, present[tag], rows.time + (recipe.horizon or 0)))
     return Dataset(
-        recipe,
-        grid,
-        tags,
-        rows,
-        ahead.pop(recipe.target),
-        ahead,
-        present[recipe.target],
-        stopped,
-        expressions,
-        eligible,
-        table.units,
-        dropped,
-        table.not_on_plc,
+        recipe=recipe,
+        grid=grid,
+        tags=tags,
+        rows=rows,
+        target=ahead[recipe.target],
+        other_targets={tag: ahead[tag] for tag in recipe.other_targets},
+        present_target=present[recipe.target],
+        stopped=stopped,
+        expressions=expressions,
+        eligible=eligible,
+        units=table.units,
+        dropped={**dropped_rows, **_dropped_in_reading(history, table, targets)},
+        off_plc=table.not_on_plc,
     )
 
 
-def _eligible(table: Table, recipe: Recipe, expressions: dict[str, Expression]) -> tuple[str, ...]:
-    known, targets = [*table.tags, *expressions], {recipe.target, *recipe.other_targets}
-    allowed = {*_matching(known, recipe.inputs), *expressions, *recipe.manipulated, *recipe.keep}
-    allowed -= {*_matching(known, recipe.exclude), *targets, *table.not_on_plc}
-    if recipe.valid_when:  # a calibration flag says nothing of the plant; but load may stand in a condition too
-        flags = map(table.require, Expression(recipe.valid_when).tags)
-        allowed -= {tag for tag in flags if len(np.unique(table.logged(tag)[1])) <= MAX_FLAG_STATES}
-    # A derived tag must be computable on the gateway, and must not carry a manipulated one past its sign.
-    allowed -= {name for name, own in expressions.items() if set(own.tags) & {*table.not_on_plc, *recipe.manipulated}}
-    if barred := set(recipe.manipulated) - allowed:
-        raise InputError(f"{min(barred)!r} is declared as manipulated, but is excluded, not on the PLC or the target.")
-    return tuple(tag for tag in known if tag in allowed or (recipe.own_past and tag in targets))
-
-
 def _completed(recipe: Recipe, table: Table) -> Recipe:
-    """Fill in what the recipe leaves to the data."""
-    target, step = table.require(recipe.target), usual_step(table.times)
+    """Fill in what the recipe leaves to the data, and spell each tag as the table does."""
+    target = table.require(recipe.target)
+    step = usual_step(table.times)
     period = recipe.period or table.resolution or step
     if period < step:
-        given, found = format_duration(period), format_duration(step)
-        raise InputError(f"the period is {given}, but {table.name} has a sample every {found}; give at least that.")
+        raise InputError(
+            f"the period is {format_duration(period)}, but {table.name} has a sample every {format_duration(step)}; "
+            "give at least that."
+        )
     horizon = recipe.horizon_rows * period if recipe.horizon is None else recipe.horizon
     if horizon % period:
         raise InputError(f"the horizon must be a whole number of the {format_duration(period)} rows.")
+
+    def spelled(tag: str) -> str:
+        return tag if tag in recipe.derived else table.require(tag)
+
+    other_targets = [tag for tag in map(table.require, recipe.other_targets) if tag != target]
     return structs.replace(
         recipe,
         target=target,
-        other_targets=tuple(dict.fromkeys(tag for tag in map(table.require, recipe.other_targets) if tag != target)),
+        other_targets=tuple(dict.fromkeys(other_targets)),
         unit=recipe.unit or table.units.get(target, ""),
         period=Interval(period),
         hold_off=Duration(HOLD_OFF_ROWS * period) if recipe.hold_off is None else recipe.hold_off,
-        keep=tuple(tag if tag in recipe.derived else table.require(tag) for tag in recipe.keep),
-        manipulated={
-            tag if tag in recipe.derived else table.require(tag): sign for tag, sign in recipe.manipulated.items()
-        },
+        keep=tuple(map(spelled, recipe.keep)),
+        manipulated={spelled(tag): sign for tag, sign in recipe.manipulated.items()},
         horizon=Duration(horizon),
     )
 
 
-def _matching(tags: Sequence[str], patterns: Sequence[str]) -> list[str]:
-    """The tags that match a glob, in their own order. A tag's very name is never taken for a glob."""
-    found: set[str] = set()
-    for pattern in patterns:
-        own = [pattern] if pattern in tags else [tag for tag in tags if fnmatchcase(tag.casefold(), pattern.casefold())]
-        if not own and "," in pattern:
-            own = _matching(tags, [part.strip() for part in pattern.split(",")])
-        if not own:
-            raise InputError(f"no tag matches {pattern!r}; {choose_from(map(repr, tags), repr(pattern))}.")
-        found.update(own)
-    return [tag for tag in tags if tag in found]
+def _check_size(table: Table, row_ends: Ints, period: int) -> None:
+    rows = np.count_nonzero(np.diff(row_ends)) + 1
+    if rows > MAX_DATASET_ROWS:
+        multiple = min(multiple for multiple in ROUND_MULTIPLES if multiple * MAX_DATASET_ROWS >= rows)
+        raise InputError(
+            f"{table.name} makes {rows:,} rows, and the limit is {MAX_DATASET_ROWS:,}; "
+            f"give --period {format_duration(period * multiple)}."
+        )
 
 
-def _derived(table: Table, targets: Sequence[str], name: str, text: str) -> Expression:
+def _derived_tag(table: Table, targets: Sequence[str], name: str, text: str) -> Expression:
     if table.find(name) is not None:
         raise InputError(f"{table.name} already has a tag {name!r}; give the derived tag another name.")
     expression = Expression(text)
@@ -131,3 +118,57 @@ def _derived(table: Table, targets: Sequence[str], name: str, text: str) -> Expr
         if table.require(tag) != tag:
             raise InputError(f"the expression {text!r} names {tag!r}; spell it {table.require(tag)!r}.")
     return expression
+
+
+def _eligible_tags(table: Table, recipe: Recipe, expressions: Mapping[str, Expression]) -> tuple[str, ...]:
+    """Give the measured and derived tags that may become inputs, in the table's order."""
+    known = [*table.tags, *expressions]
+    targets = {recipe.target, *recipe.other_targets}
+    allowed = {*_matching(known, recipe.inputs), *expressions, *recipe.manipulated, *recipe.keep}
+    allowed -= {*_matching(known, recipe.exclude), *targets, *table.not_on_plc}
+
+    # A calibration flag says nothing of the plant. But load may stand in a condition too, so only flags are barred.
+    if recipe.valid_when:
+        for tag in map(table.require, Expression(recipe.valid_when).tags):
+            _, values = table.logged(tag)
+            if len(np.unique(values)) <= MAX_FLAG_STATES:
+                allowed.discard(tag)
+
+    # A derived tag must be computable on the gateway, and must not carry a manipulated one past its sign.
+    barred_sources = {*table.not_on_plc, *recipe.manipulated}
+    allowed -= {name for name, expression in expressions.items() if barred_sources.intersection(expression.tags)}
+
+    barred = set(recipe.manipulated) - allowed
+    if barred:
+        raise InputError(f"{min(barred)!r} is declared as manipulated, but is excluded, not on the PLC or the target.")
+    if recipe.own_past:
+        allowed |= targets
+    return tuple(tag for tag in known if tag in allowed)
+
+
+def _matching(tags: Sequence[str], patterns: Sequence[str]) -> list[str]:
+    """Give the tags that match any of some globs, in their own order."""
+    matched: set[str] = set()
+    for pattern in patterns:
+        if pattern in tags:  # A tag's very name is never taken for a glob.
+            matched.add(pattern)
+            continue
+        matches = [tag for tag in tags if fnmatchcase(tag.casefold(), pattern.casefold())]
+        if not matches and "," in pattern:
+            matches = _matching(tags, [part.strip() for part in pattern.split(",")])
+        if not matches:
+            raise InputError(f"no tag matches {pattern!r}; {choose_from(map(repr, tags), repr(pattern))}.")
+        matched.update(matches)
+    return [tag for tag in tags if tag in matched]
+
+
+def _dropped_in_reading(history: Table, table: Table, targets: Sequence[str]) -> dict[str, str]:
+    """Give what was left out before any row was looked at. `table` is the history with its lab results joined."""
+    dropped = {}
+    lab_notes = table.notes[len(history.notes) :]
+    if lab_notes:
+        dropped["some lab results"] = lab_notes[-1].rstrip(".")
+    for tag in table.tags:
+        if tag in table.not_on_plc and tag not in targets:
+            dropped[tag] = "is not on the PLC"
+    return dropped

@@ -1,1 +1,1 @@
-"""Splits, metrics and baselines."""
+"""How a model did on the test rows, beside the baselines, and what the engineer should know of it."""

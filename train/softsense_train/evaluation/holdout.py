@@ -1,4 +1,4 @@
-"""The score that is reported: the exported model, replayed on rows that nothing was chosen by."""
+"""The score that is reported: the exported model, replayed on the test rows, which nothing was chosen by."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,11 +7,10 @@ import numpy as np
 
 from softsense.arrays import Bools, Floats
 from softsense.bundle import Bundle
-from softsense.bundle.manifest import Score
+from softsense.bundle.manifest import Exceedances, Score
 from softsense.sensor.estimates import Estimates, Quality
-from softsense.sensor.spec import Feature
-from softsense_train.dataset.dataset import Dataset
-from softsense_train.evaluation.baselines import MAX_PLS_ROWS, pls_estimates
+from softsense_train.dataset.split import Split
+from softsense_train.evaluation.baselines import baseline_estimates
 from softsense_train.historian.table import Table
 from softsense_train.numerics.metrics import score
 from softsense_train.predict import predict
@@ -19,6 +18,8 @@ from softsense_train.predict import predict
 
 @dataclass(frozen=True)
 class Holdout:
+    """Each field has one entry for each test row."""
+
     estimates: Estimates
     measured: Floats
     baselines: Mapping[str, Floats]
@@ -34,24 +35,33 @@ class Holdout:
         return {name: score(values[self.scored], self.measured[self.scored]) for name, values in rivals.items()}
 
     def covered(self) -> float | None:
+        """Give the share of the scored rows whose measurement lay inside the interval."""
         inside = (self.estimates.low <= self.measured) & (self.measured <= self.estimates.high)
         return float(inside[self.scored].mean()) if self.scored.any() else None
 
     def good(self) -> float:
+        """Give the share of the rows that read good."""
         return float(np.mean(self.estimates.quality == Quality.GOOD))
 
+    def exceedances(self, limit: float) -> Exceedances:
+        """Count the rows over an emission limit. A row without an estimate misses its exceedance."""
+        known = np.isfinite(self.measured)
+        over = self.measured > limit
+        alarmed = self.estimates.value > limit
+        return Exceedances(
+            limit=limit,
+            caught=int((over & alarmed).sum()),
+            missed=int((over & ~alarmed).sum()),
+            false_alarms=int((known & ~over & alarmed).sum()),
+            highest_tested=float(self.measured[known].max()) if known.any() else None,
+        )
 
-def replay_holdout(
-    bundle: Bundle, table: Table, dataset: Dataset, early: Dataset, first: int, tags: Sequence[str]
-) -> Holdout:
-    """Score from row `first` of the study on. PLS gets the newest row that it may of every one of `tags`."""
-    period, target = dataset.grid.period, dataset.recipe.target
-    newest = [Feature(tag, dataset.earliest_lag(tag) * period, period) for tag in tags]
-    features = dataset.feature_values(early.inputs(tags), newest, np.arange(first, len(dataset.rows)))
-    pls = pls_estimates(early.rough_matrix(tags, newest, MAX_PLS_ROWS), features)
-    baselines = {"pls": pls, "mean": np.full(len(pls), np.nanmean(early.target))}
-    if target in dataset.own_past:
-        past = dataset.column(target)
-        last_known = np.maximum.accumulate(np.where(np.isfinite(past), np.arange(len(past)), 0))
-        baselines["last value"] = past[last_known[np.arange(first, len(past)) - dataset.earliest_lag(target)]]
-    return Holdout(predict(bundle, table)[first:], dataset.target[first:], baselines)
+
+def replay_holdout(bundle: Bundle, table: Table, split: Split, candidates: Sequence[str]) -> Holdout:
+    """Replay the whole history, so that the sensor is warm, and keep the test rows."""
+    test_rows = slice(split.first_test_row, None)
+    return Holdout(
+        estimates=predict(bundle, table)[test_rows],
+        measured=split.dataset.target[test_rows],
+        baselines=baseline_estimates(split, candidates),
+    )

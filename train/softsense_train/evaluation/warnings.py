@@ -1,10 +1,8 @@
 """What the engineer should know before trusting a model, in plain words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-import numpy as np
-
-from softsense.bundle.manifest import Exceedances
+from softsense.bundle import Bundle
 from softsense.text.table import format_cell
 from softsense.times import format_duration
 from softsense_train.dataset.dataset import Dataset
@@ -12,76 +10,92 @@ from softsense_train.evaluation.holdout import Holdout
 from softsense_train.selection.candidates import TWIN
 from softsense_train.selection.choose import Selection
 
-MIN_COVERED = 0.8
-MAX_NAMED = 5
+MIN_COVERED = 0.8  # Slow errors make a short test's cover scatter, so only a clear shortfall from 95% is worth a word.
+MAX_NAMED_TAGS = 5
 
 
 def twins(selection: Selection) -> tuple[str, ...]:
+    """Give the tags that were left out as the target under another name."""
     return tuple(tag for tag, cause in selection.left_out.items() if cause == TWIN)
 
 
 def closed_loop(dataset: Dataset, selection: Selection) -> tuple[str, ...]:
-    """The inputs that follow the target, and whose sign is not declared."""
-    return tuple(
-        tag for tag in selection.tags if selection.dead_times[tag].follows and tag not in dataset.recipe.manipulated
-    )
+    """Give the inputs that follow the target, and whose sign is not declared."""
+    following = _following(dataset, selection)
+    return tuple(tag for tag in selection.tags if tag in following)
 
 
-def exceedances(holdout: Holdout, limit: float | None) -> Exceedances | None:
-    """A row without an estimate misses its exceedance."""
-    if limit is None:
-        return None
-    known, over, alarmed = np.isfinite(holdout.measured), holdout.measured > limit, holdout.estimates.value > limit
-    highest = float(holdout.measured[known].max()) if known.any() else None
-    return Exceedances(
-        limit, int((over & alarmed).sum()), int((over & ~alarmed).sum()), int((known & ~over & alarmed).sum()), highest
-    )
-
-
-def warnings(
-    dataset: Dataset, selection: Selection, holdout: Holdout, with_twins: Holdout | None, dead: Mapping[str, str]
-) -> Iterator[str]:
-    """`dead` holds the manipulated tags that showed no effect of their declared sign."""
-    scores, recipe = holdout.scores(), dataset.recipe
+def about_twins(selection: Selection, holdout: Holdout, with_twins: Holdout | None) -> Iterator[str]:
     if with_twins:
+        r2_with = format_cell(with_twins.scores()["model"].r2)
+        r2_without = format_cell(holdout.scores()["model"].r2)
         yield (
             f"{_named(twins(selection))} looks like the target under another name, and would fail with the analyser, "
-            "so it was "
-            f"left out. R2 is {format_cell(with_twins.scores()['model'].r2)} with it and "
-            f"{format_cell(scores['model'].r2)} "
-            "without. If it is a separate instrument or a true cause, train again with --keep."
+            f"so it was left out. R2 is {r2_with} with it and {r2_without} without. If it is a separate instrument or "
+            "a true cause, train again with --keep."
         )
-    following = [tag for tag, found in selection.dead_times.items() if found.follows and tag not in recipe.manipulated]
+
+
+def about_closed_loops(dataset: Dataset, selection: Selection) -> Iterator[str]:
     for tag in closed_loop(dataset, selection):
+        lag = format_duration(selection.dead_times[tag].follows * dataset.grid.period)
         yield (
-            f"The input {tag!r} follows the target by "
-            f"{format_duration(selection.dead_times[tag].follows * dataset.grid.period)}, as in a "
-            "closed loop, so the model may have its effect backwards. Before dosing by this sensor, give "
-            "--manipulated or --exclude."
+            f"The input {tag!r} follows the target by {lag}, as in a closed loop, so the model may have its effect "
+            "backwards. Before dosing by this sensor, give --manipulated or --exclude."
         )
-    if unused := [tag for tag in following if tag not in selection.tags]:
+    unused = [tag for tag in _following(dataset, selection) if tag not in selection.tags]
+    if unused:
         yield f"{_named(unused)} follows the target, as in a closed loop. It is no input."
-    for tag, sign in dead.items():
-        yield f"The history shows no {sign} effect of {tag!r}, so the model has none. A step test would reveal it."
-    model = scores["model"].rmse
-    for name, own in scores.items():
-        if name != "pls" and model is not None and own.rmse is not None and own.rmse < model:
-            yield f"On the last fifth, the {name} did better than the model: RMSE {own.rmse:.4g} against {model:.4g}."
-    if (covered := holdout.covered()) is not None and covered < MIN_COVERED:
+
+
+def about_signs(bundle: Bundle, signs: Mapping[str, str]) -> Iterator[str]:
+    """Name the manipulated inputs that showed no effect of their declared sign. Their member is the last."""
+    if not signs:
+        return
+    features = bundle.spec.members[-1].features
+    weights = bundle.member_arrays()[-1]["weights"]
+    acting = {feature.tag for feature, weight in zip(features, weights, strict=True) if weight}
+    for tag, sign in signs.items():
+        if tag not in acting:
+            yield f"The history shows no {sign} effect of {tag!r}, so the model has none. A step test would reveal it."
+
+
+def about_scores(holdout: Holdout) -> Iterator[str]:
+    scores = holdout.scores()
+    model_rmse = scores["model"].rmse
+    for name, score in scores.items():
+        if name != "pls" and model_rmse is not None and score.rmse is not None and score.rmse < model_rmse:
+            yield (
+                f"On the last fifth, the {name} did better than the model: "
+                f"RMSE {score.rmse:.4g} against {model_rmse:.4g}."
+            )
+    covered = holdout.covered()
+    if covered is not None and covered < MIN_COVERED:
         yield f"The 95% interval held only {covered:.0%} of the last fifth. If the plant drifts, correct by references."
-    if found := exceedances(holdout, recipe.limit):
-        counts = (
-            f"{found.caught} rows over it were caught and {found.missed} missed"
-            if found.caught + found.missed
-            else "it was never passed, so nothing shows that an exceedance would be caught"
-        )
-        yield (
-            f"Against the limit of {found.limit:g} on the last fifth, {counts}. There were {found.false_alarms} "
-            "false alarms, "
-            f"and the highest value tested was {format_cell(found.highest_tested)}."
-        )
 
 
-def _named(tags: list[str] | tuple[str, ...]) -> str:
-    more = f" and {len(tags) - MAX_NAMED} more" if len(tags) > MAX_NAMED else ""
-    return ("Each of " if len(tags) > 1 else "") + ", ".join(map(repr, tags[:MAX_NAMED])) + more
+def about_limit(holdout: Holdout, limit: float | None) -> Iterator[str]:
+    if limit is None:
+        return
+    counts = holdout.exceedances(limit)
+    if counts.caught + counts.missed:
+        result = f"{counts.caught} rows over it were caught and {counts.missed} missed"
+    else:
+        result = "it was never passed, so nothing shows that an exceedance would be caught"
+    yield (
+        f"Against the limit of {limit:g} on the last fifth, {result}. There were {counts.false_alarms} false alarms, "
+        f"and the highest value tested was {format_cell(counts.highest_tested)}."
+    )
+
+
+def _following(dataset: Dataset, selection: Selection) -> list[str]:
+    """Give every candidate that follows the target, and whose sign is not declared."""
+    signs = dataset.recipe.manipulated
+    return [tag for tag, dead_time in selection.dead_times.items() if dead_time.follows and tag not in signs]
+
+
+def _named(tags: Sequence[str]) -> str:
+    names = ", ".join(map(repr, tags[:MAX_NAMED_TAGS]))
+    if len(tags) > MAX_NAMED_TAGS:
+        names += f" and {len(tags) - MAX_NAMED_TAGS} more"
+    return f"Each of {names}" if len(tags) > 1 else names

@@ -1,39 +1,42 @@
-"""Training: history in; a scored, self-testing model out."""
+"""Training: history goes in, and a scored, self-testing model comes out. `train` lists the stages."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from dataclasses import replace as replace_fields
-from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
-from softsense import __version__
 from softsense.bundle import Bundle
-from softsense.bundle.manifest import Training
-from softsense.errors import InputError
-from softsense_train.dataset.dataset import MIN_TARGET_ROWS, Dataset
+from softsense_train.dataset.dataset import Dataset
 from softsense_train.dataset.prepare import prepare
-from softsense_train.evaluation import warnings as findings
+from softsense_train.dataset.split import Split, split_in_time
 from softsense_train.evaluation.holdout import Holdout, replay_holdout
+from softsense_train.evaluation.record import training_record
+from softsense_train.evaluation.warnings import twins
 from softsense_train.historian.table import Table
-from softsense_train.models import DEFAULT_FAMILY, family
-from softsense_train.numerics.splits import SCORED_SHARE
+from softsense_train.models import DEFAULT_FAMILY
 from softsense_train.recipe import Recipe
 from softsense_train.search.space import Tuning
 from softsense_train.selection.choose import Selection, choose_inputs
 from softsense_train.training.auto import tune_auto
-from softsense_train.training.ensemble import Validation, check_settings, one_family
+from softsense_train.training.ensemble import TunedEnsemble, check_settings, tune_one_family
 from softsense_train.training.export import build_bundle
 from softsense_train.training.grid_search import GridResult, grid_search
+from softsense_train.training.signed_inputs import fit_signed
+from softsense_train.training.validation import Validation
 
 
 @dataclass(frozen=True)
 class Trained:
+    """A model, with all that its report shows."""
+
     bundle: Bundle
     recipe: Recipe  # complete: with the same data it gives the same model
     searched: GridResult
+    selection: Selection
     tuning: Tuning
     holdout: Holdout
     validation: Validation
@@ -44,111 +47,111 @@ class Trained:
         """The tags and rows that were set aside before selection, each with its cause."""
         return {**self.dataset.dropped, **self.selection.left_out}
 
-    @property
-    def selection(self) -> Selection:
-        return self.searched.selection
+
+@dataclass(frozen=True)
+class _Tested:
+    """A model that was fitted on the training rows alone, and its replay on the test rows."""
+
+    ensemble: TunedEnsemble
+    bundle: Bundle
+    holdout: Holdout
 
 
 def train(table: Table, recipe: Recipe, journal: Path | None = None) -> Trained:
-    """Choose and fit on the first four fifths, score on the last fifth, then refit the same choices on all rows.
+    """Choose and fit on the first 80% of the history, test on the last 20%, and then refit on all of it.
 
     With a `journal` file, an interrupted grid search resumes.
     """
-    return _train(table, recipe, None, journal, validated=True)
+    with _on_one_thread(recipe):
+        dataset = prepare(table, recipe)
+        split = split_in_time(dataset)
+        selection = choose_inputs(split.training)
+        searched = grid_search(split.training, selection, journal)
+        tested = _fit_and_test(table, split, searched, validate=True)
+        bundle = _refit(split, searched, tested.ensemble) if recipe.refit else tested.bundle
+    with_twins = _test_with_twins(table, recipe, selection)
+    return _describe(bundle, split, searched, tested, with_twins)
 
 
 def trial(table: Table, recipe: Recipe, selection: Selection | None = None, journal: Path | None = None) -> Trained:
-    """Only as much as a score needs: the model has no interval or verdict, and is not for use.
+    """Train only as far as a score needs. The model may have no interval or verdict, and is not for use.
 
-    Give the `choice` of an earlier trial on the same table to try another model on the same inputs.
+    Give the `selection` of an earlier trial on the same table to try another model on the same inputs.
     """
-    return _train(table, replace(recipe, refit=False), selection, journal, validated=False)
-
-
-def _train(table: Table, recipe: Recipe, selection: Selection | None, journal: Path | None, validated: bool) -> Trained:
-    check_settings(recipe)  # which also loads the family's libraries, so that the limit reaches them
-    # The matrices are so small that threads mostly wait on each other, and their number would change last digits.
-    with threadpool_limits(1):
-        dataset = prepare(table, recipe)
-        learned, first_scored = split(dataset)
-        screened = dataset.without_suspect_spans()
-        if 2 * np.isfinite(screened.target[first_scored:]).sum() < np.isfinite(dataset.target[first_scored:]).sum():
-            learned, first_scored = split(screened)  # the last fifth would score next to nothing
-        early, dataset = dataset[learned].without_suspect_spans().cleaned(), screened
-        searched = GridResult(early, selection) if selection else grid_search(early, choose_inputs(early), journal)
-        early, selection = searched.dataset, replace_fields(searched.selection, wider=())
-        fitting = tune_auto(early, selection) if recipe.model == "auto" else one_family(early, selection, validated)
-        selection, members, tuning, validation = fitting.selection, fitting.members, fitting.tuning, fitting.validation
-        searched = replace_fields(searched, selection=selection)
-        bundle = build_bundle(early, selection, members, validation)
-        holdout = replay_holdout(bundle, table, dataset, early, first_scored, list(selection.dead_times))
-        if recipe.refit:
-            bundle = build_bundle(
-                dataset[learned.start :].cleaned().with_recipe(early.recipe), selection, members, validation
-            )
-    with_twins = None
-    if validated and (twins := findings.twins(selection)):
-        quick = replace(
-            recipe, keep=(*recipe.keep, *twins), model=DEFAULT_FAMILY, settings={}, grid=(), selection="auto"
-        )
-        with_twins = trial(table, quick).holdout
-    bundle = bundle.with_training(_record(dataset, selection, bundle, holdout, with_twins, validation))
-    return Trained(bundle, dataset.recipe, searched, tuning, holdout, validation, dataset)
+    with _on_one_thread(recipe):
+        dataset = prepare(table, replace(recipe, refit=False))
+        split = split_in_time(dataset)
+        if selection:
+            searched = GridResult(split.training, replace_fields(selection, wider=()))
+        else:
+            searched = grid_search(split.training, choose_inputs(split.training), journal)
+        tested = _fit_and_test(table, split, searched, validate=False)
+    return _describe(tested.bundle, split, searched, tested, with_twins=None)
 
 
 def each_target(recipe: Recipe) -> list[Recipe]:
-    """A recipe for each of a recipe's targets, as each is deployed as a sensor of its own."""
+    """Give a recipe for each of a recipe's targets, as each is deployed as a sensor of its own."""
     targets = list(dict.fromkeys([recipe.target, *recipe.other_targets]))
-    return [recipe] + [
-        replace(recipe, target=target, other_targets=tuple(tag for tag in targets if tag != target), unit="")
-        for target in targets[1:]
-    ]
+    recipes = [recipe]
+    for target in targets[1:]:
+        others = tuple(tag for tag in targets if tag != target)
+        recipes.append(replace(recipe, target=target, other_targets=others, unit=""))
+    return recipes
 
 
-def split(dataset: Dataset) -> tuple[slice, int]:
-    """The rows to learn from, and the place of the first row to score."""
-    recipe, times, known = dataset.recipe, dataset.rows.time, np.flatnonzero(np.isfinite(dataset.target))
-    if len(known) < (needed := int(np.ceil((MIN_TARGET_ROWS + 1) / (1 - SCORED_SHARE) / recipe.history_share))):
-        raise InputError(f"{recipe.target!r} has a value in {len(known)} rows; training needs at least {needed}.")
-    count = round(len(known) * (1 - SCORED_SHARE))
-    first = int(known[int(count * (1 - recipe.history_share))]) if recipe.history_share < 1 else 0
-    # A forecast's target lies ahead of its row, and must not lie among the scored rows either.
-    learned = slice(first, int(times.searchsorted(times[known[count]] - dataset.horizon)))
-    targets = dataset[learned].cleaned().target
-    if len(np.unique(targets[np.isfinite(targets)])) < 2:
-        raise InputError(f"{recipe.target!r} does not move in the first four fifths of the data; give more history.")
-    return learned, int(known[count])
+@contextmanager
+def _on_one_thread(recipe: Recipe) -> Iterator[None]:
+    """The matrices are so small that threads mostly wait on each other, and their number would change last digits."""
+    check_settings(recipe)  # This also loads the family's libraries, which the limit could not reach otherwise.
+    with threadpool_limits(1):
+        yield
 
 
-def _record(
-    dataset: Dataset,
-    selection: Selection,
-    bundle: Bundle,
-    holdout: Holdout,
-    with_twins: Holdout | None,
-    validation: Validation,
-) -> Training:
-    signs, acting = dataset.recipe.manipulated, set()
-    if signs:
-        weights = bundle.member_arrays()[-1]["weights"]
-        acting = {
-            feature.tag for feature, weight in zip(bundle.spec.members[-1].features, weights, strict=True) if weight
-        }
-    without_effect = {tag: sign for tag, sign in signs.items() if tag not in acting}
-    libraries = ("numpy", "scipy", "scikit-learn", *family(dataset.recipe.model).libraries)
-    return Training(
-        first=int(dataset.rows.time[0]),
-        last=int(dataset.rows.time[-1]),
-        rows=len(dataset.rows),
-        scored_rows=int(holdout.scored.sum()),
-        refitted=dataset.recipe.refit,
-        skill=validation.skill,
-        scores=holdout.scores(),
-        covered=holdout.covered(),
-        good=holdout.good(),
-        libraries={"softsense": __version__} | {name: version(name) for name in libraries},
-        warnings=tuple(findings.warnings(dataset, selection, holdout, with_twins, without_effect)),
-        closed_loop=findings.closed_loop(dataset, selection),
-        manipulated=dict(signs),
-        exceedances=findings.exceedances(holdout, dataset.recipe.limit),
+def _fit_and_test(table: Table, split: Split, searched: GridResult, *, validate: bool) -> _Tested:
+    """Tune and fit the members on the training rows, export them, and replay that very file on the test rows."""
+    training = searched.dataset
+    signed = fit_signed(training, searched.selection)
+    if training.recipe.model == "auto":
+        ensemble = tune_auto(training, searched.selection, signed)
+    else:
+        ensemble = tune_one_family(training, searched.selection, signed, validate=validate)
+    bundle = build_bundle(training, ensemble, signed)
+    holdout = replay_holdout(bundle, table, split, candidates=list(searched.selection.dead_times))
+    return _Tested(ensemble, bundle, holdout)
+
+
+def _refit(split: Split, searched: GridResult, ensemble: TunedEnsemble) -> Bundle:
+    """Fit the same choices again on the training and test rows together, since the newest rows matter most."""
+    dataset = split.training_and_test().with_recipe(searched.dataset.recipe)
+    return build_bundle(dataset, ensemble, fit_signed(dataset, ensemble.selection))
+
+
+def _test_with_twins(table: Table, recipe: Recipe, selection: Selection) -> Holdout | None:
+    """Score a quick model that may use the target's twins, so that the warning can say how much they flatter."""
+    left_out = twins(selection)
+    if not left_out:
+        return None
+    quick = replace(
+        recipe, keep=(*recipe.keep, *left_out), model=DEFAULT_FAMILY, settings={}, grid=(), selection="auto"
+    )
+    return trial(table, quick).holdout
+
+
+def _describe(
+    bundle: Bundle, split: Split, searched: GridResult, tested: _Tested, with_twins: Holdout | None
+) -> Trained:
+    """Write the scores and warnings into the model file, and gather what the report needs."""
+    ensemble = tested.ensemble
+    record = training_record(
+        bundle, split.dataset, ensemble.selection, tested.holdout, with_twins, skill=ensemble.validation.skill
+    )
+    return Trained(
+        bundle=bundle.with_training(record),
+        recipe=split.dataset.recipe,
+        searched=searched,
+        selection=ensemble.selection,
+        tuning=ensemble.tuning,
+        holdout=tested.holdout,
+        validation=ensemble.validation,
+        dataset=split.dataset,
     )

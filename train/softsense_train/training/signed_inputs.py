@@ -5,6 +5,7 @@ a free model learns that backwards. So a declared input acts only through a line
 declared sign, and the rest of the model learns what that member leaves.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,35 +14,58 @@ from scipy.optimize import lsq_linear
 from softsense.arrays import Arrays, Floats
 from softsense.sensor.spec import Member
 from softsense_train.dataset.dataset import Dataset
+from softsense_train.dataset.design_matrix import DesignMatrix
 from softsense_train.numerics.detrend import TRAILING_ROWS, high_pass
 from softsense_train.numerics.ridge import about, means_of, moments
 from softsense_train.selection.choose import Selection
 
-PENALTY = 1e-3  # per row
+PENALTY = 1e-3  # a ridge penalty for each row, just enough to steady the weights of neighbouring windows
 
 
 @dataclass(frozen=True)
-class Signed:
+class SignedMember:
     member: Member
     arrays: Arrays
-    effect: Floats  # (study rows,) in the target's units
+    effect: Floats  # (dataset rows,) in the target's units
 
 
-def fit_signed(dataset: Dataset, selection: Selection) -> Signed | None:
-    signs, features = dataset.recipe.manipulated, selection.features(dataset)
+def fit_signed(dataset: Dataset, selection: Selection) -> SignedMember | None:
+    """Fit the member for the recipe's manipulated inputs, if it declares any."""
+    signs = dataset.recipe.manipulated
     if not signs:
         return None
-    matrix = dataset.design_matrix(selection.tags, features, {})
-    own = np.array([feature.tag in signs for feature in features])
-    rising = np.array([signs.get(feature.tag) == "+" for feature in features])
-    gram = moments(*(high_pass(part, TRAILING_ROWS[-1]) for part in (matrix.x, matrix.y)))
-    centred = about(gram, means_of(gram)) / len(matrix)
-    root = np.linalg.cholesky(centred[:-1, :-1] + PENALTY * np.eye(len(features)))
-    bounds = np.where(own & rising, 0, -np.inf), np.where(own & ~rising, 0, np.inf)
-    weights = lsq_linear(root.T, np.linalg.solve(root, centred[:-1, -1]), bounds, method="bvls").x[own]
+    matrix = dataset.design_matrix(selection.tags, selection.features(dataset), {})
+    is_signed = np.array([feature.tag in signs for feature in matrix.features])
+    weights = _bounded_weights(matrix, signs)[is_signed]
 
-    member = Member("linear", 1.0, tuple(feature for feature in features if feature.tag in signs), {"kind": "signed"})
-    x_scaling, scale = matrix.x_scaling[:, own], float(matrix.y_scaling[1])
-    arrays = {"weights": weights, "intercept": np.array(0.0), "x_scaling": x_scaling, "y_scaling": np.array([0, scale])}
-    values = dataset.feature_values(dataset.inputs(list(signs)), member.features)
-    return Signed(member, arrays, (values - x_scaling[0]) / x_scaling[1] @ weights * scale)
+    features = tuple(feature for feature in matrix.features if feature.tag in signs)
+    x_scaling = matrix.x_scaling[:, is_signed]
+    y_scale = float(matrix.y_scaling[1])
+    values = dataset.feature_values(dataset.inputs(list(signs)), features)
+    return SignedMember(
+        member=Member("linear", weight=1.0, features=features, settings={"kind": "signed"}),
+        arrays={
+            "weights": weights,
+            "intercept": np.array(0.0),
+            "x_scaling": x_scaling,
+            "y_scaling": np.array([0, y_scale]),
+        },
+        effect=(values - x_scaling[0]) / x_scaling[1] @ weights * y_scale,
+    )
+
+
+def _bounded_weights(matrix: DesignMatrix, signs: Mapping[str, str]) -> Floats:
+    """Solve a ridge regression on all inputs, with each manipulated one's weights bounded at zero.
+
+    With L L' the penalised covariance of the features and c their covariance with the target, that is the small
+    least-squares problem |L' w - inverse(L) c|, which bounded-variable least squares solves exactly.
+    """
+    trailing_rows = TRAILING_ROWS[-1]
+    sums = moments(high_pass(matrix.x, trailing_rows), high_pass(matrix.y, trailing_rows))
+    covariance = about(sums, means_of(sums)) / len(matrix)
+    cholesky = np.linalg.cholesky(covariance[:-1, :-1] + PENALTY * np.eye(len(matrix.features)))
+    lower = np.array([0 if signs.get(feature.tag) == "+" else -np.inf for feature in matrix.features], float)
+    upper = np.array([0 if signs.get(feature.tag) == "-" else np.inf for feature in matrix.features], float)
+    solution = lsq_linear(cholesky.T, np.linalg.solve(cholesky, covariance[:-1, -1]), (lower, upper), method="bvls")
+    weights: Floats = solution.x
+    return weights
