@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint schema clean
+.PHONY: demo test test-all lint schema clean
 
 demo: $(VENV)/.demo
 	$(BIN)/softsense demo
@@ -10,10 +10,15 @@ demo: $(VENV)/.demo
 test: $(VENV)/.dev
 	$(BIN)/pytest $(TESTS)
 
+# With the slow tests, and those that build new environments.
+test-all: $(VENV)/.dev
+	$(BIN)/pytest -m "" $(TESTS)
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 schema: $(VENV)/.dev
 	$(BIN)/python -m softsense.gateway.config.schema firmware_config

@@ -22,71 +22,90 @@ from softsense.bundle import archive
 from softsense.text.table import format_table
 from softsense_train import Recipe, predict, train
 
-EVERY, LATE, LEAD_IN = 8, 4, 200
+LAB_EVERY = 8  # rows
+LAB_LATE = 4
+LAB_LEAD_IN = 200  # The lab results begin this many rows before the scored ones.
 LAGS = [0, 1, 2, 3, 5, 7, 9, 12, 16]
 GAINS = [0.1, 0.3, 0.5, 0.7, 1.0]
+PLS = 1  # its place among the peers
 
 
-def peer_estimates(x, y, first):
-    """The mean, then PLS on the present row, then lasso and trees on lagged rows."""
-    newest = np.maximum.accumulate(np.isfinite(x) * np.arange(len(x))[:, None])
-    x = np.take_along_axis(x, np.maximum(newest, np.isfinite(x).argmax(axis=0)), axis=0)
-    x = x[:, x[:first].std(axis=0) > 0]
-    x = ((x - x[:first].mean(axis=0)) / x[:first].std(axis=0)).clip(-5, 5)
+def standardised(x, training_rows):
+    """Fill each gap with the value before it, drop the constant tags, and scale the rest."""
+    newest_known = np.maximum.accumulate(np.isfinite(x) * np.arange(len(x))[:, None])
+    x = np.take_along_axis(x, np.maximum(newest_known, np.isfinite(x).argmax(axis=0)), axis=0)
+    x = x[:, x[:training_rows].std(axis=0) > 0]
+    return ((x - x[:training_rows].mean(axis=0)) / x[:training_rows].std(axis=0)).clip(-5, 5)
+
+
+def peer_estimates(x, y, training_rows):
+    """Give (peers, rows): the mean, then PLS on the present row, then lasso and trees on lagged rows."""
+    x = standardised(x, training_rows)
     lagged = x[(np.arange(len(x))[:, None] - LAGS).clip(0)].reshape(len(x), -1)
-    rows = np.flatnonzero(np.isfinite(y[:first]))
     folds = {"cv": TimeSeriesSplit(4), "scoring": "neg_mean_squared_error"}
-    fits = [
+    peers = [
         (GridSearchCV(PLSRegression(scale=False), {"n_components": range(1, min(x.shape[1], 10) + 1)}, **folds), x),
         (GridSearchCV(Lasso(max_iter=300, precompute=True), {"alpha": [0.001, 0.01, 0.03, 0.1]}, **folds), lagged),
         (LGBMRegressor(n_estimators=300, learning_rate=0.05, colsample_bytree=0.3, verbose=-1), lagged),
     ]
-    centre, spread = y[rows].mean(), y[rows].std()
-    with warnings.catch_warnings(action="ignore"):
-        scaled = [model.fit(own[rows], (y[rows] - centre) / spread).predict(own).ravel() for model, own in fits]
-    return centre + spread * np.array([np.zeros(len(y)), *scaled])
+    rows = np.flatnonzero(np.isfinite(y[:training_rows]))
+    centre = y[rows].mean()
+    spread = y[rows].std()
+    scaled = [np.zeros(len(y))]
+    for model, features in peers:
+        with warnings.catch_warnings(action="ignore"):
+            scaled.append(model.fit(features[rows], (y[rows] - centre) / spread).predict(features).ravel())
+    return centre + spread * np.array(scaled)
 
 
-def bias_updated(estimates, y, sampled, gain):
-    steps, bias = np.zeros(estimates.shape), 0
-    for row in sampled:
-        steps[:, row + LATE] = step = gain * (y[row] - estimates[:, row] - bias)
+def bias_updated(estimates, y, lab_rows, gain):
+    steps = np.zeros(estimates.shape)
+    bias = 0
+    for row in lab_rows:
+        step = gain * (y[row] - estimates[:, row] - bias)
+        steps[:, row + LAB_LATE] = step
         bias = bias + step
     return estimates + steps.cumsum(axis=1)
 
 
-def score(table, target, first):
+def score(table, target, training_rows):
     y = table.columns([target])[:, 0]
-    sampled = [row for row in range(max(first - LEAD_IN, 0), len(y) - LATE) if not row % EVERY and np.isfinite(y[row])]
-    scored = np.isfinite(y) & (np.arange(len(y)) >= first)
+    sampled = range(max(training_rows - LAB_LEAD_IN, 0), len(y) - LAB_LATE)
+    lab_rows = [row for row in sampled if not row % LAB_EVERY and np.isfinite(y[row])]
+    scored = np.isfinite(y) & (np.arange(len(y)) >= training_rows)
 
     def errors(values):
         """A row with no estimate counts as the training mean."""
-        return (np.where(np.isnan(values), np.nanmean(y[:first]), values) - y)[..., scored]
+        return (np.where(np.isnan(values), np.nanmean(y[:training_rows]), values) - y)[..., scored]
 
     def rmse(values):
         return np.sqrt(np.mean(errors(values) ** 2, axis=-1))
 
-    began, bundle = time.perf_counter(), train(table[:first], Recipe(target=target)).bundle
+    def beside(estimates, peer_rmse):
+        inside = np.mean(((estimates.low <= y) & (y <= estimates.high))[scored])
+        error = rmse(estimates.value)
+        return [float(figure) for figure in (error, error / peer_rmse[PLS], error / peer_rmse.min(), inside)]
+
+    began = time.perf_counter()
+    bundle = train(table[:training_rows], Recipe(target=target)).bundle
     cost = [time.perf_counter() - began, len(bundle.spec.selected), len(archive.pack(bundle.entries)) // 1000]
-    peers = peer_estimates(table.columns([tag for tag in table.tags if tag != target]), y, first)
-    theirs = rmse(peers), np.min([rmse(bias_updated(peers, y, sampled, gain)) for gain in GAINS], axis=0)
-    references = [Reference(int(table.times[row]), y[row], int(table.times[row + LATE])) for row in sampled]
-    figures = []
-    for own, peer in zip((predict(bundle, table), predict(bundle, table, references)), theirs, strict=True):
-        inside = np.mean(((own.low <= y) & (y <= own.high))[scored])
-        figures += [rmse(own.value), rmse(own.value) / peer[1], rmse(own.value) / peer.min(), inside]
-    return [*map(float, figures), float(np.abs(errors(predict(bundle, table).value)).mean()), *cost]
+
+    references = [Reference(int(table.times[row]), y[row], int(table.times[row + LAB_LATE])) for row in lab_rows]
+    alone = predict(bundle, table)
+    corrected = predict(bundle, table, references)
+    peers = peer_estimates(table.columns([tag for tag in table.tags if tag != target]), y, training_rows)
+    corrected_peers_rmse = np.min([rmse(bias_updated(peers, y, lab_rows, gain)) for gain in GAINS], axis=0)
+    mae_alone = float(np.abs(errors(alone.value)).mean())
+    return [*beside(alone, rmse(peers)), *beside(corrected, corrected_peers_rmse), mae_alone, *cost]
 
 
 def main():
     lines = [[name, *score(*case)] for name, *case in cases()]
     columns = np.array([line[1:] for line in lines])
     means = [None, *gmean(columns[:, 1:3]), columns[:, 3].mean(), None, *gmean(columns[:, 5:7]), columns[:, 7].mean()]
-    heads = [
-        "Case",
-        *(f"{mode} {own}" for mode in ("Alone:", "Corrected:") for own in ("RMSE", "/ PLS", "/ best", "inside")),
-    ]
+    heads = ["Case"]
+    for job in ("Alone:", "Corrected:"):
+        heads += [f"{job} {figure}" for figure in ("RMSE", "/ PLS", "/ best", "inside")]
     print(format_table([*heads, "MAE alone", "Training s", "Tags", "kB"], [*lines, ["mean", *means, *[None] * 4]]))
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from paho.mqtt.client import CallbackAPIVersion, Client
 from pymodbus.client import ModbusTcpClient
 
-plc, scan = ModbusTcpClient("127.0.0.1", port=int(sys.argv[1])), float(sys.argv[3])
+plc = ModbusTcpClient("127.0.0.1", port=int(sys.argv[1]))
+scan = float(sys.argv[3])
 broker = Client(CallbackAPIVersion.VERSION2)
 broker.connect("127.0.0.1", int(sys.argv[2]))
 broker.loop_start()

@@ -55,9 +55,11 @@ def site(sensors, tags, scan, model="relm", rows=1_500, **sections):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         served.astype("<f4").tofile(folder / "rows.f32")
-        plc, broker, gateway = Libmodbus(compile_server(folder), folder), Mosquitto(folder), Site(folder)
-        for own in (plc, broker, gateway):
-            stack.callback(own.stop)
+        plc = Libmodbus(compile_server(folder), folder)
+        broker = Mosquitto(folder)
+        gateway = Site(folder)
+        for peer in (plc, broker, gateway):
+            stack.callback(peer.stop)
         plc.start(served.astype(">f4").view(">u8").astype("<u8").view("<f8"))  # two float32 to each of its doubles
         threading.Thread(target=plc.served, daemon=True).start()
         bundles = {f"y{i}": on_tags(bundle, len(TAGS) * i) for i in range(sensors)}
@@ -86,17 +88,19 @@ def listening(port, folder, topic="softsense/unit1/sensors/+"):
             subscriber.kill()
 
 
-def watch(command, own, seconds, settle=3.0, topic="softsense/unit1/sensors/+"):
+def watch(command, bench, seconds, settle=3.0, topic="softsense/unit1/sensors/+"):
     """Start a gateway, let it settle, and measure it for `seconds`."""
-    with listening(own.broker.port, own.folder, topic) as heard, (own.folder / "log").open("w") as log:
+    with listening(bench.broker.port, bench.folder, topic) as heard, (bench.folder / "log").open("w") as log:
         began = time.time()
-        with subprocess.Popen(list(map(str, command)), cwd=own.folder, stdout=log, stderr=log) as process:
+        with subprocess.Popen(list(map(str, command)), cwd=bench.folder, stdout=log, stderr=log) as process:
             try:
                 first = float(wait_for(heard, 120)[0][0]) - began
                 time.sleep(settle + (0.8 - time.time() - settle) % 1)
-                start, spent = time.time(), cpu_ms(process.pid)
+                start = time.time()
+                spent_before = cpu_ms(process.pid)
                 time.sleep(seconds)
-                spent, memory = cpu_ms(process.pid) - spent, resident_mib(process.pid)
+                spent = cpu_ms(process.pid) - spent_before
+                memory = resident_mib(process.pid)
             finally:
                 process.kill()
         messages = [(float(when), json.loads(text)) for when, text in heard() if float(when) > start]
@@ -105,8 +109,8 @@ def watch(command, own, seconds, settle=3.0, topic="softsense/unit1/sensors/+"):
 
 def delays(messages):
     """The median and 99th percentile of the milliseconds from a scan's start to the subscriber."""
-    return np.percentile([1000 * when - parse_stamp(own["time"]) for when, own in messages], [50, 99]).tolist()
+    return np.percentile([1000 * when - parse_stamp(payload["time"]) for when, payload in messages], [50, 99]).tolist()
 
 
-def ours(own):
-    return [sys.executable, "-m", "softsense", "run", own.gateway.config]
+def ours(bench):
+    return [sys.executable, "-m", "softsense", "run", bench.gateway.config]

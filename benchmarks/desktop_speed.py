@@ -23,8 +23,8 @@ features, members, period = pickle.load(open("weights", "rb"))
 data = pd.read_csv("plant.csv")
 windows = {f: data[f[0]].rolling(f[2] // period).mean().shift(f[1] // period).bfill() for f in features}
 value = 0
-for weight, own, a in members:
-    x = (np.column_stack([windows[f] for f in own]) - a["x_scaling"][0]) / a["x_scaling"][1]
+for weight, its_features, a in members:
+    x = (np.column_stack([windows[f] for f in its_features]) - a["x_scaling"][0]) / a["x_scaling"][1]
     net = MLPRegressor(activation="tanh")
     net.coefs_, net.intercepts_ = [a["weights"], a["output"][:, None]], [a["biases"], a["intercept"][None]]
     net.n_layers_, net.out_activation_ = 3, "identity"
@@ -43,21 +43,25 @@ def seconds(folder, words, times):
 
 
 def main():
-    made, lines = simulate("boiler", ROWS), []
+    made = simulate("boiler", ROWS)
+    lines = []
     with TemporaryDirectory() as name:
-        made.table.save((folder := Path(name)) / "plant.csv")
+        folder = Path(name)
+        made.table.save(folder / "plant.csv")
         for model in ("auto", "relm"):
             bundle = train(made.table[:20_000], Recipe(target=made.target, model=model)).bundle
             bundle.save(folder / "y.model")
             words = [SOFTSENSE, "predict", "y.model", "plant.csv", "--out", "ours.csv"]
             lines += [[f"predict, {model}", seconds(folder, words, 3)]]
             lines += [[f"show, {model}", seconds(folder, [SOFTSENSE, "show", "y.model"], 9)]]
-        plain = [[(f.tag, f.delay, f.width) for f in own.features] for own in (bundle.spec, *bundle.spec.members)]
-        members = list(zip([own.weight for own in bundle.spec.members], plain[1:], bundle.member_arrays(), strict=True))
+        plain = [[(f.tag, f.delay, f.width) for f in part.features] for part in (bundle.spec, *bundle.spec.members)]
+        members = list(
+            zip([member.weight for member in bundle.spec.members], plain[1:], bundle.member_arrays(), strict=True)
+        )
         (folder / "weights").write_bytes(pickle.dumps((plain[0], members, bundle.spec.grid.period)))
         lines += [["the script, relm", seconds(folder, [sys.executable, "-c", SCRIPT], 3)]]
         lines += [["--help", seconds(folder, [SOFTSENSE, "--help"], 9)]]
-        ours, theirs = (pd.read_csv(folder / own, low_memory=False) for own in ("ours.csv", "theirs.csv"))
+        ours, theirs = (pd.read_csv(folder / file, low_memory=False) for file in ("ours.csv", "theirs.csv"))
         assert np.abs(ours.value - theirs.value)[ours.quality == "good"].max() < 1e-6
     print(format_table(["Command", "Seconds"], lines))
 

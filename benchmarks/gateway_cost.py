@@ -19,7 +19,8 @@ from paho.mqtt.client import CallbackAPIVersion, Client
 
 from softsense.text.table import format_table
 
-SECONDS, ROUNDS = 10, 3
+SECONDS = 10
+ROUNDS = 3
 WARM_UP_ROWS = 30
 THINGSBOARD = """
 import logging
@@ -32,15 +33,15 @@ TBGatewayService("./tb/tb_gateway.json")
 """
 
 
-def thingsboard(own, scan):
+def thingsboard(bench, scan):
     """With its ranges merged by hand, which is its fastest form."""
     ranges = [
         {"tag": "t${address}", "type": "32float", "functionCode": 3, "objectsCount": 2, "address": f"{i}-{i + 98}"}
         for i in range(0, 400, 100)
     ]
-    device = {"host": "127.0.0.1", "port": own.plc.port, "type": "tcp", "method": "socket", "unitId": 1, "timeout": 5}
+    device = {"host": "127.0.0.1", "port": bench.plc.port, "type": "tcp", "method": "socket", "unitId": 1, "timeout": 5}
     device |= {"byteOrder": "BIG", "wordOrder": "BIG", "pollPeriod": scan, "deviceName": "plc", "timeseries": ranges}
-    server = {"host": "127.0.0.1", "port": own.broker.port, "remoteConfiguration": False, "qos": 1}
+    server = {"host": "127.0.0.1", "port": bench.broker.port, "remoteConfiguration": False, "qos": 1}
     server |= {"security": {"type": "accessToken", "accessToken": "x"}, "statistics": {"enable": False}}
     server |= dict.fromkeys(("messagesRateLimits", "telemetryRateLimits", "telemetryDpRateLimits"), "0:0")
     server |= dict.fromkeys(
@@ -54,9 +55,9 @@ def thingsboard(own, scan):
             "connectors": [{"type": "modbus", "name": "modbus", "configuration": "modbus.json"}],
         },
     }
-    (own.folder / "tb").mkdir(exist_ok=True)
+    (bench.folder / "tb").mkdir(exist_ok=True)
     for name, content in files.items():
-        (own.folder / "tb" / name).write_text(json.dumps(content))
+        (bench.folder / "tb" / name).write_text(json.dumps(content))
     return [sys.argv[1], "-c", THINGSBOARD]
 
 
@@ -78,18 +79,26 @@ def granting_no_limits(port):
 def measure(scan):
     """In turns, so that all meet the same machine. Ours is measured only once it has warmed up and reads good."""
     found = {}
-    with site(10, 200, scan, rows=4_000) as own:
-        bare = [sys.executable, Path(__file__).with_name("bare_gateway.py"), own.plc.port, own.broker.port, scan / 1000]
+    with site(10, 200, scan, rows=4_000) as bench:
+        bare = [
+            sys.executable,
+            Path(__file__).with_name("bare_gateway.py"),
+            bench.plc.port,
+            bench.broker.port,
+            scan / 1000,
+        ]
         for _ in range(ROUNDS):
-            found.setdefault("bare script", []).append(watch(bare, own, SECONDS))
-            found.setdefault("softsense", []).append(last := watch(ours(own), own, SECONDS, WARM_UP_ROWS * scan / 1000))
+            found.setdefault("bare script", []).append(watch(bare, bench, SECONDS))
+            found.setdefault("softsense", []).append(
+                last := watch(ours(bench), bench, SECONDS, WARM_UP_ROWS * scan / 1000)
+            )
             assert np.mean([payload["quality"] == "good" for _, payload in last.messages]) > 0.9
             if len(sys.argv) > 1:
-                with granting_no_limits(own.broker.port):
-                    last = watch(thingsboard(own, scan), own, SECONDS, topic="v1/gateway/telemetry")
+                with granting_no_limits(bench.broker.port):
+                    last = watch(thingsboard(bench, scan), bench, SECONDS, topic="v1/gateway/telemetry")
                 found.setdefault("ThingsBoard", []).append(last)
     return [
-        [name, scan, *np.median([(own.cpu * scan / 1000, own.memory, own.first) for own in runs], axis=0).tolist()]
+        [name, scan, *np.median([(run.cpu * scan / 1000, run.memory, run.first) for run in runs], axis=0).tolist()]
         for name, runs in found.items()
     ]
 
@@ -102,8 +111,8 @@ def main():
         sys.exit(__doc__)
     lines = measure(1000) + measure(100)
     for model in ["auto", *(["lstm"] if find_spec("tensorflow") else [])]:
-        with site(10, 200, 100, model) as own:
-            found = watch(ours(own), own, SECONDS, WARM_UP_ROWS / 10)
+        with site(10, 200, 100, model) as bench:
+            found = watch(ours(bench), bench, SECONDS, WARM_UP_ROWS / 10)
             lines.append([f"softsense, {model}", 100, found.cpu / 10, found.memory, found.first])
     print(format_table(["Gateway", "Scan, ms", "CPU ms a scan", "Resident MiB", "First value, s"], lines))
 

@@ -21,14 +21,19 @@ from softsense.sinks.store_forward.spool import Row, Spool
 from softsense.text.table import format_table
 from softsense.times import DAY, parse_stamp
 
-SECONDS, WARM_UP = 20, 30
+SECONDS = 20
+WARM_UP = 30
 HEADS = ["Sensors", "Tags", "Of a core", "ms a sensor", "MiB", "Estimates", "Good", "Median ms", "99% ms", "Start s"]
-# The gateway's own clocks, made to jump to each next scan.
+# The gateway's clocks, made to jump to each next scan.
 HURRIED = """
-from softsense.gateway import clock
-ahead, steady, wall, to_next = [0.0], clock.steady_ms, clock.wall_ms, clock.ScanClock.seconds_to_next
-clock.steady_ms, clock.wall_ms = lambda: steady() + ahead[0], lambda: wall() + ahead[0]
-clock.ScanClock.__init__.__defaults__ = clock.steady_ms, clock.wall_ms
+from softsense.gateway.clock import scan_clock as clock
+ahead = [0.0]
+monotonic = clock.monotonic_ms
+wall = clock.wall_ms
+to_next = clock.ScanClock.seconds_to_next
+clock.monotonic_ms = lambda: monotonic() + ahead[0]
+clock.wall_ms = lambda: wall() + ahead[0]
+clock.ScanClock.__init__.__defaults__ = clock.monotonic_ms, clock.wall_ms
 def jump(self):
     ahead[0] += max(to_next(self), 0) * 1000
     return 0
@@ -47,24 +52,24 @@ def line(sensors, found):
 def modbus():
     lines = []
     for sensors in (10, 100, 1000):
-        with site(sensors, 5 * sensors, 1000, rows=200) as own:
-            lines.append(line(sensors, watch(ours(own), own, SECONDS, WARM_UP)))
+        with site(sensors, 5 * sensors, 1000, rows=200) as bench:
+            lines.append(line(sensors, watch(ours(bench), bench, SECONDS, WARM_UP)))
     print(f"Modbus TCP\n{format_table(HEADS, lines)}\n")
 
 
 def opcua():
     lines = []
     for sensors in (10, 500, 1000):
-        with site(sensors, 5 * sensors, 1000, rows=200) as own:
-            config, port = tomllib.loads(own.gateway.config.read_text()), free_port()
+        with site(sensors, 5 * sensors, 1000, rows=200) as bench:
+            config, port = tomllib.loads(bench.gateway.config.read_text()), free_port()
             config["sources"] = {"plc": {"protocol": "opcua", "url": f"opc.tcp://127.0.0.1:{port}", "security": "none"}}
             config["tags"] = {f"t{i}": {"source": "plc", "node": f"ns=1;i={1000 + i}"} for i in range(5 * sensors)}
-            own.gateway.config.write_text(tomli_w.dumps(config))
-            words = [program("node"), Path(__file__).with_name("plant_server.js"), port, own.folder, 5 * sensors]
+            bench.gateway.config.write_text(tomli_w.dumps(config))
+            words = [program("node"), Path(__file__).with_name("plant_server.js"), port, bench.folder, 5 * sensors]
             with subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL) as server:
                 try:
                     wait_for(lambda port=port: is_listening(port), 60)
-                    lines.append(line(sensors, watch(ours(own), own, SECONDS, WARM_UP)))
+                    lines.append(line(sensors, watch(ours(bench), bench, SECONDS, WARM_UP)))
                 finally:
                     server.kill()
     print(f"OPC UA\n{format_table(HEADS, lines)}\n")
@@ -74,13 +79,13 @@ def backlog():
     """A day of one sensor a second, at the default rate and at one that drains it while we watch."""
     lines = []
     for waiting, rate in ((0, 200), (86_400, 200), (86_400, 3_000)):
-        with site(10, 200, 1000, mqtt={"history_rate": rate}) as own:
-            spool = Spool(own.folder / "state/spool.db", 2**28)
+        with site(10, 200, 1000, mqtt={"history_rate": rate}) as bench:
+            spool = Spool(bench.folder / "state/spool.db", 2**28)
             for first in range(1, waiting, 400):
                 spool.add([Row(i, "y0", b'{"seq": %d}' % i + b" " * 230) for i in range(first, first + 400)])
             spool.close()
-            found = watch(ours(own), own, 40, 0)
-            left = Spool(own.folder / "state/spool.db", 2**28)
+            found = watch(ours(bench), bench, 40, 0)
+            left = Spool(bench.folder / "state/spool.db", 2**28)
             lines.append([waiting, rate, left.rows, len(found.messages), *delays(found.messages)])
             left.close()
     print(format_table(["Backlog", "Rate", "Left after 40 s", "Live", "Median ms", "99% ms"], lines) + "\n")
@@ -90,10 +95,10 @@ def month():
     """Scans of 10 s, with no wait between them, a recorder, and a lab result whenever we look."""
     lines = []
     with (
-        site(1, 6, 10_000, rows=280_000, recorder={"keep_mb": 4, "flush_every": "1h"}) as own,
-        listening(own.broker.port, own.folder) as heard,
+        site(1, 6, 10_000, rows=280_000, recorder={"keep_mb": 4, "flush_every": "1h"}) as bench,
+        listening(bench.broker.port, bench.folder) as heard,
     ):
-        gateway, began = own.gateway.start(launch=("-c", HURRIED)), time.time() * 1000
+        gateway, began = bench.gateway.start(launch=("-c", HURRIED)), time.time() * 1000
         config = wait_for(heard) and load_config(gateway.config)
         while len(lines) < 10:
             status = ask_gateway(config, "status")

@@ -17,7 +17,8 @@ NAMING = ("frozen", "spike", "out_of_range", "unusual")
 
 def faults(spec, entry, rng):
     """Each as (rows, the faulty values given the true ones). A setpoint may rest, so it cannot be frozen."""
-    width, sign = entry.high - entry.low, rng.choice([-1, 1])
+    width = entry.high - entry.low
+    sign = rng.choice([-1, 1])
     found = {
         "zero": (WITHIN_ROWS, np.zeros_like),
         "full scale": (WITHIN_ROWS, lambda true: np.full_like(true, entry.high + 0.2 * width)),
@@ -26,7 +27,7 @@ def faults(spec, entry, rng):
     if entry.frozen_after:
         rows = max(entry.frozen_after // spec.grid.period + 1, WITHIN_ROWS)
         found["frozen"] = (rows, lambda true: np.full_like(true, true[0]))
-    if any(own.tag == entry.tag and own.limit for own in spec.relations):
+    if any(relation.tag == entry.tag and relation.limit for relation in spec.relations):
         found["offset"] = (WITHIN_ROWS, lambda true: true + sign * width / 3)
     return found
 
@@ -59,7 +60,9 @@ def detection(bundle, table, first, healthy, rng):
 
 def standing_in(bundle, table, first, healthy, rng):
     """The RMS change in the estimate with one input lost, over that with it held; and the share with an estimate."""
-    squares, rows_known, rows_lost = np.zeros(2), 0, 0
+    squares = np.zeros(2)
+    rows_known = 0
+    rows_lost = 0
     for entry in bundle.spec.selected:
         for start in rng.integers(first, max(len(table.times) - LOST_ROWS, first + 1), PLACES).tolist():
             lost = with_fault(bundle, table, entry.tag, start, LOST_ROWS, lambda true: np.nan)
@@ -71,18 +74,21 @@ def standing_in(bundle, table, first, healthy, rng):
                 changes = np.array([lost.value, held.value]) - healthy.value[start : start + LOST_ROWS]
                 known = np.isfinite(changes).all(axis=0)
                 squares += (changes[:, known] ** 2).sum(axis=1)
-                rows_known, rows_lost = rows_known + known.sum(), rows_lost + len(known)
+                rows_known += known.sum()
+                rows_lost += len(known)
     return (float(np.sqrt(squares[0] / squares[1])), f"{rows_known / rows_lost:.0%}") if rows_lost else (None, None)
 
 
 def main():
-    rng, lines, totals = np.random.default_rng(0), [], defaultdict(list)
+    rng = np.random.default_rng(0)
+    lines = []
+    totals = defaultdict(list)
     kinds = ["frozen", "zero", "full scale", "spike", "offset"]
     for name, table, target, first in cases():
         bundle = train(table[:first], Recipe(target=target)).bundle
         healthy = predict(bundle, table)
         named = detection(bundle, table, first, healthy, rng)
-        frozen = [own.frozen_after // bundle.spec.grid.period for own in bundle.spec.selected if own.frozen_after]
+        frozen = [entry.frozen_after // bundle.spec.grid.period for entry in bundle.spec.selected if entry.frozen_after]
         lines.append(
             [
                 name,
@@ -96,7 +102,7 @@ def main():
             totals[kind] += named[kind]
     lines.append(["all", "", *(f"{np.mean(totals[kind]):.1%}" for kind in kinds), "", "", ""])
     print(format_table(["Case", "Good", *kinds, "Rows to freeze", "Stood in / held", "Stood in"], lines))
-    everything = [hit for own in totals.values() for hit in own]
+    everything = [hit for hits in totals.values() for hit in hits]
     print(f"{np.mean(everything):.1%} of {len(everything):,} faults were named.")
 
 

@@ -14,7 +14,8 @@ from timing import fastest
 from softsense.text.table import format_table
 from softsense_train import read
 
-YEAR, TAGS = 525_600, 200
+YEAR = 525_600
+TAGS = 200
 
 
 def write_export(path: Path, rows: int, faulty_tags: int) -> None:
@@ -34,10 +35,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for rows, faulty_tags in ((YEAR // 10, 0), (YEAR, 0), (YEAR, 20)):
             write_export(path := Path(folder, "export.csv"), rows, faulty_tags)
-            own, plain = fastest(
+            ours, plain = fastest(
                 partial(read, path), partial(pl.read_csv, path, ignore_errors=bool(faulty_tags)), rounds=3
             )
-            lines.append([rows, faulty_tags, round(own, 2), round(plain, 2), round(own / plain, 2)])
+            lines.append([rows, faulty_tags, round(ours, 2), round(plain, 2), round(ours / plain, 2)])
     print(format_table(["Rows", "Tags with error strings", "softsense s", "polars s", "Ratio"], lines))
 
 

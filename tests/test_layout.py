@@ -1,26 +1,13 @@
-"""Which way imports may point."""
+"""Which libraries the code may import. The layers are held by import-linter, in `pyproject.toml`."""
 
 import ast
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 EDGE = Path(__file__).parents[1] / "edge/softsense"
 BASE = {"click", "msgspec", "numpy", "paho", "pymodbus", "softsense"}
 EXTRAS = {"asyncua", "cryptography", "google", "prometheus_client"}
-# Each layer, and the others that it may import. Modules at the top of the package serve them all.
-LAYERS = {
-    "sensor": set(),
-    "models": {"sensor"},
-    "broker": set(),
-    "sources": {"sensor", "broker"},
-    "sinks": {"sensor", "broker", "sources"},
-    "gateway": {"sensor", "sources", "sinks"},
-    "commission": {"sensor", "broker", "sources", "sinks", "gateway"},
-    "cli": {"commission", "gateway", "sinks", "sources"},
-}
 
 
 def imports(folder):
@@ -31,12 +18,6 @@ def imports(folder):
 
 def test_the_edge_package_imports_neither_the_trainer_nor_its_libraries():
     assert {name[0] for name in imports(EDGE)} - sys.stdlib_module_names == BASE | EXTRAS
-
-
-@pytest.mark.parametrize("layer", LAYERS)
-def test_a_layer_imports_only_those_below_it(layer):
-    used = {name[1] for name in imports(EDGE / layer) if name[0] == "softsense" and name[1:]}
-    assert used & LAYERS.keys() <= LAYERS[layer] | {layer}
 
 
 def test_the_sensor_touches_no_socket_clock_or_file():

@@ -28,7 +28,8 @@ def install(options: argparse.Namespace) -> int:
 
 
 def rollback(options: argparse.Namespace) -> int:
-    if not (release := target_of(FALLBACK) or target_of(PREVIOUS)):
+    release = target_of(FALLBACK) or target_of(PREVIOUS)
+    if not release:
         raise Refusal("there is no earlier release to go back to. Run install.sh in the kit of the one that you want.")
     return change_to(release, options)
 
@@ -43,6 +44,7 @@ def uninstall(_: argparse.Namespace) -> int:
 
 
 def change_to(release: Path, options: argparse.Namespace) -> int:
+    """Switch to a release, check its health, and go back to the old one if it fails. Give the exit status."""
     interrupted = FALLBACK.exists()
     old = target_of(FALLBACK) or target_of(CURRENT)
     # Someone may have stopped it for work on the plant, and it may write to a PLC.
@@ -58,7 +60,8 @@ def change_to(release: Path, options: argparse.Namespace) -> int:
         outcome = "is installed, but unchecked, as the service was stopped. Run: sudo systemctl start softsense"
     else:
         print(f"Starting {release.name} and checking its health")
-        if fault := health.start_and_check(needed, options.settle, options.patience):
+        fault = health.start_and_check(needed, options.settle, options.patience)
+        if fault:
             print(f"{service.last_words()}\n{release.name} failed its health check: {fault}.", file=sys.stderr)
             fall_back(None if old == release else old)
             return 1

@@ -27,12 +27,13 @@ def read_kit(folder: Path) -> Contents:
         raise Refusal(f"{folder} has no SHA256SUMS, so it is not a whole kit. Make one with `softsense kit`.")
     sums = (folder / "SHA256SUMS").read_bytes()
     digests = {line[66:]: line[:64] for line in sums.decode(errors="replace").splitlines()}
-    # The last line; without it, the list has been cut short.
+    # softsense.zip is the last line. Without it, the list has been cut short.
     for name in [*digests, "softsense.zip"]:
         if not _is_whole(folder / name, digests.get(name)):
             raise Refusal(f"{folder / name} is missing or damaged. {COPY_AGAIN}")
     kit = json.loads((folder / "kit.json").read_bytes())
-    kind, python = sysconfig.get_config_var("MULTIARCH"), f"{sys.version_info.major}.{sys.version_info.minor}"
+    kind = sysconfig.get_config_var("MULTIARCH")
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
     if kind not in BOARDS:
         raise Refusal(f"this machine is {kind}, and kits are for {', '.join(BOARDS.values())}. Install with pip.")
     if BOARDS[kind] != kit["board"]:

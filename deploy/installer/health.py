@@ -11,7 +11,7 @@ from typing import Any
 import service
 from places import COMMAND, CONFIG
 
-ANSWER_TIME = 60
+ANSWER_TIME = 60  # seconds; a busy Pi is slow to start Python
 
 
 def read_status() -> Any:
@@ -23,15 +23,16 @@ def read_status() -> Any:
 
 
 def working(status: Any) -> set[str]:
+    """Name each part of a gateway that its status shows to be working."""
     if not status:
         return set()
     # A sensor with a long period has no estimate yet, which is no fault.
     sound = [name for name, last in status["estimates"].items() if not last or last["quality"] != "bad"]
     return {
-        *(f"source {name}" for name, own in status["sources"].items() if own["ok"]),
-        *(f"sink {name}" for name, own in status["sinks"].items() if own.get("connected", True)),
+        *(f"source {name}" for name, source in status["sources"].items() if source["ok"]),
+        *(f"sink {name}" for name, sink in status["sinks"].items() if sink.get("connected", True)),
         *(f"sensor {name}" for name in sound),
-        *(f"the model file of {name}" for name, own in status["sensors"].items() if "problem" not in own),
+        *(f"the model file of {name}" for name, sensor in status["sensors"].items() if "problem" not in sensor),
     }
 
 
@@ -39,10 +40,13 @@ def start_and_check(needed: set[str], settle: float, patience: float) -> str | N
     """Give the fault, or None once the gateway has been well for `settle` seconds."""
     if not service.restart():
         return "it did not start"
-    process, deadline = service.show("MainPID"), time.monotonic() + patience
-    well_since, first_scan = None, None
+    process = service.show("MainPID")
+    deadline = time.monotonic() + patience
+    well_since = None
+    first_scan = None
     while True:
-        status, now = read_status(), time.monotonic()
+        status = read_status()
+        now = time.monotonic()
         if process == "0" or service.show("MainPID") != process:
             return "it stopped soon after its start"
         if not status:
@@ -50,7 +54,8 @@ def start_and_check(needed: set[str], settle: float, patience: float) -> str | N
         elif lost := needed - working(status):
             fault = f"it lost what worked before: {', '.join(sorted(lost))}"
         else:
-            fault, first_scan = None, first_scan or status["time"]
+            fault = None
+            first_scan = first_scan or status["time"]
         well_since = None if fault else well_since or now
         if well_since and now - well_since >= settle:
             if status["time"] != first_scan:

@@ -6,10 +6,12 @@ from pathlib import Path
 
 HOME = Path("/opt/softsense")
 RELEASES = HOME / "releases"
-CURRENT, PREVIOUS = HOME / "current", HOME / "previous"
+CURRENT = HOME / "current"
+PREVIOUS = HOME / "previous"
 FALLBACK = HOME / "fallback"  # there only while the current release has yet to pass its health check
 COMMAND = Path("/usr/local/bin/softsense")
-SETTINGS, STATE = Path("/etc/softsense"), Path("/var/lib/softsense")
+SETTINGS = Path("/etc/softsense")
+STATE = Path("/var/lib/softsense")
 CONFIG = SETTINGS / "gateway.toml"
 UNIT = Path("/etc/systemd/system/softsense.service")
 MODULES = Path("/etc/modules-load.d/softsense.conf")
@@ -17,7 +19,7 @@ LOCK = Path("/run/softsense-install.lock")
 
 
 class Refusal(Exception):
-    """Something that the technician can mend. The message names the cause and the remedy."""
+    """Something that the technician can fix. The message names the cause and the remedy."""
 
 
 def run(*words: str | Path) -> str:

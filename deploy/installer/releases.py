@@ -19,7 +19,8 @@ TRIAL = "import sys; sys.path.insert(0, sys.argv[1]); import softsense.gateway.s
 
 
 def unpack(kit: Contents) -> Path:
-    release, partial = RELEASES / kit.name, RELEASES / ".partial"
+    release = RELEASES / kit.name
+    partial = RELEASES / ".partial"
     if release.exists():
         return release
     print(f"Unpacking {kit.name}")
@@ -38,7 +39,8 @@ def prune() -> None:
     kept = {target_of(link) for link in (CURRENT, PREVIOUS, FALLBACK)}
     for release in set(RELEASES.iterdir()) - kept:
         # Renamed first, so that half a release is never taken for a whole one.
-        shutil.rmtree(release if release.name.startswith(".") else release.rename(RELEASES / f".{release.name}"))
+        hidden = release if release.name.startswith(".") else release.rename(RELEASES / f".{release.name}")
+        shutil.rmtree(hidden)
 
 
 def _fill(release: Path, kit: Contents) -> None:
@@ -49,7 +51,10 @@ def _fill(release: Path, kit: Contents) -> None:
     for name in PROGRAMS:
         (release / name).chmod(0o755)
     for library in kit.libraries:
-        (_unpack_deb if library.suffix == ".deb" else _unpack_wheel)(library, release)
+        if library.suffix == ".deb":
+            _unpack_deb(library, release)
+        else:
+            _unpack_wheel(library, release)
     shutil.copyfile(release / "lib/softsense/__main__.py", release / "lib/__main__.py")
     # The service cannot write here, and would otherwise compile all this at every start.
     compileall.compile_dir(release / "lib", quiet=2, workers=0)
@@ -67,7 +72,8 @@ def _unpack_deb(package: Path, release: Path) -> None:
     """Take its Python modules and shared libraries. The system's own packages are left alone."""
     unpacked = release / "deb"
     run("dpkg-deb", "--extract", package, unpacked)
-    if (modules := unpacked / "usr/lib/python3/dist-packages").exists():
+    modules = unpacked / "usr/lib/python3/dist-packages"
+    if modules.exists():
         unused = shutil.ignore_patterns("tests", "f2py", "distutils")
         shutil.copytree(modules, release / "lib", symlinks=True, ignore=unused, dirs_exist_ok=True)
     (release / "native").mkdir(exist_ok=True)

@@ -18,7 +18,8 @@ def prepare() -> None:
         run("useradd", "--system", "--gid", USER, "--groups", "dialout", *place, USER)
     for folder in (SETTINGS, STATE):
         folder.mkdir(0o750, parents=True, exist_ok=True)
-    if not (link := SETTINGS / "state").is_symlink():
+    link = SETTINGS / "state"
+    if not link.is_symlink():
         if link.exists():  # from a gateway that was run by hand; its seq and its spool must go on
             run("cp", "--archive", f"{link}/.", STATE)
             link.rename(SETTINGS / "state.moved")

@@ -38,7 +38,9 @@ class Cabinet:
     def assert_publishes(self, gain=2):
         self._reading += 1
         self.device.set_float(0, self._reading)
-        self.scada.next_on("sensors/y", lambda own: (own["value"], own["quality"]) == (gain * self._reading, "good"))
+        self.scada.next_on(
+            "sensors/y", lambda payload: (payload["value"], payload["quality"]) == (gain * self._reading, "good")
+        )
 
     def assert_runs(self, version):
         self.assert_publishes()

@@ -24,8 +24,8 @@ class Machine:
         tree = next((place for _, place, kind, *_ in mounts if kind == "cgroup2"), "")
         if os.geteuid() or not os.access(tree, os.W_OK):
             unavailable("the right to make namespaces and a control group")
-        own = Path("/proc/self/cgroup").read_text().split("0::")[1].strip()
-        self._group = Path(tree + own) / f"softsense-test-{os.getpid()}"
+        our_group = Path("/proc/self/cgroup").read_text().split("0::")[1].strip()
+        self._group = Path(tree + our_group) / f"softsense-test-{os.getpid()}"
         self._group.mkdir()
         rest = "unshare --mount --net --pid --ipc --uts --cgroup --kill-child bash"
         words = ["unshare", "--user", "sh", "-c", f'echo; read _; exec {rest} "$@"', "sh"]

@@ -31,8 +31,15 @@ class Broker:
         wait_for(lambda: is_listening(self.port))
 
     def login(self, name, folder=None):
-        own = (folder or self.folder) / "clients" / name
-        return ["--cafile", self.folder / "broker/ca.pem", "--cert", own / f"{name}.pem", "--key", own / f"{name}.key"]
+        client = (folder or self.folder) / "clients" / name
+        return [
+            "--cafile",
+            self.folder / "broker/ca.pem",
+            "--cert",
+            client / f"{name}.pem",
+            "--key",
+            client / f"{name}.key",
+        ]
 
     def accepts(self, login, topic, payload="probe"):
         words = [*self._client("mosquitto_pub"), *login, "-t", topic, "-m", payload]
@@ -83,10 +90,10 @@ def test_each_role_may_write_and_read_only_its_own_topics(secured):
     writes = {name: {topic for topic in topics if secured.accepts(secured.login(name), topic)} for name in ROLES}
     assert writes == {"unit1": outputs | {answer}, "unit2": set(), "hmi": set(), "lims": {LAB}}
     # Whatever unit2 was wrongly sent comes before this.
-    assert secured.accepts(secured.login("lims"), own := "softsense/unit2/lab/y")
+    assert secured.accepts(secured.login("lims"), its_topic := "softsense/unit2/lab/y")
     wait_for(lambda: all(read() for read in heard.values()))
     reads = {name: {topic for topic, _ in read()} for name, read in heard.items()}
-    assert reads == {"unit1": {LAB, "softsense/unit1/status"}, "unit2": {own}, "hmi": outputs, "lims": {answer}}
+    assert reads == {"unit1": {LAB, "softsense/unit1/status"}, "unit2": {its_topic}, "hmi": outputs, "lims": {answer}}
 
 
 def test_a_client_without_the_sites_certificate_is_refused(secured, tmp_path):

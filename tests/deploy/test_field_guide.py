@@ -58,6 +58,8 @@ def test_it_leads_from_a_blank_machine_to_a_signed_off_sensor(tmp_path, libmodbu
 
     assert "Passed" in (machine.root / "etc/softsense/acceptance.html").read_text()
     assert "Sensor" in printed["sudo softsense status --once"]
-    live = wait_for(lambda: [own for own in cabinet.scada.on("sensors/so2") if own["seq"] >= 0 and own["value"]])
+    live = wait_for(
+        lambda: [payload for payload in cabinet.scada.on("sensors/so2") if payload["seq"] >= 0 and payload["value"]]
+    )
     assert abs(live[0]["value"] - history.values[3000, -1]) < 10
-    assert {own["value"] for own in cabinet.scada.on("sensors/so2") if own["seq"] < 0} == {12.3}
+    assert {payload["value"] for payload in cabinet.scada.on("sensors/so2") if payload["seq"] < 0} == {12.3}

@@ -41,7 +41,7 @@ def test_systemd_finds_each_drop_in_of_a_board(board):
 def test_a_plants_example_has_the_simulators_addresses_and_takes_its_model(tmp_path, plant, target):
     text, history = (EXAMPLES / f"{plant}.toml").read_text(encoding="utf-8"), simulate(plant, 1500).table
     document = tomllib.loads(text)
-    assert all(history.tags[own["address"] // 2] == tag for tag, own in document["tags"].items())
+    assert all(history.tags[place["address"] // 2] == tag for tag, place in document["tags"].items())
     (sensor,) = document["sensors"].values()
     train(history, Recipe(target=target, model="linear")).bundle.save(tmp_path / sensor["model"])
     (config := tmp_path / "gateway.toml").write_text(text.replace("5021", str(free_port())), encoding="utf-8")

@@ -111,7 +111,7 @@ def test_an_installation_is_confined_usable_by_root_safe_to_repeat_and_removable
     assert "running" in cabinet.install("kit")
     cabinet.assert_publishes(gain=6)
     assert cabinet.scada.on("sensors/y")[-1]["seq"] > last
-    seqs = [own["seq"] for own in cabinet.scada.on("sensors/y")]
+    seqs = [payload["seq"] for payload in cabinet.scada.on("sensors/y")]
     assert seqs == sorted(seqs)
 
 

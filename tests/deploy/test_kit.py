@@ -44,7 +44,7 @@ def test_each_python_gets_its_own_requirements_within_every_bound(tmp_path, monk
     for name, needs in index.items():
         with ZipFile(tmp_path / f"{name}-py3-none-any.whl", "w") as wheel:
             head = "Metadata-Version: 2.1\nName: {}\nVersion: {}\n".format(*name.split("-"))
-            wheel.writestr(f"{name}.dist-info/METADATA", head + "".join(f"Requires-Dist: {own}\n" for own in needs))
+            wheel.writestr(f"{name}.dist-info/METADATA", head + "".join(f"Requires-Dist: {need}\n" for need in needs))
             wheel.writestr(f"{name}.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     for system, more in (("bookworm", set()), ("trixie", {"new-1"})):
