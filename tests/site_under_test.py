@@ -9,25 +9,41 @@ import tomli_w
 
 
 def stamp(text):
+    """Turn a payload's time into ms since 1970, without the product's own parser."""
     return round(datetime.fromisoformat(text).timestamp() * 1000)
 
 
 def holding(address, kind="float32", **rest):
+    """Give the config's entry for a tag in the holding registers of the source "plc"."""
     return {"source": "plc", "table": "holding", "address": address, "type": kind, **rest}
 
 
+def is_good(payload):
+    return payload["quality"] == "good"
+
+
 class Site:
+    """The gateway "unit1", as a separate process. Its log is kept across restarts."""
+
     def __init__(self, folder):
-        self.folder, self.process = folder, None
-        self.config, self.log = folder / "gateway.toml", folder / "gateway.log"
+        self.folder = folder
+        self.config = folder / "gateway.toml"
+        self.log = folder / "gateway.log"
+        self.process = None
 
     def configure(self, bundles, tags, plc_port, broker_port, scan="200ms", source=(), sensor=(), mqtt=(), **sections):
+        """Write a sensor for each of the `bundles`, with one Modbus source and one broker on this machine.
+
+        `source`, `sensor` and `mqtt` are further keys for those tables. `sections` are added to the config, or
+        replace its sections; but `sources` go beside the Modbus source.
+        """
         for name, bundle in bundles.items():
             bundle.save(self.folder / f"{name}.model")
         plc = {"protocol": "modbus-tcp", "host": "127.0.0.1", "port": plc_port, **dict(source)}
+        other_sources = sections.pop("sources", {})
         document = {
             "gateway": {"name": "unit1", "scan": scan},
-            "sources": {"plc": plc, **sections.pop("sources", {})},
+            "sources": {"plc": plc, **other_sources},
             "tags": tags,
             "sensors": {name: {"model": f"{name}.model", **dict(sensor)} for name in bundles},
             "mqtt": {"host": "127.0.0.1", "port": broker_port, **dict(mqtt)},
@@ -42,6 +58,7 @@ class Site:
         return self
 
     def stop(self):
+        """Kill the gateway, and fail the test if it has logged a crash."""
         if self.process:
             self.process.kill()
             self.process.wait()

@@ -1,3 +1,5 @@
+"""The clocks, the state file and the log, each without a running gateway."""
+
 import logging
 import sqlite3
 from itertools import count
@@ -14,32 +16,67 @@ from softsense.gateway.state import State
 from softsense.gateway.system.logging import LimitedHandler
 
 
+class FakeTime:
+    """A monotonic clock and a wall clock, in ms, that move only when the test moves them."""
+
+    def __init__(self, monotonic=0.0, wall_offset=float(START)):
+        self.monotonic = monotonic
+        self.wall_offset = wall_offset
+
+    def wall(self):
+        return self.monotonic + self.wall_offset
+
+    def scan_clock(self):
+        return ScanClock(1000, lambda: self.monotonic, self.wall)
+
+
+def running_sensor(bundle):
+    return RunningSensor("y", bundle, scan=1000, columns={"a": 0})
+
+
+def scan_the_seconds(now, clock, sensor):
+    """Wait for the next scan, and give its payloads. The tag's value is the seconds on the monotonic clock."""
+    now.monotonic += clock.seconds_to_next() * 1000
+    messages = sensor.process(clock.begin(), np.array([now.monotonic / 1000]), lambda _: 0)
+    return [message.payload for message in messages]
+
+
+def errors_of_good(payloads, now):
+    """The mean of the minute that ended two minutes ago is the value of 149.5 s ago."""
+    return [payload.value - (now.monotonic / 1000 - 149.5) for payload in payloads if payload.quality == "good"]
+
+
 @pytest.mark.parametrize("step", [3_600_250, -7_777, -START])
 def test_when_the_clock_is_set_stamps_follow_it_and_history_is_kept(step):
-    now = {"steady": 5_000.0, "offset": START + 123.0}
-    clock = ScanClock(1000, lambda: now["steady"], lambda: now["steady"] + now["offset"])
-    channel, numbers, payloads = RunningSensor("y", linear({("a", 3, 1): 1}), None, 1000, {"a": 0}), count(), []
+    now = FakeTime(monotonic=5_000.0, wall_offset=START + 123.0)
+    clock = now.scan_clock()
+    sensor = running_sensor(linear({("a", 3, 1): 1}))
+    seqs = count()
+    payloads = []
     for scan_number in range(12):
-        now["offset"] += step * (scan_number == 6)
-        now["steady"] += clock.seconds_to_next() * 1000 + 1
+        if scan_number == 6:
+            now.wall_offset += step
+        now.monotonic += clock.seconds_to_next() * 1000 + 1
         scan = clock.begin()
         assert scan.stamp % 1000 == 0
-        assert 0 <= now["steady"] + now["offset"] - scan.stamp < 2
-        payloads += [m.payload for m in channel.process(scan, np.array([scan_number]), lambda _: next(numbers))]
+        assert 0 <= now.wall() - scan.stamp < 2
+        messages = sensor.process(scan, np.array([scan_number]), lambda _: next(seqs))
+        payloads += [message.payload for message in messages]
     assert [(payload.value, payload.quality) for payload in payloads[4:]] == [(n, "good") for n in range(1, 9)]
     assert (clock.steps, clock.overruns) == (1, 0)
 
 
 @pytest.mark.parametrize("step", [-1_000, 1_000, 25_000, 50_000, -3_630_000])
 def test_no_clock_step_shifts_a_good_value_when_the_period_is_longer_than_the_scan(step):
-    now = {"steady": 0.0, "offset": float(START)}
-    clock = ScanClock(1000, lambda: now["steady"], lambda: now["steady"] + now["offset"])
-    channel, errors = RunningSensor("y", linear({("a", 2, 1): 1}, 60_000, high=1000), None, 1000, {"a": 0}), []
+    now = FakeTime()
+    clock = now.scan_clock()
+    sensor = running_sensor(linear({("a", 2, 1): 1}, 60_000, high=1000))
+    errors = []
     for second in range(900):
-        now["offset"] += step * (second == 305)
-        now["steady"] += clock.seconds_to_next() * 1000
-        messages = channel.process(clock.begin(), np.array([now["steady"] / 1000]), lambda _: 0)
-        errors += [m.payload.value - (now["steady"] / 1000 - 149.5) for m in messages if m.payload.quality == "good"]
+        if second == 305:
+            now.wall_offset += step
+        payloads = scan_the_seconds(now, clock, sensor)
+        errors += errors_of_good(payloads, now)
     assert len(errors) >= 8
     assert np.abs(errors).max() <= 6
 
@@ -47,19 +84,21 @@ def test_no_clock_step_shifts_a_good_value_when_the_period_is_longer_than_the_sc
 @pytest.mark.parametrize("step", [0, 25_000, -3_600_000])
 @pytest.mark.parametrize("down", [1, 45, 100, 4000])
 def test_no_good_value_is_shifted_by_a_restart_whatever_the_clock_did_meanwhile(down, step):
-    now, errors, saved, qualities = {"steady": 0.0, "offset": float(START)}, [], None, []
+    now = FakeTime()
+    saved = None
+    errors = []
     for _ in range(2):
-        clock = ScanClock(1000, lambda: now["steady"], lambda: now["steady"] + now["offset"])
-        channel = RunningSensor("y", linear({("a", 2, 1): 1}, 60_000, high=9000), None, 1000, {"a": 0})
-        channel.resume(saved)
-        qualities.clear()
+        clock = now.scan_clock()
+        sensor = running_sensor(linear({("a", 2, 1): 1}, 60_000, high=9000))
+        sensor.resume(saved)
+        qualities = []
         for _ in range(610):
-            now["steady"] += clock.seconds_to_next() * 1000
-            for message in channel.process(clock.begin(), np.array([now["steady"] / 1000]), lambda _: 0):
-                qualities.append(message.payload.quality)
-                if qualities[-1] == "good":
-                    errors.append(message.payload.value - (now["steady"] / 1000 - 149.5))
-        saved, now["steady"], now["offset"] = channel.history(), now["steady"] + down * 1000, now["offset"] + step
+            payloads = scan_the_seconds(now, clock, sensor)
+            qualities += [payload.quality for payload in payloads]
+            errors += errors_of_good(payloads, now)
+        saved = sensor.export_history()
+        now.monotonic += down * 1000
+        now.wall_offset += step
     assert np.abs(errors).max() <= 6
     assert qualities[-1] == "good"
     assert (qualities[0] == "good") == (down < 4000 and step != 25_000)
@@ -67,16 +106,16 @@ def test_no_good_value_is_shifted_by_a_restart_whatever_the_clock_did_meanwhile(
 
 def test_seq_does_not_start_again_while_a_spool_may_hold_old_numbers(tmp_path):
     (tmp_path / "spool.db").touch()
-    assert State(tmp_path, ["y"]).take("y") > 10**9
+    assert State(tmp_path, ["y"]).take_seq("y") > 10**9
 
 
 def test_damaged_state_is_set_aside_and_seq_still_never_repeats(tmp_path):
     state = State(tmp_path, ["y"])
-    used = [state.take("y") for _ in range(5)]
+    used = [state.take_seq("y") for _ in range(5)]
     state.close()
     (tmp_path / "state.db").write_bytes(b"not a database" * 100)
     state = State(tmp_path, ["y"])
-    assert state.take("y") > max(used)
+    assert state.take_seq("y") > max(used)
     state.close()
     assert (tmp_path / "state.damaged").exists()
 
@@ -89,7 +128,8 @@ def test_state_from_a_newer_release_is_left_alone(tmp_path):
 
 
 def test_a_flapping_fault_cannot_flood_the_log():
-    queue, logger = Queue(), logging.Logger("gateway")
+    queue = Queue()
+    logger = logging.Logger("gateway")
     logger.addHandler(LimitedHandler(queue))
     for number in range(1000):
         logger.warning("fault %d", number)

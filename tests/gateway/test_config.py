@@ -1,3 +1,5 @@
+"""The config file: its schema, its examples, and the message for each kind of mistake."""
+
 import json
 import re
 import tomllib
@@ -42,9 +44,11 @@ def test_each_example_loads_and_fits_the_schema(path):
 
 def test_the_commented_out_values_of_the_full_example_are_the_defaults(tmp_path):
     text = (EXAMPLES / "full.toml").read_text(encoding="utf-8")
-    (path := tmp_path / "full.toml").write_text(text, encoding="utf-8")
+    path = tmp_path / "full.toml"
+    path.write_text(text, encoding="utf-8")
     plain = load_config(path)
-    path.write_text(filled := re.sub(r"(?m)^# (\w+ = )", r"\1", text), encoding="utf-8")
+    filled = re.sub(r"(?m)^# (\w+ = )", r"\1", text)
+    path.write_text(filled, encoding="utf-8")
     assert filled != text
     assert load_config(path) == plain
 
@@ -73,6 +77,8 @@ def test_the_commented_out_values_of_the_full_example_are_the_defaults(tmp_path)
         ("[mqtt]", '[mqtt]\npassword = "s3cret"', "mqtt.password has no place in a config; use"),
         ('host = "127.0.0.1"', 'host = "me:s3cret@plc"', 'host is "...@plc"'),
         ("[mqtt]", "[mqqt]", "mqqt is not a known section"),
+        ("[mqtt]", "[metrics]", "estimates have nowhere to go"),
+        ("[mqtt]", '[mqtt]\naccept_lab = ["nox"]', "mqtt.accept_lab names 'nox', which is no sensor; choose so2"),
         ('"inlet SO2"', "inlet", "its model needs 'inlet SO2'"),
         ('"inlet SO2"', "inlet SO2", "not valid TOML.*line 9"),
         ('"so2.model"', '"no.model"', "no.model cannot be read"),
@@ -87,7 +93,8 @@ def test_a_mistake_is_named_with_its_place_and_remedy(tmp_path, old, new, messag
 
 
 def test_a_config_saved_by_notepad_is_the_same(tmp_path):
-    (path := tmp_path / "gateway.toml").write_text(CONFIG)
+    path = tmp_path / "gateway.toml"
+    path.write_text(CONFIG)
     plain = load_config(path)
     path.write_text(CONFIG, encoding="utf-8-sig", newline="\r\n")
     assert load_config(path) == plain

@@ -3,16 +3,18 @@
 import struct
 import subprocess
 import time
+from typing import NamedTuple
 
 import pytest
 
 from made_up import linear
 from peers.node import OpcUaServer
 from peers.programs import free_port, program, softsense, wait_for
-from site_under_test import holding
+from site_under_test import holding, is_good
 from softsense.bundle.manifest import Training
 
-Y, TAGS = {"y": linear({("a", 0, 1): 1}, 200)}, {"a": holding(0)}
+Y = {"y": linear({("a", 0, 1): 1}, 200)}
+TAGS = {"a": holding(0)}
 RULES = {"min": 5, "max": 60, "fallback": 33}
 
 
@@ -22,13 +24,22 @@ def mbpoll(port, *words):
     )
 
 
+class Block(NamedTuple):
+    value: float | None = None
+    quality: int | None = None
+    heartbeat: int | None = None
+    age: int | None = None
+
+
 def block_at(port):
-    words = [
-        int(line.split()[1])
-        for line in mbpoll(port, "-r", "100", "-c", "5").stdout.splitlines()
-        if line.startswith("[")
-    ]
-    return (struct.unpack(">f", struct.pack(">2H", *words[1::-1]))[0], *words[2:]) if words else (None,) * 4
+    """Read the block at address 100, whose float has the order CDAB. It is empty if the server does not answer."""
+    lines = mbpoll(port, "-r", "100", "-c", "5").stdout.splitlines()
+    words = [int(line.split()[1]) for line in lines if line.startswith("[")]
+    if not words:
+        return Block()
+    low_word, high_word, quality, heartbeat, age = words
+    (value,) = struct.unpack(">f", struct.pack(">2H", high_word, low_word))
+    return Block(value, quality, heartbeat, age)
 
 
 @pytest.mark.parametrize(
@@ -36,49 +47,54 @@ def block_at(port):
 )
 def test_value_quality_heartbeat_and_age(site, device, wire, section, when_bad, bad_value):
     device.start().set_float(0, 10)
-    rules, port = RULES | {"address": 100, "order": "CDAB", "when_bad": when_bad}, free_port()
-    sections = {
-        "modbus_server": {"port": port, "sensors": {"y": rules}},
-        "write_back": {"sensors": {"y": rules | {"source": "plc"}}},
-    }
-    site.configure(
-        Y, TAGS, wire.port if section == "modbus_server" else device.port, free_port(), **{section: sections[section]}
-    ).start()
-    port = port if section == "modbus_server" else device.port
+    rules = RULES | {"address": 100, "order": "CDAB", "when_bad": when_bad}
+    if section == "modbus_server":
+        port = free_port()
+        site.configure(Y, TAGS, wire.port, free_port(), modbus_server={"port": port, "sensors": {"y": rules}})
+    else:
+        port = device.port
+        site.configure(Y, TAGS, port, free_port(), write_back={"sensors": {"y": rules | {"source": "plc"}}})
+    site.start()
 
-    def becomes(a, value, quality):
-        device.set_float(0, a)
-        return wait_for(lambda: (block := block_at(port))[:2] == (value, quality) and block)
+    def becomes(tag_value, value, quality):
+        def matching_block():
+            block = block_at(port)
+            return block if (block.value, block.quality) == (value, quality) else None
 
-    first = becomes(10, 10, 2)
-    assert first[3] == 0
-    becomes(140, 10, 1)  # out of range, so uncertain, so held
-    assert becomes(80, 60, 1)[2] > first[2]  # good, but clamped
-    becomes(float("nan"), bad_value, 0)
-    wait_for(lambda: block_at(port)[3] >= 1)
-    becomes(20, 20, 2)
+        device.set_float(0, tag_value)
+        return wait_for(matching_block)
+
+    first = becomes(10, value=10, quality=2)
+    assert first.age == 0
+    becomes(140, value=10, quality=1)  # This is out of range, so it is uncertain, and the last value is held.
+    assert becomes(80, value=60, quality=1).heartbeat > first.heartbeat  # This is good, but clamped.
+    becomes(float("nan"), value=bad_value, quality=0)
+    wait_for(lambda: block_at(port).age >= 1)
+    becomes(20, value=20, quality=2)
     if section == "modbus_server":
         assert mbpoll(port, "-r", "100", "7").returncode
     else:
         site.process.terminate()
         site.process.wait()
-        assert block_at(port)[:2] == (33, 0)
+        last = block_at(port)
+        assert (last.value, last.quality) == (33, 0)
 
 
+@pytest.mark.slow
 def test_write_back_to_opcua_nodes_of_their_own_types(site, tmp_path, started):
     server = started(OpcUaServer(tmp_path)).start()
     server.set(a=12.5)
-    target = (
-        RULES
-        | {"source": "ua"}
-        | {f"{name}_node": f"ns=1;s={name}" for name in ("value", "quality", "heartbeat", "age")}
-    )
-    sources, tags = (
-        {"ua": {"protocol": "opcua", "url": server.url, "security": "none"}},
-        {"a": {"source": "ua", "node": "ns=1;s=a"}},
-    )
+    node_keys = {f"{name}_node": f"ns=1;s={name}" for name in ("value", "quality", "heartbeat", "age")}
+    target = RULES | {"source": "ua"} | node_keys
+    sources = {"ua": {"protocol": "opcua", "url": server.url, "security": "none"}}
+    tags = {"a": {"source": "ua", "node": "ns=1;s=a"}}
     site.configure(Y, tags, free_port(), free_port(), sources=sources, write_back={"sensors": {"y": target}}).start()
-    first = wait_for(lambda: (nodes := server.set())["quality"] == 2 and nodes)
+
+    def nodes_when_good():
+        nodes = server.set()
+        return nodes if nodes["quality"] == 2 else None
+
+    first = wait_for(nodes_when_good)
     assert (first["value"], first["age"]) == (12.5, 0)
     wait_for(lambda: server.set()["heartbeat"] > first["heartbeat"])
 
@@ -86,7 +102,7 @@ def test_write_back_to_opcua_nodes_of_their_own_types(site, tmp_path, started):
 def test_by_default_nothing_is_written(site, device, wire, broker, scada):
     site.configure(Y, TAGS, wire.port, broker.port).start()
     device.start().set_float(0, 10)
-    scada.next_on("sensors/y", lambda payload: payload["quality"] == "good")
+    scada.next_on("sensors/y", is_good)
     time.sleep(0.5)
     assert {request.function for request in wire.requests} == {3}
 
@@ -112,4 +128,5 @@ def test_an_unsafe_write_back_is_refused(site, bundle, changes, message):
 def test_two_blocks_may_not_overlap(site):
     targets = {name: RULES | {"source": "plc", "address": address} for name, address in (("y", 100), ("z", 104))}
     site.configure({"y": Y["y"], "z": Y["y"]}, TAGS, free_port(), free_port(), write_back={"sensors": targets})
-    assert "would overwrite the block of 'y'" in softsense("run", site.config, status=2).stderr
+    message = "gateway.toml: write_back.sensors.z: it would overwrite the block of 'y'"
+    assert message in softsense("run", site.config, status=2).stderr

@@ -18,15 +18,11 @@ from made_up import linear
 from peers.mosquitto import Subscriber
 from peers.programs import softsense, wait_for
 from peers.wire import exception, registers
-from site_under_test import holding, stamp
+from site_under_test import holding, is_good, stamp
 
 PERIOD = 200
 SUM = {"y": linear({("a", 0, 1): 1, ("b", 1, 2): 2}, PERIOD)}
 TAGS = {"a": holding(0), "b": holding(100)}
-
-
-def good(payload):
-    return payload["quality"] == "good"
 
 
 def set_values(device):
@@ -38,12 +34,12 @@ def set_values(device):
 def running(site, device, wire, broker, scada):
     set_values(device.start())
     site.configure(SUM, TAGS, wire.port, broker.port, source={"timeout": "300ms"}).start()
-    scada.next_on("sensors/y", good)
+    scada.next_on("sensors/y", is_good)
     return site
 
 
 def test_an_estimate_has_the_documented_form(running, scada):
-    payload = scada.next_on("sensors/y", good)
+    payload = scada.next_on("sensors/y", is_good)
     when = stamp(payload.pop("time"))
     assert when % PERIOD == 0
     assert abs(when / 1000 - time.time()) < 2
@@ -55,6 +51,7 @@ def test_an_estimate_has_the_documented_form(running, scada):
     assert "holding 100 to 101" in running.log.read_text()
 
 
+@pytest.mark.slow
 def test_no_device_fault_gives_a_wrong_good_value_or_a_silent_period(running, device, wire, scada):
     def late(request, reply):
         time.sleep(0.25 if request.address else 0.5)
@@ -64,12 +61,16 @@ def test_no_device_fault_gives_a_wrong_good_value_or_a_silent_period(running, de
         time.sleep(0.22)
         return registers(request, struct.pack(">f", 33))
 
+    def cut_link(request, reply):
+        wire.cut()
+        return b""
+
     faults = [
         lambda request, reply: exception(request, 6) if request.address == 0 else reply,
         lambda request, reply: registers(request, reply[9:11]),
         lambda request, reply: registers(request, struct.pack(">f", np.nan)),
         lambda request, reply: b"",
-        lambda request, reply: wire.cut() or b"",
+        cut_link,
         late,
         slow,
     ]
@@ -79,19 +80,19 @@ def test_no_device_fault_gives_a_wrong_good_value_or_a_silent_period(running, de
         assert [failed[name] for name in ("value", "low", "high", "raw")] == [None] * 4
         assert "missing:a" in failed["reasons"] or "missing:b" in failed["reasons"]
         wire.fault = None
-        scada.next_on("sensors/y", good)
+        scada.next_on("sensors/y", is_good)
 
     device.stop()
     scada.next_on("status", lambda status: not status["sources"]["plc"]["ok"])
-    device.start()  # with zeroed registers, and zero is inside the trained range
+    device.start()  # Its registers are all zero, and zero is inside the trained range.
     scada.next_on("status", lambda status: "all zeros" in str(status["sources"]["plc"]["problems"]))
     wire.fault = lambda request, reply: exception(request, 6)
     set_values(device)
     wire.fault = None
-    scada.next_on("sensors/y", good)
+    scada.next_on("sensors/y", is_good)
 
     heard = scada.on("sensors/y")
-    assert {payload["value"] for payload in heard if good(payload)} == {50}
+    assert {payload["value"] for payload in heard if is_good(payload)} == {50}
     assert set(np.diff([stamp(payload["time"]) for payload in heard])) == {PERIOD}
     assert set(np.diff([payload["seq"] for payload in heard])) == {1}
 
@@ -102,7 +103,7 @@ def test_it_starts_with_device_and_broker_down_and_recovers(site, device, broker
     scada = started(Subscriber(broker.start().port))
     assert scada.next_on("sensors/y")["reasons"] == ["missing:a", "missing:b"]
     set_values(device.start())
-    wait_for(lambda: scada.next_on("sensors/y", good)["value"] == 50)
+    wait_for(lambda: scada.next_on("sensors/y", is_good)["value"] == 50)
 
 
 def test_a_hung_device_delays_no_other_sensor(site, device, wire, broker, scada):
@@ -112,7 +113,7 @@ def test_a_hung_device_delays_no_other_sensor(site, device, wire, broker, scada)
     sensors = {"y": linear({("a", 0, 1): 1}), "z": linear({("b", 0, 1): 1})}
     tags = TAGS | {"b": holding(100, source="hung")}
     site.configure(sensors, tags, device.port, broker.port, scan="1s", sources={"hung": hung}).start()
-    payload = scada.next_on("sensors/y", good)
+    payload = scada.next_on("sensors/y", is_good)
     assert payload["time"] not in [other["time"] for other in scada.on("sensors/z")]
     assert scada.next_on("sensors/z")["quality"] == "bad"
 
@@ -129,18 +130,22 @@ def test_status_goes_offline_and_seq_never_repeats(running, broker, scada, start
     last = scada.on("sensors/y")[-1]["seq"]
     running.start()
     first = wait_for(lambda: latecomer.on("sensors/y"))[0]["seq"]
-    assert first > last + 100 if stop == signal.SIGKILL else last < first < last + 10
+    if stop == signal.SIGKILL:
+        assert first > last + 100
+    else:
+        assert last < first < last + 10
 
 
 def test_a_second_gateway_on_the_same_state_is_refused(running):
     assert "another gateway" in softsense("run", running.config, status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_stall_leaves_a_gap_in_the_history_and_is_counted(running, scada):
     running.process.send_signal(signal.SIGSTOP)
     time.sleep(2)
     running.process.send_signal(signal.SIGCONT)
-    assert not good(scada.next_on("sensors/y"))
+    assert not is_good(scada.next_on("sensors/y"))
     wait_for(lambda: scada.on("status")[-1].get("overruns", 0) >= 8)
 
 
@@ -163,18 +168,21 @@ def test_it_sleeps_between_scans(site, device, broker, scada):
 
     def wakes_and_ticks():
         scada.next_on("sensors/y")
-        tasks = list(Path(f"/proc/{site.process.pid}/task").iterdir())
-        wakes = sum(
-            int((task / "status").read_text().split("\nvoluntary_ctxt_switches:")[1].split()[0]) for task in tasks
-        )
-        return np.array([wakes, sum(int(n) for task in tasks for n in (task / "stat").read_text().split()[13:15])])
+        wakes = 0
+        ticks = 0
+        for thread in Path(f"/proc/{site.process.pid}/task").iterdir():
+            wakes += int((thread / "status").read_text().split("\nvoluntary_ctxt_switches:")[1].split()[0])
+            user_ticks, system_ticks = (thread / "stat").read_text().split()[13:15]
+            ticks += int(user_ticks) + int(system_ticks)
+        return np.array([wakes, ticks])
 
     before = wakes_and_ticks()
     wakes, ticks = wakes_and_ticks() - before
-    assert wakes < 80  # polling in a loop would wake hundreds of times, and spinning would use 100 ticks
+    assert wakes < 80  # Polling in a loop would wake hundreds of times, and spinning would use 100 ticks.
     assert ticks < 20
 
 
+@pytest.mark.slow
 def test_the_subscriber_in_the_docs_shows_values_that_fit_the_schema_and_notices_silence(running, broker, scada):
     root = Path(__file__).parents[2]
     jsonschema.validate(

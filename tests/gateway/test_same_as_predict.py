@@ -1,4 +1,4 @@
-"""Rule 1 from end to end: what the gateway makes of served rows is what `predict` makes of them."""
+"""From end to end, what the gateway makes of served rows is what `predict` makes of them."""
 
 from dataclasses import replace
 
@@ -30,17 +30,20 @@ def test_real_scrubber_rows_through_the_modbus_source(real_data, device):
     source.close()
     expected = predict(bundle, history)
     assert len(expected) == 1058
-    np.testing.assert_allclose([one.value[0] for one in live], expected.value, rtol=0, atol=1e-9)
-    assert [one.reasons[0] for one in live] == expected.reasons
+    np.testing.assert_allclose([estimates.value[0] for estimates in live], expected.value, rtol=0, atol=1e-9)
+    assert [estimates.reasons[0] for estimates in live] == expected.reasons
     assert np.mean(expected.quality == 0) > 0.8
 
 
 @pytest.mark.parametrize("plant", ["simulated", "real"])
+@pytest.mark.slow
 def test_a_live_run_received_from_mosquitto(request, plant, site, device, broker, scada, tmp_path):
     if plant == "real":
-        history, target = read(request.getfixturevalue("real_data") / "cases/fgd_so2.csv"), FGD_TARGET
+        history = read(request.getfixturevalue("real_data") / "cases/fgd_so2.csv")
+        target = FGD_TARGET
     else:
-        history, target = simulate("boiler", 1500).table, "nox"
+        history = simulate("boiler", 1500).table
+        target = "nox"
     period = 100
     history = replace(history, times=START + period * np.arange(len(history.times)))
     bundle = train(history, Recipe(target=target, max_delay=20 * period)).bundle

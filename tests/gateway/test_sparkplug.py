@@ -3,6 +3,8 @@
 import json
 import time
 
+import pytest
+
 from made_up import linear
 from peers.node import decode_sparkplug, encode_sparkplug
 from peers.programs import free_port, wait_for
@@ -11,7 +13,8 @@ from site_under_test import holding
 from softsense.sinks import Payload
 from softsense.sinks.sparkplug.session import Session
 
-NCMD, STATE = "spBv1.0/plant/NCMD/unit1", "spBv1.0/STATE/scada"
+NCMD = "spBv1.0/plant/NCMD/unit1"
+STATE = "spBv1.0/STATE/scada"
 
 
 def estimate(quality="good", value=21.5):
@@ -28,14 +31,14 @@ def estimate(quality="good", value=21.5):
     )
 
 
-def session(host=None):
-    own = Session("plant", "unit1", host, {"y": "mg/m3", "z": ""})
-    own.subscribed()
-    return own
+def new_session(host=None):
+    session = Session("plant", "unit1", host, {"y": "mg/m3", "z": ""})
+    session.on_subscribed()
+    return session
 
 
 def decoded(*publications):
-    return decode_sparkplug([own.payload for own in publications])
+    return decode_sparkplug([publication.payload for publication in publications])
 
 
 def state(online, timestamp):
@@ -49,71 +52,66 @@ def rebirth(value=True):
 
 
 def test_operational_behavior_data_publish_nbirth_values():
-    birth = session().birth({"y": estimate()}, 9000)
-    (found,) = decoded(birth)
-    assert (birth.topic, birth.qos, birth.retain, found["seq"], found["timestamp"]) == (
-        "spBv1.0/plant/NBIRTH/unit1",
-        0,
-        False,
-        0,
-        9000,
-    )
-    y, z, control = (found["named"][name] for name in ("y/value", "z/value", "Node Control/Rebirth"))
+    birth = new_session().birth({"y": estimate()}, 9000)
+    (payload,) = decoded(birth)
+    assert (birth.topic, birth.qos, birth.retain) == ("spBv1.0/plant/NBIRTH/unit1", 0, False)
+    assert (payload["seq"], payload["timestamp"]) == (0, 9000)
+    y = payload["named"]["y/value"]
+    z = payload["named"]["z/value"]
+    control = payload["named"]["Node Control/Rebirth"]
     assert (y["value"], y["properties"]["engUnit"]["value"], z["value"]) == (21.5, "mg/m3", None)
     assert (control["type"], control["value"], "alias" in control) == ("Boolean", False, False)
     assert (y["timestamp"], z["timestamp"], control["timestamp"]) == (7000, 9000, 9000)
 
 
 def test_payloads_propertyset_quality_value_value():
-    sent = [session().data([("y", own)], 0) for own in (estimate(), estimate("uncertain"), estimate("bad", None))]
-    found = [
-        (own["named"]["y/value"]["properties"]["Quality"], own["named"]["y/quality"]["value"]) for own in decoded(*sent)
-    ]
-    assert found == [
-        ({"type": "Int32", "value": code}, word) for code, word in ((192, "good"), (500, "uncertain"), (0, "bad"))
-    ]
+    estimates = [estimate(), estimate("uncertain"), estimate("bad", None)]
+    payloads = decoded(*(new_session().next_data([("y", sent)], 0) for sent in estimates))
+    codes = [payload["named"]["y/value"]["properties"]["Quality"] for payload in payloads]
+    assert codes == [{"type": "Int32", "value": code} for code in (192, 500, 0)]
+    assert [payload["named"]["y/quality"]["value"] for payload in payloads] == ["good", "uncertain", "bad"]
 
 
 def test_payloads_sequence_num_incrementing():
-    own = session()
-    sent = [own.birth({}, 0), *(own.data([("y", estimate())], 0) for _ in range(257))]
-    assert [found["seq"] for found in decoded(*sent)] == [*range(256), 0, 1]
+    session = new_session()
+    sent = [session.birth({}, 0), *(session.next_data([("y", estimate())], 0) for _ in range(257))]
+    assert [payload["seq"] for payload in decoded(*sent)] == [*range(256), 0, 1]
 
 
 def test_message_flow_edge_node_birth_publish_will_message_payload_bdseq():
-    own, sent = session(), []
+    session = new_session()
+    sent = []
     for _ in range(258):
-        sent += [own.death(), own.birth({}, 0)]
-        own.ended()
-    found = decoded(*sent)
-    assert [payload["named"]["bdSeq"]["value"] for payload in found] == [n % 256 for n in range(258) for _ in range(2)]
-    assert (sent[0].qos, sent[0].retain, "seq" in found[0], found[0]["metrics"][0]["type"]) == (
-        1,
-        False,
-        False,
-        "Int64",
-    )
+        sent += [session.death(), session.birth({}, 0)]
+        session.end()
+    payloads = decoded(*sent)
+    bd_seqs = [payload["named"]["bdSeq"]["value"] for payload in payloads]
+    assert bd_seqs == [n % 256 for n in range(258) for _ in range(2)]
+    assert (sent[0].qos, sent[0].retain) == (1, False)
+    assert "seq" not in payloads[0]
+    assert payloads[0]["metrics"][0]["type"] == "Int64"
 
 
 def test_operational_behavior_data_commands_ncmd_rebirth_value():
-    own = session()
-    own.birth({}, 0)
+    session = new_session()
+    session.birth({}, 0)
     for content, due in ((rebirth(False), False), (b"\xff" * 9, False), (rebirth(), True)):
-        own.receive(NCMD, content)
-        assert own.birth_due == due
+        session.receive(NCMD, content)
+        assert session.birth_due == due
 
 
 def test_operational_behavior_edge_node_termination_host_offline_timestamp():
-    own = session("scada")
-    assert not own.birth_due
-    own.receive(STATE, state(True, 50))
-    assert own.birth_due
-    own.birth({}, 0)
+    session = new_session("scada")
+    assert not session.birth_due
+    session.receive(STATE, state(True, 50))
+    assert session.birth_due
+    session.birth({}, 0)
     for timestamp, left in ((49, False), (50, True)):
-        own.receive(STATE, state(False, timestamp))
-        assert own.host_left == left
+        session.receive(STATE, state(False, timestamp))
+        assert session.host_left == left
 
 
+@pytest.mark.slow
 def test_a_whole_life_through_mosquitto(site, device, broker, scada, started):
     device.start().set_float(0, 10)
     uplink = started(Wire(broker.port))
@@ -152,13 +150,8 @@ def test_a_whole_life_through_mosquitto(site, device, broker, scada, started):
     lives = decode_sparkplug([message.payload for message in heard("NBIRTH", "NDEATH")])
     assert [payload["named"]["bdSeq"]["value"] for payload in lives] == [0, 0, 0, 1, 1, 2, 2]
     data = decode_sparkplug([message.payload for message in heard("NDATA")])
-    numbers = [
-        (metric["value"], metric.get("isHistorical", False))
-        for own in data
-        for metric in own["metrics"]
-        if metric["name"] == "y/seq"
-    ]
-    live = [number for number, historical in numbers if not historical]
+    seq_metrics = [metric for payload in data for metric in payload["metrics"] if metric["name"] == "y/seq"]
+    live = [metric["value"] for metric in seq_metrics if not metric.get("isHistorical", False)]
     assert live == sorted(live)
     assert len(live) < max(live) - 15
-    assert {number for number, _ in numbers} == set(range(max(live) + 1))
+    assert {metric["value"] for metric in seq_metrics} == set(range(max(live) + 1))

@@ -159,11 +159,11 @@ def test_a_sensor_finds_its_saved_history_and_takes_up_every_array(release, tmp_
     config = load_config(unpack_site(release, tmp_path))
     with closing(State(config.state_dir, config.sensors)) as state:
         histories = dict(state.histories)
-    channels = Gateway(config).plan.channels
+    channels = Gateway(config).runtime.running_sensors
     assert len(histories) == len(channels) == 2
     for channel in channels:
-        saved = histories[channel.name, channel.model]
-        assert saved.settings == channel.settings
+        saved = histories[channel.name, channel.correction_key]
+        assert saved.history_key == channel.history_key
         sensor = channel.bundle.sensor(upkeep=config.sensors[channel.name], present=config.tags)
         parts = {name: arrays for name, arrays in saved.state.items() if name not in ("channel", "correction")}
         sensor.restore_state(parts)

@@ -1,4 +1,4 @@
-"""Asking the gateway that is running a config."""
+"""Asks the running gateway, for the commands that can do nothing without one."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from softsense.gateway.control_port import NotRunning, ask_gateway
 
 
 def ask(config: Config, *request: object) -> Any:
-    """The exit status is 1 if there is none."""
+    """Give the gateway's answer to a request. If no gateway is running, end the command with exit status 1."""
     try:
         return ask_gateway(config, *request)
     except NotRunning:

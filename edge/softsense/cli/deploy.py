@@ -1,6 +1,5 @@
-"""`softsense deploy`"""
+"""`softsense deploy` checks a model, and puts it in the place of a sensor's present one."""
 
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -25,41 +24,43 @@ def command(config: Path, sensor: str, model: Path | None, rollback: bool) -> No
     if rollback == bool(model):
         raise click.UsageError("Give either MODEL or --rollback.")
     settings = load_config(config)
-    place = settings.locate(settings.sensor(sensor).model)
-    previous = place.with_name(f"{place.name}.previous")
-    new, old = load_trusted(settings, model or previous), None
-    with suppress(InputError):  # the one that the gateway runs, which is not that in the file if it refuses that
-        old = (
-            ModelFiles(settings)
-            .use(
-                sensor,
-                settings.sensors[sensor].model,
-                partial(make_running_sensor, settings, sensor, columns=settings.columns),
-            )
-            .bundle
-        )
+    live_path = settings.locate(settings.sensor(sensor).model)
+    previous_path = live_path.with_name(f"{live_path.name}.previous")
+    new = load_trusted(settings, model or previous_path)
+    old = _model_in_use(settings, sensor)
     if new.spec.verdict == "no_skill" and not rollback:
         raise InputError(f"{model} has no skill, so it would never read good; nothing was changed.")
-    _check(settings, place, old, new)
+    _check_replacement(settings, live_path, old, new)
+
     if old and old.id != new.id:
-        old.save(previous)
-    new.save(place)
+        old.save(previous_path)
+    new.save(live_path)
     try:
-        running, problem = ask_gateway(settings, "models").get(sensor, (None, "it has no such sensor yet"))
+        running_models = ask_gateway(settings, "models")
     except NotRunning:
-        click.echo(f"Model {new.id} is in {place}, and will run when the gateway starts.")
+        click.echo(f"Model {new.id} is in {live_path}, and will run when the gateway starts.")
         return
-    if running != new.id:
+    running_id, problem = running_models.get(sensor, (None, "it has no such sensor yet"))
+    if running_id != new.id:
         if old:
-            old.save(place)
+            old.save(live_path)
         raise click.ClickException(f"the gateway did not take it: {problem or 'run `softsense reload` first.'}")
     click.echo(f"{sensor} now runs model {new.id}.")
 
 
-def _check(config: Config, place: Path, old: Bundle | None, new: Bundle) -> None:
-    """Against every sensor that shares the file."""
-    for name, own in config.sensors.items():
-        if config.locate(own.model) == place:
+def _model_in_use(config: Config, sensor: str) -> Bundle | None:
+    """Give the model that the gateway runs. If it refuses the one in the file, that is the last good one."""
+    make = partial(make_running_sensor, config, sensor, columns=config.columns)
+    try:
+        return ModelFiles(config).use(sensor, config.sensors[sensor].model, make).bundle
+    except InputError:
+        return None
+
+
+def _check_replacement(config: Config, live_path: Path, old: Bundle | None, new: Bundle) -> None:
+    """Raise `InputError` unless the new model suits every sensor that shares the file."""
+    for name, settings in config.sensors.items():
+        if config.locate(settings.model) == live_path:
             with config.blaming("sensors", name):
                 make_running_sensor(config, name, new, config.columns)
                 if old:

@@ -1,4 +1,4 @@
-"""`softsense export`"""
+"""`softsense export` writes the gateway's recording as CSV files."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +13,8 @@ from softsense.gateway.control_port import NotRunning, ask_gateway
 from softsense.sinks.recorder import export
 from softsense.sinks.recorder import file as recording
 
+END_OF_TIME = 2**62  # ms; no stamp is this far from 1970, in either direction
+
 
 @click.command()
 @config_argument
@@ -22,17 +24,20 @@ from softsense.sinks.recorder import file as recording
 @click.option("--to", "last", metavar="TIME", callback=local_time)
 def command(config: Path, out: Path, sensor: str | None, first: int | None, last: int | None) -> None:
     """Write what the gateway's [recorder] has kept, in the form that `train` reads. The gateway may be running."""
-    settings, span = load_config(config), range(first or -(2**62), (last or 2**62) + 1)
-    source = settings.state_dir / recording.FILE
-    files = {out: export.history(source, span)}
+    settings = load_config(config)
+    span = range(first or -END_OF_TIME, (last or END_OF_TIME) + 1)
+    recording_path = settings.state_dir / recording.FILE
+    # These are generators, so the recording is not read until after the gateway has flushed it.
+    files = {out: export.history(recording_path, span)}
     if out.suffix.lower() != ".csv":
         raise InputError(f"--out is {out}; end its name with .csv.")
     if sensor:
-        settings.sensor(sensor)
-        files[out.with_suffix(".estimates.csv")] = export.estimates(source, span, sensor)
-        files[out.with_suffix(".lab.csv")] = export.lab_results(source, span, sensor)
+        settings.sensor(sensor)  # This refuses an unknown name.
+        files[out.with_suffix(".estimates.csv")] = export.estimates(recording_path, span, sensor)
+        files[out.with_suffix(".lab.csv")] = export.lab_results(recording_path, span, sensor)
     check_outputs(list(files), [])
     with suppress(NotRunning):
         ask_gateway(settings, "flush")
     for path, lines in files.items():
-        click.echo(f"Wrote {write_lines(path, lines):,} rows to {path}.")
+        row_count = write_lines(path, lines)
+        click.echo(f"Wrote {row_count:,} rows to {path}.")

@@ -1,4 +1,4 @@
-"""`softsense lab`"""
+"""`softsense lab` sends a lab result to the running gateway, or retracts one."""
 
 import math
 from pathlib import Path
@@ -9,10 +9,11 @@ from softsense.cli.asking import ask
 from softsense.cli.options import FILE, local_time
 from softsense.gateway.config.load import load_config
 
-config_argument, sensor_argument = click.argument("config", type=FILE), click.argument("sensor")
+config_argument = click.argument("config", type=FILE)
+sensor_argument = click.argument("sensor")
 time_option = click.option(
     "--time",
-    "sampled",
+    "sample_time",
     required=True,
     callback=local_time,
     help="When the sample was taken, such as '2027-01-05 08:00'; without an offset, by this machine's clock.",
@@ -24,22 +25,22 @@ def command() -> None:
     """Give a running gateway a lab result, or take one back."""
 
 
-@command.command(context_settings={"ignore_unknown_options": True})  # so that VALUE may be negative
+@command.command(context_settings={"ignore_unknown_options": True})  # This lets VALUE be negative.
 @config_argument
 @sensor_argument
 @click.argument("value", type=float)
 @time_option
-def add(config: Path, sensor: str, value: float, sampled: int) -> None:
+def add(config: Path, sensor: str, value: float, sample_time: int) -> None:
     """Give SENSOR a result. A second one for the same sample time replaces the first."""
     if not math.isfinite(value):
         raise click.BadParameter("it must be a finite number", param_hint="VALUE")
-    click.echo(ask(load_config(config), "lab", sensor, sampled, value))
+    click.echo(ask(load_config(config), "lab", sensor, sample_time, value))
 
 
 @command.command()
 @config_argument
 @sensor_argument
 @time_option
-def retract(config: Path, sensor: str, sampled: int) -> None:
+def retract(config: Path, sensor: str, sample_time: int) -> None:
     """Take back the result of a sample, as if it had never been given."""
-    click.echo(ask(load_config(config), "lab", sensor, sampled, math.nan))
+    click.echo(ask(load_config(config), "lab", sensor, sample_time, math.nan))

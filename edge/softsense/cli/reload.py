@@ -1,4 +1,4 @@
-"""`softsense reload`"""
+"""`softsense reload` has the running gateway read its config again."""
 
 from pathlib import Path
 
@@ -16,5 +16,6 @@ def command(config: Path) -> None:
     """Have the gateway read CONFIG again. What has not changed runs on; if anything is refused, nothing changes."""
     models = ask(load_config(config), "reload")
     click.echo(f"The gateway has taken up {config}.")
-    if problems := [format_cell(f"{name}: {problem}") for name, (_, problem) in models.items() if problem]:
+    problems = [format_cell(f"{sensor}: {problem}") for sensor, (_, problem) in models.items() if problem]
+    if problems:
         raise click.ClickException("\n".join(problems))

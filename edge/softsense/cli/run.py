@@ -1,4 +1,4 @@
-"""`softsense run`"""
+"""`softsense run` starts the gateway, and passes the process's signals on to it."""
 
 import os
 import signal
@@ -17,7 +17,8 @@ def command(config: Path) -> None:
     It starts with devices or the broker down, and recovers by itself. It takes up a new model file when it sees one,
     and reads CONFIG again on SIGHUP or `softsense reload`.
     """
-    # Before numpy loads: its matrices here are tiny, and idle BLAS threads spin.
+    # The matrices here are tiny, and idle BLAS threads spin. numpy reads these variables when it loads, so the
+    # gateway is imported only after they are set.
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"
     from softsense.gateway.config.load import load_config
@@ -28,8 +29,8 @@ def command(config: Path) -> None:
     share_one_heap()
     with logging_to_stderr():
         gateway = Gateway(load_config(config))
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: gateway.stop())
-        if hasattr(signal, "SIGHUP"):
+        for stop_signal in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop_signal, lambda *_: gateway.stop())
+        if hasattr(signal, "SIGHUP"):  # Windows has none.
             signal.signal(signal.SIGHUP, lambda *_: gateway.reload())
         gateway.run()

@@ -1,28 +1,33 @@
-"""`softsense status`"""
+"""`softsense status` shows the running gateway's sensors, links and tags."""
 
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import click
+import msgspec
 
 from softsense.cli.asking import ask
 from softsense.cli.options import config_argument, json_option, json_text
 from softsense.gateway.config.load import load_config
+from softsense.gateway.control_port import Snapshot
 from softsense.text.table import format_cell, format_table
 
-SHADOW_HEADS = {
-    "Shadow of": "",
-    "Model": "model",
-    "Value": "value",
-    "Quality": "quality",
-    "RMS difference": "rms_difference",
-    "References": "references",
-    "Its RMSE": "rmse",
-    "The live model's": "live_rmse",
-}
+Row = list[str | float | None]
+
+REFRESH_SECONDS = 1  # The gateway looks at its health no more often than this.
+SENSOR_HEADS = ["Sensor", "Value", "Unit", "Quality", "Reasons", "Model", "Days old", "Bias", "Last reference"]
+SHADOW_HEADS = [
+    "Shadow of",
+    "Model",
+    "Value",
+    "Quality",
+    "RMS difference",
+    "References",
+    "Its RMSE",
+    "The live model's",
+]
 
 
 @click.command()
@@ -31,65 +36,79 @@ SHADOW_HEADS = {
 @json_option
 def command(config: Path, once: bool, json: bool) -> None:
     """Show the gateway that is running CONFIG on this machine. The exit status is 1 if there is none."""
-    settings, live = load_config(config), sys.stdout.isatty() and not (once or json)
+    settings = load_config(config)
+    keeps_refreshing = sys.stdout.isatty() and not (once or json)
     with suppress(KeyboardInterrupt):
-        while status := ask(settings, "status"):
-            if live:
-                click.clear()
-            click.echo(json_text(status) if json else _as_text(settings.gateway.name, status))
-            if not live:
+        while True:
+            answer = ask(settings, "status")
+            text = json_text(answer) if json else _as_text(settings.gateway.name, msgspec.convert(answer, Snapshot))
+            if not keeps_refreshing:
+                click.echo(text)
                 return
-            time.sleep(1)
+            click.clear()
+            click.echo(text)
+            time.sleep(REFRESH_SECONDS)
 
 
-def _as_text(name: str, status: Any) -> str:
-    causes = {
-        tag: cause for own in status["sources"].values() for cause, tags in own["problems"].items() for tag in tags
-    }
-    estimates = [(sensor, status["estimates"][sensor] or {}, own) for sensor, own in status["sensors"].items()]
-    links = [
-        [source, "ok" if own["ok"] else "failing", "", "", next(iter(own["problems"]), "")]
-        for source, own in status["sources"].items()
-    ]
-    links += [
-        [
-            sink,
-            "ok" if own.get("connected", True) else "failing",
-            own.get("backlog", ""),
-            own.get("dropped", ""),
-            own.get("problem", ""),
-        ]
-        for sink, own in status["sinks"].items()
-    ]
-    shadows = [
-        [sensor, *(own["shadow"][key] for key in SHADOW_HEADS.values() if key)]
-        for sensor, _, own in estimates
-        if "shadow" in own
-    ]
+def _as_text(gateway_name: str, snapshot: Snapshot) -> str:
     parts = [
-        f"{name} at {status['time']}: {status['overruns']} overruns, {status['clock_steps']} clock steps",
-        format_table(
-            ["Sensor", "Value", "Unit", "Quality", "Reasons", "Model", "Days old", "Bias", "Last reference"],
-            [
-                [
-                    sensor,
-                    last.get("value"),
-                    last.get("unit"),
-                    own["quality"],
-                    " ".join(own["reasons"]),
-                    own["model"],
-                    own["model_age_days"],
-                    own["bias"],
-                    (own["last_reference"] or {}).get("time"),
-                ]
-                for sensor, last, own in estimates
-            ],
-        ),
-        *(f"{sensor}: {format_cell(own['problem'])}" for sensor, _, own in estimates if "problem" in own),
-        *([format_table(list(SHADOW_HEADS), shadows)] if shadows else []),
-        format_table(["Link", "State", "Backlog", "Dropped", "Problem"], links),
-        format_table(
-            ["Tag", "Value", "Problem"], [[tag, value, causes.get(tag, "")] for tag, value in status["tags"].items()]
-        ),
+        f"{gateway_name} at {snapshot.time}: {snapshot.overruns} overruns, {snapshot.clock_steps} clock steps",
+        _sensor_table(snapshot),
     ]
+    parts += [f"{name}: {format_cell(sensor.problem)}" for name, sensor in snapshot.sensors.items() if sensor.problem]
+    if any(sensor.shadow for sensor in snapshot.sensors.values()):
+        parts.append(_shadow_table(snapshot))
+    parts += [_link_table(snapshot), _tag_table(snapshot)]
     return "\n\n".join(parts)
+
+
+def _sensor_table(snapshot: Snapshot) -> str:
+    rows = []
+    for name, sensor in snapshot.sensors.items():
+        estimate = snapshot.estimates[name]
+        rows.append(
+            [
+                name,
+                estimate.value if estimate else None,
+                estimate.unit if estimate else None,
+                sensor.quality,
+                " ".join(sensor.reasons),
+                sensor.model,
+                sensor.model_age_days,
+                sensor.bias,
+                sensor.last_reference.time if sensor.last_reference else None,
+            ]
+        )
+    return format_table(SENSOR_HEADS, rows)
+
+
+def _shadow_table(snapshot: Snapshot) -> str:
+    rows: list[Row] = []
+    for name, sensor in snapshot.sensors.items():
+        shadow = sensor.shadow
+        if shadow:
+            scores = [shadow.rms_difference, shadow.references, shadow.rmse, shadow.live_rmse]
+            rows.append([name, shadow.model, shadow.value, shadow.quality, *scores])
+    return format_table(SHADOW_HEADS, rows)
+
+
+def _link_table(snapshot: Snapshot) -> str:
+    """List the sources, each with its first problem, and then the sinks."""
+    rows: list[Row] = []
+    for name, source in snapshot.sources.items():
+        state = "ok" if source.ok else "failing"
+        rows.append([name, state, "", "", next(iter(source.problems), "")])
+    for kind, sink in snapshot.sinks.items():
+        state = "failing" if sink.connected is False else "ok"  # A sink that has no link gives None.
+        details = ["" if detail is None else detail for detail in (sink.backlog, sink.dropped, sink.problem)]
+        rows.append([kind, state, *details])
+    return format_table(["Link", "State", "Backlog", "Dropped", "Problem"], rows)
+
+
+def _tag_table(snapshot: Snapshot) -> str:
+    causes: dict[str, str] = {}
+    for source in snapshot.sources.values():
+        for cause, tags in source.problems.items():
+            causes |= dict.fromkeys(tags, cause)
+    rows: list[Row] = [[tag, value, causes.get(tag, "")] for tag, value in snapshot.tags.items()]
+    return format_table(["Tag", "Value", "Problem"], rows)

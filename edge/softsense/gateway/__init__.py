@@ -1,1 +1,1 @@
-"""The daemon: config in, then a scan loop between sources and sinks."""
+"""The gateway is the daemon that runs a config: a scan loop between sources and sinks. Start at `scan_loop`."""

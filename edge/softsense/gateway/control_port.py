@@ -1,4 +1,8 @@
-"""How commands on this machine reach a running gateway: a loopback port, whose number and key lie in its state."""
+"""Commands on this machine reach a running gateway over a loopback port. Its number and key lie in the state folder.
+
+A request is the key, and then `[config's name, request's name, argument...]` as MessagePack.
+Its answer is `[refusal, result]`, of which one is None.
+"""
 
 import hmac
 import os
@@ -14,70 +18,104 @@ import msgspec
 from softsense.errors import InputError
 from softsense.gateway.config.load import Config
 from softsense.settings.network import LOOPBACK
+from softsense.sinks import Payload
+from softsense.sinks.health import GatewayHealth
 
-FILE = "control.key"
-TIMEOUT, ANSWER_TIME = 2.0, 120.0
-MAX_BYTES = 4_096
+KEY_FILE = "control.key"
+KEY_FILE_MODE = 0o640  # Only the gateway's user and group may command it.
+KEY_BYTES = 16  # This is too long to guess.
+LINK_TIMEOUT_SECONDS = 2.0  # Callers are served in turn, so a silent one must not hold the port for long.
+ANSWER_TIMEOUT_SECONDS = 120.0  # A reload may have to load every model before it answers.
+MAX_REQUEST_BYTES = 4_096  # A request holds only a few names and numbers.
+ANSWER_CHUNK_BYTES = 2**16
 
 
 class NotRunning(Exception):
-    pass
+    """No gateway answers for this config."""
+
+
+class Snapshot(GatewayHealth, frozen=True, kw_only=True):
+    """The answer to a `status` request: the gateway's health, and its newest values."""
+
+    estimates: dict[str, Payload | None]
+    tags: dict[str, float]  # NaN for a tag that has no value
 
 
 class ControlPort:
-    """A request is the key and then `[config, name, argument...]` as MessagePack; its answer is `[error, result]`."""
+    """Serves `requests`, which are functions by name, one at a time in a separate thread."""
 
     def __init__(self, config: Config, requests: Mapping[str, Callable[..., object]]) -> None:
-        self._config = config.path.resolve()
-        self._path, self._requests, self._key = config.state_dir / FILE, requests, secrets.token_hex(16).encode()
+        self._config_path = config.path.resolve()
+        self._key_path = config.state_dir / KEY_FILE
+        self._requests = requests
+        self._key = secrets.token_hex(KEY_BYTES).encode()
         self._listener = socket.create_server((LOOPBACK, 0))
-        with suppress(OSError):  # on a full disk the gateway matters more than the view of it
-            flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
-            with os.fdopen(os.open(self._path, flags, 0o640), "wb") as file:
-                file.write(b"%d %b" % (self._listener.getsockname()[1], self._key))
+        with suppress(OSError):  # On a full disk, the gateway matters more than the view of it.
+            self._write_key_file()
         threading.Thread(target=self._serve, name="control", daemon=True).start()
 
     def close(self) -> None:
         with suppress(OSError):
-            self._path.unlink()
+            self._key_path.unlink()
             self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
 
+    def _write_key_file(self) -> None:
+        port = self._listener.getsockname()[1]
+        descriptor = os.open(self._key_path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, KEY_FILE_MODE)
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(b"%d %b" % (port, self._key))
+
     def _serve(self) -> None:
+        key_length = len(self._key)
         while True:
             try:
                 caller, _ = self._listener.accept()
             except OSError:
                 return
             with caller, suppress(OSError):
-                caller.settimeout(TIMEOUT)
-                request = caller.recv(MAX_BYTES)
-                if hmac.compare_digest(request[: len(self._key)], self._key):
-                    caller.sendall(msgspec.msgpack.encode(self._answer(request[len(self._key) :])))
+                caller.settimeout(LINK_TIMEOUT_SECONDS)
+                received = caller.recv(MAX_REQUEST_BYTES)
+                if hmac.compare_digest(received[:key_length], self._key):
+                    caller.sendall(msgspec.msgpack.encode(self._answer(received[key_length:])))
 
     def _answer(self, request: bytes) -> tuple[str | None, object]:
         try:
-            config, name, *arguments = msgspec.msgpack.decode(request)
-            if config != self._config.name:  # by name, since a service may see the folder by another path
-                raise InputError(f"its state folder belongs to the gateway that is running {self._config}")
-            return None, self._requests[name](*arguments)
-        except Exception as error:  # whatever it was, the port must outlive it
-            return str(error) if isinstance(error, InputError) else repr(error), None
+            config_name, request_name, *arguments = msgspec.msgpack.decode(request)
+            # Only the names are compared, since a service may see the folder by another path.
+            if config_name != self._config_path.name:
+                raise InputError(f"its state folder belongs to the gateway that is running {self._config_path}")
+            return None, self._requests[request_name](*arguments)
+        except InputError as error:
+            return str(error), None
+        except Exception as error:  # Whatever it was, the port must outlive it.
+            return repr(error), None
 
 
 def ask_gateway(config: Config, *request: object) -> Any:
-    """Raises `NotRunning`, or `InputError` with the gateway's refusal."""
-    folder, request = config.state_dir, (config.path.resolve().name, *request)
+    """Send a request's name and arguments, and give the result as plain dicts and lists.
+
+    This raises `NotRunning`, or `InputError` with the gateway's refusal.
+    """
+    key_path = config.state_dir / KEY_FILE
+    config_name = config.path.resolve().name
     try:
-        port, key = (folder / FILE).read_bytes().split()
-        with socket.create_connection((LOOPBACK, int(port)), TIMEOUT) as link:
-            link.sendall(key + msgspec.msgpack.encode(request))
-            link.settimeout(ANSWER_TIME)
-            refusal, result = msgspec.msgpack.decode(b"".join(iter(lambda: link.recv(2**16), b"")))
+        port, key = key_path.read_bytes().split()
+        with socket.create_connection((LOOPBACK, int(port)), LINK_TIMEOUT_SECONDS) as link:
+            link.sendall(key + msgspec.msgpack.encode((config_name, *request)))
+            link.settimeout(ANSWER_TIMEOUT_SECONDS)
+            refusal, result = msgspec.msgpack.decode(_read_to_end(link))
     except PermissionError:
-        raise InputError(f"{folder / FILE} cannot be read; run this as the gateway's user, or in its group.") from None
+        raise InputError(f"{key_path} cannot be read; run this as the gateway's user, or in its group.") from None
     except (OSError, ValueError, TypeError, msgspec.MsgspecError):
         raise NotRunning from None
     if refusal:
         raise InputError(f"{refusal.rstrip('.')}.")
     return result
+
+
+def _read_to_end(link: socket.socket) -> bytes:
+    chunks = []
+    while chunk := link.recv(ANSWER_CHUNK_BYTES):
+        chunks.append(chunk)
+    return b"".join(chunks)

@@ -1,73 +1,113 @@
-"""The gateway's health, announced when it changes and logged when a source's does."""
+"""Watches the gateway's health. Every change goes to the sinks, and a source's change also goes to the log."""
 
 import logging
 import math
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, field
 
-from softsense import __version__
+from msgspec.structs import asdict
+
 from softsense.arrays import Floats
 from softsense.gateway.clock.scan_clock import Scan, ScanClock
+from softsense.gateway.control_port import Snapshot
 from softsense.gateway.poller import Group, Poller
 from softsense.gateway.reload.runtime import Runtime
 from softsense.sinks import Sink
+from softsense.sinks.health import GatewayHealth, SensorHealth, SinkHealth, SourceHealth
 from softsense.times import SECOND, format_stamp
 
 log = logging.getLogger(__name__)
 
-LOOK_EVERY = SECOND
-REPEAT_EVERY = 30 * SECOND
-MAX_TAGS_LOGGED = 5
+LOOK_EVERY = SECOND  # However fast the scans are, the status changes at most this often.
+ROUNDING_SLACK = 1  # ms; the starts of two scans that are a second apart may differ by a little less
+REPEAT_EVERY = 30 * SECOND  # The status is sent this often without a change, which keeps its figures fresh.
+MAX_TAGS_LOGGED = 5  # A dead device may fail thousands of tags, and the line must stay readable.
 
 
-class Health:
+@dataclass(frozen=True, kw_only=True)
+class _Observation:
+    """All that is announced as soon as it changes. Figures that move with every estimate are not here."""
+
+    overruns: int = 0
+    clock_steps: int = 0
+    sources: dict[str, SourceHealth] = field(default_factory=dict)
+    sensors: dict[str, SensorHealth] = field(default_factory=dict)
+    model_problems: dict[str, str] = field(default_factory=dict)
+    sinks: dict[str, SinkHealth] = field(default_factory=dict)
+
+
+class HealthMonitor:
+    """The scan loop calls `update` after each scan. The times kept here are ms on the monotonic clock."""
+
     def __init__(self, clock: ScanClock) -> None:
         self._clock = clock
-        self._looked = self._announced = -math.inf
-        self._last: dict[str, Any] = {"overruns": 0, "clock_steps": 0, "sources": {}, "sensors": {}, "sinks": {}}
-        self._time = "its start"
+        self._last = _Observation()
+        self._time_text = "its start"
+        self._looked_at = -math.inf
+        self._announced_at = -math.inf
 
-    def update(self, scan: Scan, late_groups: set[Group], plan: Runtime, sinks: Mapping[str, Sink]) -> None:
-        if scan.start - self._looked < LOOK_EVERY - 1:
+    def update(self, scan: Scan, late_groups: set[Group], runtime: Runtime, sinks: Mapping[str, Sink]) -> None:
+        if scan.start - self._looked_at < LOOK_EVERY - ROUNDING_SLACK:
             return
-        self._looked, self._time = scan.start, format_stamp(scan.stamp)
-        health: dict[str, Any] = {
-            "overruns": self._clock.overruns,
-            "clock_steps": self._clock.steps,
-            "sources": {name: self._source(poller, late_groups) for name, poller in plan.pollers.items()},
-            "sensors": {name: post.live.health() for name, post in plan.posts.items()},
-            "sinks": {name: sink.health() for name, sink in sinks.items()},
-        }
-        for name, problem in plan.files.problems.items():
-            health["sensors"][name]["problem"] = problem
-        if health != self._last or scan.start - self._announced >= REPEAT_EVERY:
-            self._last, self._announced = health, scan.start
-            status = {"online": True, "version": __version__, **self._with_figures(plan)}
+        self._looked_at = scan.start
+        self._time_text = format_stamp(scan.stamp)
+        observation = self._observe(late_groups, runtime, sinks)
+        for name, source in observation.sources.items():
+            if source != self._last.sources.get(name):
+                _log_source(name, source)
+        if observation != self._last or scan.start - self._announced_at >= REPEAT_EVERY:
+            self._last = observation
+            self._announced_at = scan.start
+            health = self._health(runtime)
             for sink in sinks.values():
-                sink.announce(status)
+                sink.on_status(health)
 
-    def repeat(self) -> None:
-        """For a sink that has just been opened."""
-        self._looked = self._announced = -math.inf
+    def announce_at_next_scan(self) -> None:
+        """A sink that has just been opened has not heard the status yet."""
+        self._looked_at = -math.inf
+        self._announced_at = -math.inf
 
-    def snapshot(self, plan: Runtime, values: Floats) -> Mapping[str, Any]:
-        """For `softsense status`."""
-        estimates = {name: post.live.last for name, post in plan.posts.items()}
-        tags = dict(zip(plan.columns, values.tolist(), strict=False))
-        return {**self._with_figures(plan), "estimates": estimates, "tags": tags}
+    def snapshot(self, runtime: Runtime, values: Floats) -> Snapshot:
+        """Give what `softsense status` shows, with the (tags,) values of the newest scan."""
+        return Snapshot(
+            **asdict(self._health(runtime)),
+            estimates={name: sensor.live.last_payload for name, sensor in runtime.sensors.items()},
+            tags=dict(zip(runtime.columns, values.tolist(), strict=False)),
+        )
 
-    def _with_figures(self, plan: Runtime) -> dict[str, Any]:
-        sensors = {name: self._last["sensors"].get(name, {}) for name in plan.posts}
-        sensors = {name: sensors[name] | post.live.health() | post.figures() for name, post in plan.posts.items()}
-        return {"time": self._time, **self._last, "sensors": sensors}
+    def _observe(self, late_groups: set[Group], runtime: Runtime, sinks: Mapping[str, Sink]) -> _Observation:
+        return _Observation(
+            overruns=self._clock.overruns,
+            clock_steps=self._clock.steps,
+            sources={name: _source_health(poller, late_groups) for name, poller in runtime.pollers.items()},
+            sensors={name: sensor.live.health() for name, sensor in runtime.sensors.items()},
+            model_problems=dict(runtime.model_files.problems),
+            sinks={kind: sink.health() for kind, sink in sinks.items()},
+        )
 
-    def _source(self, poller: Poller, late_groups: set[Group]) -> Mapping[str, Any]:
-        problems = poller.problems(late_groups)
-        health = {"ok": not problems, "problems": problems}
-        if health != self._last["sources"].get(poller.name):
-            for cause, tags in problems.items():
-                more = f" and {len(tags) - MAX_TAGS_LOGGED} more" if len(tags) > MAX_TAGS_LOGGED else ""
-                log.warning("%s: %s; no value for %s%s", poller.name, cause, ", ".join(tags[:MAX_TAGS_LOGGED]), more)
-            if not problems:
-                log.info("%s: every tag is being read", poller.name)
-        return health
+    def _health(self, runtime: Runtime) -> GatewayHealth:
+        """Give the last observation, but with the sensors as they are at this moment."""
+        last = self._last
+        return GatewayHealth(
+            time=self._time_text,
+            overruns=last.overruns,
+            clock_steps=last.clock_steps,
+            sources=last.sources,
+            sensors={name: sensor.status(last.model_problems.get(name)) for name, sensor in runtime.sensors.items()},
+            sinks=last.sinks,
+        )
+
+
+def _source_health(poller: Poller, late_groups: set[Group]) -> SourceHealth:
+    problems = dict(poller.problems(late_groups))
+    return SourceHealth(ok=not problems, problems=problems)
+
+
+def _log_source(name: str, source: SourceHealth) -> None:
+    if source.ok:
+        log.info("%s: every tag is being read", name)
+    for cause, tags in source.problems.items():
+        listed = ", ".join(tags[:MAX_TAGS_LOGGED])
+        if len(tags) > MAX_TAGS_LOGGED:
+            listed += f" and {len(tags) - MAX_TAGS_LOGGED} more"
+        log.warning("%s: %s; no value for %s", name, cause, listed)

@@ -1,218 +1,266 @@
-"""The scan loop. It owns every sensor and never waits on a device, a broker or the disk."""
+"""The scan loop owns every sensor, and never waits on a device, a broker or the disk.
+
+source threads -> scan loop: estimate with each sensor -> sinks' threads -> broker, PLC, disk
+                      ^
+    reloader's thread: model files, reloads  <-  control port: status, lab, deploy, reload, export
+"""
 
 import logging
 import time
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from contextlib import ExitStack, closing, suppress
-from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from contextlib import ExitStack, closing
 
 import numpy as np
 
 from softsense.arrays import Floats
 from softsense.gateway.clock.scan_clock import Scan, ScanClock, monotonic_ms
 from softsense.gateway.config.load import Config
-from softsense.gateway.control_port import ControlPort
-from softsense.gateway.health import Health
+from softsense.gateway.control_port import ControlPort, Snapshot
+from softsense.gateway.health import HealthMonitor
+from softsense.gateway.inbox import Inbox
 from softsense.gateway.poller import Group, Reading
 from softsense.gateway.reload.reloader import Reloader
 from softsense.gateway.reload.runtime import Runtime
 from softsense.gateway.running_sinks import RunningSinks
+from softsense.gateway.sensors.running_sensor import RunningSensor
 from softsense.gateway.sensors.scan_buffer import ScanBuffer
 from softsense.gateway.sensors.shadow import SensorWithShadow
-from softsense.gateway.state import State
-from softsense.gateway.system.memory import settle_memory
+from softsense.gateway.state import SavedHistory, State
+from softsense.gateway.system.memory import release_startup_memory
 from softsense.gateway.system.systemd import SystemdNotifier
-from softsense.sinks import Compared, Context, Message
+from softsense.sinks import Context, FlushableSink, Message
 from softsense.times import MINUTE, SECOND, format_duration
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-
-SAVE_EVERY = 5 * MINUTE  # history, for a restart after a crash; a clean stop and a lab result save it too
-CLOSING_TIME = 1.0
-POSTS_AT_ONCE = 50  # so that the first estimates do not wait for the last
+SAVE_EVERY = 5 * MINUTE  # This is for a restart after a crash. A clean stop and a lab result save history too.
+MAX_CLOSING_SECONDS = 1.0  # All the sources share this, so a hung device cannot keep the gateway from stopping.
+MAX_SENSORS_A_BATCH = 50  # Estimates are published in batches, so that the first do not wait for the last.
 
 
 class Gateway:
-    """Making one checks the config against its models and touches nothing else."""
+    """Making one checks the config against its models, and touches nothing else. `run` opens all the rest."""
+
+    state: State
+    sinks: RunningSinks
+    _clock: ScanClock
+    _health: HealthMonitor
+    _reloader: Reloader
 
     def __init__(self, config: Config) -> None:
-        self._inbox: SimpleQueue[Reading | None] = SimpleQueue()
-        self._jobs: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
-        self._stopping = self._reloading = False
-        self.plan = Runtime(config, self.deliver)
-        self._values: Floats = np.full(len(self.plan.columns), np.nan)
-        self._recent = _recent_for(self.plan)
-        self._supervisor = SystemdNotifier(
-            lambda: (
-                all(own.alive() for own in self.plan.pollers.values())
-                and all(own.alive() for own in self.outlets.sinks.values())
-            )
-        )
+        self.inbox = Inbox()
+        self.runtime = Runtime(config, self.inbox.deliver)
+        self._values = self._no_values()  # (tags,) of the newest scan
+        self._recent_scans = _scan_buffer_for(self.runtime)
+        self._systemd = SystemdNotifier(self._threads_are_alive)
+        self._reload_requested = False
+        self._saved_at = 0.0  # ms on the monotonic clock
 
     def run(self) -> None:
         """Scan until `stop` is called."""
-        config = self.plan.config
-        with ExitStack() as stack:
-            self.state = stack.enter_context(closing(State(config.state_dir, config.sensors)))
-            for channel in self.plan.channels:
-                channel.resume(self.state.histories.pop((channel.name, channel.model), None))
-            stack.callback(self._stop_pollers)
-            self.outlets = stack.enter_context(closing(RunningSinks(config, self.context(self.plan))))
-            for poller in self.plan.pollers.values():
-                poller.start()
-            self._health = Health(clock := ScanClock(config.gateway.scan))
-            keeper = stack.enter_context(closing(Reloader(self)))
-            stack.enter_context(closing(ControlPort(config, keeper.requests)))
-            stack.callback(self.stop)
-            log.info("%s is scanning every %s", config.gateway.name, format_duration(config.gateway.scan))
-            self._supervisor.tell("READY=1")
-            settle_memory()
-            saved = monotonic_ms()
-            clock.start_at_once()
-            while scan := self._next_scan(clock):
-                late = self._scan(scan)
-                for sink in self.outlets.sinks.values():
-                    sink.beat(scan.stamp, self._values)
-                self._recent.add(scan, self._values)
-                self._health.update(scan, late, self.plan, self.outlets.sinks)
-                keeper.look(scan, self._reloading)
-                self._reloading = False
-                if scan.start - saved > SAVE_EVERY:
-                    saved = scan.start
-                    self.state.save([own for channel in self.plan.channels if (own := channel.history(whole=False))])
-            self._supervisor.tell("STOPPING=1")
-            self.state.save([own for channel in self.plan.channels if (own := channel.history())])
-        log.info("%s has stopped", config.gateway.name)
+        with ExitStack() as opened:
+            self._start(opened)
+            while scan := self._wait_for_scan():
+                late_groups = self._read_and_estimate(scan)
+                self.sinks.on_scan(scan.stamp, self._values)
+                self._recent_scans.add(scan, self._values)
+                self._health.update(scan, late_groups, self.runtime, self.sinks.by_kind)
+                self._look_for_changes(scan)
+                self._save_if_due(scan)
+            self._systemd.notify("STOPPING=1")
+            self.state.save(_histories_of(self.runtime.running_sensors))
+        log.info("%s has stopped", self.runtime.config.gateway.name)
 
     def stop(self) -> None:
-        """Safe to call from a signal handler or another thread, as are the next four."""
-        self._stopping = True
-        self._inbox.put(None)
+        """End the loop. This is safe to call from a signal handler or another thread."""
+        self.inbox.stop()
 
     def reload(self) -> None:
-        self._reloading = True
+        """Read the config again after the next scan. This is safe to call from a signal handler or another thread."""
+        self._reload_requested = True
 
-    def deliver(self, reading: Reading) -> None:
-        self._inbox.put(reading)
+    # Starting and stopping
 
-    @property
-    def stopping(self) -> bool:
-        return self._stopping
-
-    def between_scans(self, job: Callable[[], T]) -> "Future[T]":
-        self._jobs.append((job, result := Future[T]()))
-        self._inbox.put(None)
-        return result
-
-    def context(self, plan: Runtime) -> Context:
-        return Context(
-            plan.config.gateway.name,
-            plan.config.state_dir,
-            plan.config.gateway.scan,
-            list(plan.columns),
-            {name: post.live.bundle for name, post in plan.posts.items()},
-            {name: poller.source for name, poller in plan.pollers.items()},
-            lambda source, key, job: plan.pollers[source].submit(key, job),
-            lambda *result: self.between_scans(lambda: self.take_lab(*result)),
-        )
-
-    def take_lab(self, sensor: str, sampled: int, value: float) -> str:
-        """Between scans, as are the next two."""
-        self.plan.config.sensor(sensor)
-        answer = self.plan.posts[sensor].take_lab(sampled, value)
-        self.state.save([own for channel in self.plan.posts[sensor].channels if (own := channel.history())])
-        return answer
-
-    def snapshot(self) -> object:
-        return self._health.snapshot(self.plan, self._values)
-
-    def adopt(self, plan: Runtime) -> None:
-        old, self.plan, recent = self.plan, plan, _recent_for(plan)
-        recent.take_over(self._recent, list(plan.columns), plan.same_columns(old))
-        self._recent, before, after = recent, set(old.channels), set(plan.channels)
-        retired = [own for channel in before - after if (own := channel.history())]
-        self.state.histories |= {(own.sensor, own.model): own for own in retired}
-        self.state.save(retired)
-        stamps, values = recent.samples()
-        for channel in plan.channels:
-            channel.bind(plan.columns)
-            if channel not in before:
-                channel.warm(stamps, values, self.state.histories.pop((channel.name, channel.model), None))
-        for poller in set(old.pollers.values()) - set(plan.pollers.values()):
-            poller.stop()
-        for poller in set(plan.pollers.values()) - set(old.pollers.values()):
+    def _start(self, opened: ExitStack) -> None:
+        """Open every part. `opened` closes them in the reverse order."""
+        config = self.runtime.config
+        self.state = opened.enter_context(closing(State(config.state_dir, config.sensors)))
+        for sensor in self.runtime.running_sensors:
+            sensor.resume(self.state.take_history(sensor.name, sensor.correction_key))
+        opened.callback(self._stop_pollers)  # They outlast the sinks, which may have a last block to write to a PLC.
+        self.sinks = opened.enter_context(closing(RunningSinks(config, self.sink_context(self.runtime))))
+        for poller in self.runtime.pollers.values():
             poller.start()
-        self._values = values[-1] if len(values) else np.full(len(plan.columns), np.nan)
-        self._health.repeat()
+        self._clock = ScanClock(config.gateway.scan)
+        self._health = HealthMonitor(self._clock)
+        self._reloader = opened.enter_context(closing(Reloader(self)))
+        opened.enter_context(closing(ControlPort(config, self._control_requests())))
+        opened.callback(self.stop)  # Even after a crash, no other thread is then left waiting for the loop.
+        log.info("%s is scanning every %s", config.gateway.name, format_duration(config.gateway.scan))
+        self._systemd.notify("READY=1")
+        release_startup_memory()
+        self._saved_at = monotonic_ms()
+        self._clock.start_at_once()
 
-    def _next_scan(self, clock: ScanClock) -> Scan | None:
-        while not self._stopping:
-            if self._jobs:  # one even when the next scan is overdue, so that a hung device cannot hold them all up
-                job, result = self._jobs.popleft()
-                try:
-                    result.set_result(job())
-                except Exception as error:
-                    result.set_exception(error)
-            if (wait := clock.seconds_to_next()) <= 0:
-                scan = clock.begin()
+    def _stop_pollers(self) -> None:
+        for poller in self.runtime.pollers.values():
+            poller.stop()
+        deadline = time.monotonic() + MAX_CLOSING_SECONDS
+        for poller in self.runtime.pollers.values():
+            poller.join(deadline)
+
+    def _threads_are_alive(self) -> bool:
+        return all(poller.alive() for poller in self.runtime.pollers.values()) and self.sinks.alive()
+
+    # The steps of one scan
+
+    def _wait_for_scan(self) -> Scan | None:
+        """Run the jobs of other threads until a scan is due. Give that scan, or None if the gateway is stopping."""
+        while not self.inbox.stopping:
+            # One job runs even when the next scan is overdue, so that a hung device cannot hold them all up.
+            self.inbox.run_next_job()
+            seconds_left = self._clock.seconds_to_next()
+            if seconds_left <= 0:
+                scan = self._clock.begin()
                 if scan.stepped:
-                    log.warning(
-                        "the clock was set by %+.1f s; stamps follow it, history is kept", scan.stepped / SECOND
-                    )
+                    step = scan.stepped / SECOND
+                    log.warning("the clock was set by %+.1f s; stamps follow it, history is kept", step)
                 return scan
-            self._receive(0 if self._jobs else wait)
+            self._receive(0 if self.inbox.has_jobs else seconds_left)
         return None
 
-    def _scan(self, scan: Scan) -> set[Group]:
-        """Read every tag, running each sensor as soon as its own are in. Give the groups that came too late."""
-        plan = self.plan
-        self._values = np.full(len(plan.columns), np.nan)
-        for poller in plan.pollers.values():
+    def _read_and_estimate(self, scan: Scan) -> set[Group]:
+        """Read every tag, and run each sensor as soon as its tags are in. Give the groups that came too late."""
+        runtime = self.runtime
+        self._values = self._no_values()
+        for poller in runtime.pollers.values():
             poller.request(scan)
-        awaited, waiters = set(plan.places), dict(plan.waiters)
-        while awaited and not self._stopping:
-            left = (scan.deadline - monotonic_ms()) / SECOND
-            reading = self._receive(left)
+        awaited = set(runtime.group_columns)
+        waiting_sensors = dict(runtime.sensors_by_groups)
+        while awaited and not self.inbox.stopping:
+            seconds_left = (scan.deadline - monotonic_ms()) / SECOND
+            reading = self._receive(seconds_left)
             if reading is not None and reading.scan is scan:
-                self._values[plan.places[reading.group]] = reading.values
+                self._values[runtime.group_columns[reading.group]] = reading.values
                 awaited.discard(reading.group)
-                for groups in [groups for groups in waiters if groups.isdisjoint(awaited)]:
-                    self._estimate(waiters.pop(groups), scan)
-            elif reading is None and left <= 0:
-                self._estimate([post for posts in waiters.values() for post in posts], scan)
+                complete = [groups for groups in waiting_sensors if groups.isdisjoint(awaited)]
+                for groups in complete:
+                    self._estimate(waiting_sensors.pop(groups), scan)
+            elif reading is None and seconds_left <= 0:
+                self._estimate([sensor for sensors in waiting_sensors.values() for sensor in sensors], scan)
                 return awaited
         return set()
 
-    def _receive(self, timeout: float) -> Reading | None:
-        self._supervisor.feed()
-        with suppress(Empty):  # at most a second at a time: on Windows, Ctrl-C does not interrupt the wait
-            return self._inbox.get(timeout=min(max(timeout, 0), 1.0))
-        return None
+    def _receive(self, seconds: float) -> Reading | None:
+        self._systemd.feed_watchdog()
+        return self.inbox.receive(seconds)
 
-    def _estimate(self, posts: list[SensorWithShadow], scan: Scan) -> None:
-        for start in range(0, len(posts), POSTS_AT_ONCE):
-            messages, compared = list[Message](), list[Compared]()
-            for post in posts[start : start + POSTS_AT_ONCE]:
-                post.process(scan, self._values, self.state.take, messages, compared)
-            for sink in self.outlets.sinks.values():
-                if messages:
-                    sink.publish(messages)
-                if compared:
-                    sink.note(compared)
+    def _estimate(self, sensors: list[SensorWithShadow], scan: Scan) -> None:
+        """Run these sensors on the scan's values, and pass what they give to the sinks."""
+        for start in range(0, len(sensors), MAX_SENSORS_A_BATCH):
+            batch: list[Message] = []
+            for sensor in sensors[start : start + MAX_SENSORS_A_BATCH]:
+                messages, reference_results = sensor.process(scan, self._values, self.state.take_seq)
+                batch += messages
+                if reference_results:
+                    self.sinks.on_references(sensor.name, reference_results)
+            if batch:
+                self.sinks.publish(batch)
 
-    def _stop_pollers(self) -> None:
-        for poller in self.plan.pollers.values():
+    def _look_for_changes(self, scan: Scan) -> None:
+        if self._reload_requested:
+            self._reload_requested = False
+            self._reloader.start_reload()
+        else:
+            self._reloader.watch_model_files(scan)
+
+    def _save_if_due(self, scan: Scan) -> None:
+        if scan.start - self._saved_at > SAVE_EVERY:
+            self._saved_at = scan.start
+            self.state.save(_histories_of(self.runtime.running_sensors, brief=True))
+
+    def _no_values(self) -> Floats:
+        return np.full(len(self.runtime.columns), np.nan)
+
+    # What commands and sinks may ask for
+
+    def sink_context(self, runtime: Runtime) -> Context:
+        return Context(
+            gateway_name=runtime.config.gateway.name,
+            state_dir=runtime.config.state_dir,
+            scan=runtime.config.gateway.scan,
+            tags=list(runtime.columns),
+            sensors={name: sensor.live.bundle for name, sensor in runtime.sensors.items()},
+            sources={name: poller.source for name, poller in runtime.pollers.items()},
+            submit=lambda source, key, job: runtime.pollers[source].submit(key, job),
+            add_lab_result=self._submit_lab_result,
+        )
+
+    def _control_requests(self) -> dict[str, Callable[..., object]]:
+        """Give the control port's requests by name. Each runs in that port's thread, and waits for its answer."""
+        return {
+            "status": lambda: self.inbox.run_between_scans(self._snapshot),
+            "lab": lambda *result: self.inbox.run_between_scans(lambda: self._add_lab_result(*result)),
+            "reload": lambda: self._reloader.reload_and_wait(read_config=True),
+            "models": lambda: self._reloader.reload_and_wait(read_config=False),
+            "flush": self._flush_sinks,
+        }
+
+    def _snapshot(self) -> Snapshot:
+        return self._health.snapshot(self.runtime, self._values)
+
+    def _submit_lab_result(self, name: str, sample_time: int, value: float) -> Future[str]:
+        return self.inbox.submit(lambda: self._add_lab_result(name, sample_time, value))
+
+    def _add_lab_result(self, name: str, sample_time: int, value: float) -> str:
+        """Give a sensor a result, and save that sensor at once. Call this between scans."""
+        self.runtime.config.sensor(name)  # This refuses an unknown name.
+        sensor = self.runtime.sensors[name]
+        answer = sensor.add_lab_result(sample_time, value)
+        self.state.save(_histories_of(sensor.running_sensors))
+        return answer
+
+    def _flush_sinks(self) -> None:
+        for sink in self.sinks.by_kind.values():
+            if isinstance(sink, FlushableSink):
+                writing = self.inbox.run_between_scans(sink.flush)
+                writing.result()
+
+    # Taking up a reload
+
+    def adopt(self, runtime: Runtime) -> None:
+        """Go on with another runtime. What it shares with the old one is not disturbed. Call this between scans."""
+        old = self.runtime
+        self.runtime = runtime
+        recent_scans = _scan_buffer_for(runtime)
+        recent_scans.take_over(self._recent_scans, list(runtime.columns), runtime.unchanged_columns(old))
+        self._recent_scans = recent_scans
+
+        old_sensors = set(old.running_sensors)
+        self.state.retire(_histories_of(old_sensors - set(runtime.running_sensors)))
+        stamps, values = recent_scans.samples()
+        for sensor in runtime.running_sensors:
+            sensor.use_columns(runtime.columns)
+            if sensor not in old_sensors:
+                sensor.warm_up(stamps, values, self.state.take_history(sensor.name, sensor.correction_key))
+
+        old_pollers = set(old.pollers.values())
+        new_pollers = set(runtime.pollers.values())
+        for poller in old_pollers - new_pollers:
             poller.stop()
-        deadline = time.monotonic() + CLOSING_TIME
-        for poller in self.plan.pollers.values():
-            poller.join(deadline)
+        for poller in new_pollers - old_pollers:
+            poller.start()
+
+        self._values = values[-1] if len(values) else self._no_values()
+        self._health.announce_at_next_scan()
 
 
-def _recent_for(plan: Runtime) -> ScanBuffer:
-    longest = max((channel.memory for channel in plan.channels), default=0)
-    return ScanBuffer(plan.config.gateway.scan, len(plan.columns), longest)
+def _scan_buffer_for(runtime: Runtime) -> ScanBuffer:
+    longest = max((sensor.history_needed for sensor in runtime.running_sensors), default=0)
+    return ScanBuffer(scan=runtime.config.gateway.scan, tag_count=len(runtime.columns), look_back=longest)
+
+
+def _histories_of(sensors: Iterable[RunningSensor], *, brief: bool = False) -> list[SavedHistory]:
+    histories = (sensor.export_history(brief=brief) for sensor in sensors)
+    return [history for history in histories if history]

@@ -1,4 +1,4 @@
-"""What must survive a restart: how far each sensor's `seq` may have got, its history and its correction."""
+"""Keeps what must survive a restart: how far each sensor's `seq` may have got, its history and its correction."""
 
 import io
 import logging
@@ -6,7 +6,6 @@ import sqlite3
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
@@ -15,11 +14,15 @@ import numpy as np
 
 from softsense.arrays import Arrays
 from softsense.gateway.clock.scan_clock import Moment, this_moment, wall_ms
-from softsense.storage import is_damage, open_database, set_aside
+from softsense.sinks.kinds import may_hold_unsent_estimates
+from softsense.storage import BackgroundWriter, is_damage, open_database, set_aside
 
 log = logging.getLogger(__name__)
 
+FILE = "state.db"
 FORMAT_VERSION = 1
+# In `histories`, `model` is the correction key and `settings` the history key. `time` is what the sensor's clock read
+# at the `Moment` in the next four columns. The trigger keeps each sensor's four newest models, for a rollback.
 SCHEMA = """
 CREATE TABLE sequences (sensor TEXT PRIMARY KEY, next INTEGER);
 CREATE TABLE histories (
@@ -31,75 +34,99 @@ CREATE TRIGGER newest_models AFTER INSERT ON histories BEGIN
         (SELECT rowid FROM histories WHERE sensor = NEW.sensor ORDER BY rowid DESC LIMIT -1 OFFSET 4);
 END"""
 # Numbers are reserved on disk this far ahead, so a crash skips some but the SD card is hardly ever written.
-RESERVE = 1_000_000
+SEQ_RESERVE = 1_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SavedHistory:
+    """All that one sensor knew, with one model, when it was saved."""
+
     sensor: str
-    model: str  # whatever must be the same for its correction to apply
-    settings: str  # and for the rest
-    time: float | None  # the sensor's own clock less the steady one, in ms; None where the downtime is not certain
-    state: Mapping[str, Arrays]
+    correction_key: str  # The correction applies only to a sensor that has the same key.
+    history_key: str  # For the rest to apply, this key must be the same too.
+    clock_lead: float | None  # the sensor's clock less the monotonic one, in ms; None if the downtime is not certain
+    state: Mapping[str, Arrays]  # the arrays of each part of the sensor
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.sensor, self.correction_key
 
 
 class State:
-    """Gives estimates numbers that no earlier run has used. Only opening and closing wait for the disk."""
+    """The state file. It gives estimates numbers that no earlier run has used, and it stores histories.
+
+    Only opening, `reserve_seqs` and `close` wait for the disk.
+    """
 
     def __init__(self, folder: Path, sensors: Iterable[str]) -> None:
-        self._path, self._writer = folder / "state.db", ThreadPoolExecutor(1, "state")
+        self._path = folder / FILE
         self._database: sqlite3.Connection | None = None
-        self._saving: Future[bool] | None = None
+        self._writer = BackgroundWriter("state", self._store_histories)
         self._unsaved: dict[tuple[str, str], tuple[SavedHistory, Moment]] = {}
-        self.histories: dict[tuple[str, str], SavedHistory] = {}  # by sensor and model, for those not running
-        stored = self._read()
-        if not stored and any(folder.glob("spool*.db")):
-            stored = None
-        self._stored, self._next, self._reserved = stored, dict[str, int](), dict[str, int]()
-        self.reserve(sensors)
+        self.histories: dict[tuple[str, str], SavedHistory] = {}  # of the models that are not running, by `key`
+        self._stored_seqs = self._load()  # None if the record of earlier numbers is lost
+        if not self._stored_seqs and may_hold_unsent_estimates(folder):
+            self._stored_seqs = None
+        self._next_seqs: dict[str, int] = {}
+        self._reserved_seqs: dict[str, int] = {}
+        self.reserve_seqs(sensors)
 
-    def reserve(self, sensors: Iterable[str]) -> None:
-        """Before a sensor's first estimate. This waits for the disk."""
-        # With the record lost, the clock is the one number known to be beyond any count.
-        stored, new = self._stored, [name for name in sensors if name not in self._next]
-        first = {name: int(wall_ms()) if stored is None else stored.get(name, 0) for name in new}
-        reserved = {name: number + RESERVE for name, number in first.items()}
-        if new and not self._writer.submit(self._store, "sequences", list(reserved.items())).result():
-            first = {name: max(number + RESERVE, int(wall_ms())) for name, number in first.items()}
-        self._reserved |= reserved
-        self._next |= first
+    def reserve_seqs(self, sensors: Iterable[str]) -> None:
+        """Reserve numbers for those sensors that have none yet. Call this before a sensor's first estimate."""
+        first_seqs = {sensor: self._first_seq(sensor) for sensor in sensors if sensor not in self._next_seqs}
+        if not first_seqs:
+            return
+        reserved = {sensor: seq + SEQ_RESERVE for sensor, seq in first_seqs.items()}
+        stored = self._writer.submit(self._store, "sequences", list(reserved.items())).result()
+        if not stored:  # The next run will not know of these numbers, so they too must come from the clock.
+            first_seqs = {sensor: max(seq, int(wall_ms())) for sensor, seq in reserved.items()}
+        self._reserved_seqs |= reserved
+        self._next_seqs |= first_seqs
 
-    def take(self, sensor: str) -> int:
-        number = self._next[sensor]
-        self._next[sensor] = number + 1
-        if number + RESERVE // 2 > self._reserved[sensor]:
-            self._reserved[sensor] = number + RESERVE
-            self._writer.submit(self._store, "sequences", [(sensor, number + RESERVE)])
-        return number
+    def take_seq(self, sensor: str) -> int:
+        """Give a sensor's next number. Once half of its reserve is used, more is reserved in the background."""
+        seq = self._next_seqs[sensor]
+        self._next_seqs[sensor] = seq + 1
+        if seq + SEQ_RESERVE // 2 > self._reserved_seqs[sensor]:
+            self._reserved_seqs[sensor] = seq + SEQ_RESERVE
+            self._writer.submit(self._store, "sequences", [(sensor, seq + SEQ_RESERVE)])
+        return seq
 
     def save(self, histories: Sequence[SavedHistory]) -> None:
-        """Only the newest of each waits, so none pile up behind a slow disk."""
+        """Store histories in the background. Only the newest of each waits, so none pile up behind a slow disk."""
         now = this_moment()
-        self._unsaved |= {(own.sensor, own.model): (own, now) for own in histories}
-        if self._saving is None or self._saving.done() or self._saving.running():
-            self._saving = self._writer.submit(self._store_histories)
+        self._unsaved |= {history.key: (history, now) for history in histories}
+        self._writer.request_write()
+
+    def retire(self, histories: Sequence[SavedHistory]) -> None:
+        """Save the histories of models that have stopped running, and keep them at hand for a rollback."""
+        self.histories |= {history.key: history for history in histories}
+        self.save(histories)
+
+    def take_history(self, sensor: str, correction_key: str) -> SavedHistory | None:
+        return self.histories.pop((sensor, correction_key), None)
 
     def close(self) -> None:
+        """Finish writing, and give back the reserved numbers that were not used."""
         self._writer.shutdown()
-        self._store("sequences", list(self._next.items()))
+        self._store("sequences", list(self._next_seqs.items()))
         if self._database:
             self._database.close()
 
-    def _read(self) -> dict[str, int] | None:
-        """Lock the file and give its numbers, or None where they cannot be had."""
+    def _first_seq(self, sensor: str) -> int:
+        if self._stored_seqs is None:
+            return int(wall_ms())  # With the record lost, the clock is the one number known to be beyond any count.
+        return self._stored_seqs.get(sensor, 0)
+
+    def _load(self) -> dict[str, int] | None:
+        """Lock the file and read its histories. Give each sensor's next number, or None if those cannot be had."""
         try:
-            self._database, now = open_database(self._path, FORMAT_VERSION, SCHEMA), this_moment()
-            for sensor, model, settings, time, *moment, arrays in self._database.execute("SELECT * FROM histories"):
-                if state := _unpack(arrays):
-                    lead = (
-                        None if time is None or (age := Moment(*moment).age(now)) is None else time + age - now.steady
-                    )
-                    self.histories[sensor, model] = SavedHistory(sensor, model, settings, lead, state)
+            self._database = open_database(self._path, FORMAT_VERSION, SCHEMA)
+            now = this_moment()
+            for row in self._database.execute("SELECT * FROM histories"):
+                history = _history_from_row(row, now)
+                if history.state:
+                    self.histories[history.key] = history
             return dict(self._database.execute("SELECT sensor, next FROM sequences"))
         except sqlite3.Error as error:
             if self._database:
@@ -107,35 +134,65 @@ class State:
             self._database = None
             if is_damage(error):
                 set_aside(self._path)
-                self._read()
+                self._load()  # This makes and locks a new file.
             return None
 
-    def _store_histories(self) -> bool:
-        rows = []
-        for own, now in [self._unsaved.pop(key) for key in list(self._unsaved)]:
-            time = None if own.time is None else own.time + now.steady
-            rows.append((own.sensor, own.model, own.settings, time, *astuple(now), _pack(own.state)))
-        return self._store("histories", rows)
+    def _store_histories(self) -> None:
+        # The scan loop may add more meanwhile, so the entries are taken out one by one.
+        unsaved = [self._unsaved.pop(key) for key in list(self._unsaved)]
+        self._store("histories", [_row_from_history(history, saved_at) for history, saved_at in unsaved])
 
     def _store(self, table: str, rows: Sequence[Sequence[Any]]) -> bool:
+        """Add or replace rows in one transaction, and tell whether that worked."""
         if not rows:
             return True
+        placeholders = ", ".join("?" * len(rows[0]))
         try:
-            with self._database or open_database(self._path, FORMAT_VERSION, SCHEMA) as self._database:
-                self._database.executemany(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+            if self._database is None:
+                self._database = open_database(self._path, FORMAT_VERSION, SCHEMA)
+            with self._database:
+                self._database.executemany(f"REPLACE INTO {table} VALUES ({placeholders})", rows)
         except sqlite3.Error as error:
             log.warning("%s cannot be written: %s", self._path, error)
             return False
         return True
 
 
+def _row_from_history(history: SavedHistory, saved_at: Moment) -> tuple[Any, ...]:
+    sensor_time = None if history.clock_lead is None else history.clock_lead + saved_at.monotonic
+    return (*history.key, history.history_key, sensor_time, *astuple(saved_at), _pack(history.state))
+
+
+def _history_from_row(row: Sequence[Any], now: Moment) -> SavedHistory:
+    """Read a row of `histories`. The sensor's clock is taken to have run on while the gateway was down."""
+    sensor, correction_key, history_key, sensor_time, *saved_at, packed = row
+    clock_lead = None
+    if sensor_time is not None:
+        downtime = Moment(*saved_at).age(now)
+        if downtime is not None:
+            clock_lead = sensor_time + downtime - now.monotonic
+    return SavedHistory(
+        sensor=sensor,
+        correction_key=correction_key,
+        history_key=history_key,
+        clock_lead=clock_lead,
+        state=_unpack(packed),
+    )
+
+
 def _pack(state: Mapping[str, Arrays]) -> bytes:
-    arrays: dict[str, Any] = {f"{part}/{name}": array for part, own in state.items() for name, array in own.items()}
-    np.savez(buffer := io.BytesIO(), **arrays)
+    """Make an .npz file, in which each array has the name `part/name`."""
+    named_arrays: dict[str, Any] = {}
+    for part, arrays in state.items():
+        for name, array in arrays.items():
+            named_arrays[f"{part}/{name}"] = array
+    buffer = io.BytesIO()
+    np.savez(buffer, **named_arrays)
     return buffer.getvalue()
 
 
 def _unpack(content: bytes) -> Mapping[str, Arrays]:
+    """Undo `_pack`. Content that is damaged gives no parts."""
     state: dict[str, dict[str, Any]] = defaultdict(dict)
     try:
         for key, array in np.load(io.BytesIO(content)).items():

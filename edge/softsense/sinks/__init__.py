@@ -1,31 +1,25 @@
-"""Estimates out. Each kind is a module with `Settings` and `open_sink(settings, context) -> Sink`.
+"""A sink takes estimates out of the gateway. This module is the contract between the scan loop and every sink.
 
-One that some models must not feed also has `check_model(settings, sensor, bundle)`, which raises `InputError`.
+Each kind of sink is a module that `kinds.SINKS` lists.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from softsense.arrays import Floats
 from softsense.bundle import Bundle
+from softsense.errors import InputError
+from softsense.sensor.correction.references import ReferenceResult
+from softsense.sinks.health import GatewayHealth, SinkHealth
 from softsense.sources import Source
 
-# By the name of the config section that switches each on.
-SINKS = {
-    "mqtt": "softsense.sinks.mqtt.sink",
-    "sparkplug": "softsense.sinks.sparkplug.sink",
-    "modbus_server": "softsense.sinks.controller.modbus_server",
-    "write_back": "softsense.sinks.controller.write_back",
-    "metrics": "softsense.sinks.metrics",
-    "recorder": "softsense.sinks.recorder.sink",
-}
 
-
+# The docstring of this class is part of the published `estimate.schema.json`. docs/mqtt.md explains the fields.
 class Payload(Struct, frozen=True, kw_only=True):
     """An estimate as SCADA sees it."""
 
@@ -45,61 +39,73 @@ class Payload(Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Message:
+    """One estimate on its way out. Its two times are seconds on `time.monotonic()`, which no clock step moves."""
+
     sensor: str
     payload: Payload
-    born: float  # `time` on `time.monotonic()`, which no clock step moves
-    expires: float  # `valid_until`, likewise
+    created: float  # the payload's `time`
+    expires: float  # the payload's `valid_until`
 
 
-class Compared(Struct, frozen=True, array_like=True):
-    """A reference, and what became of it."""
-
-    sensor: str
-    time: int
-    value: float
-    reported: int
-    fate: str
-    estimate: float
-    from_analyser: bool
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Context:
-    """What a sink may know of the gateway."""
+    """What a sink may know of the gateway, and the two things that it may ask of it.
 
-    name: str
+    `submit(source, key, job)` runs a job in that source's thread. It replaces a waiting job that has the same key.
+
+    `add_lab_result(sensor, sample time, value)` gives the answer for whoever sent the result. NaN retracts a result.
+    """
+
+    gateway_name: str
     state_dir: Path
-    scan: int
-    tags: Sequence[str]
+    scan: int  # ms
+    tags: Sequence[str]  # in the order of a scan's values
     sensors: Mapping[str, Bundle]
     sources: Mapping[str, Source]
-    submit: Callable[[str, str, Callable[[], None]], None]  # (source, key, job): run the newest in the source's thread
-    lab: Callable[[str, int, float], "Future[str]"]  # (sensor, sample time, value or NaN to retract) to the answer
+    submit: Callable[[str, str, Callable[[], None]], None]
+    add_lab_result: Callable[[str, int, float], Future[str]]
+
+
+class PlacedError(InputError):
+    """A mistake in the config whose message already starts with its place there, so the gateway need not add it."""
 
 
 class Sink:
-    """The scan loop calls these, so none but `close` may wait."""
+    """The scan loop calls these methods, so none but `close` may wait. A sink overrides those that it needs."""
 
-    def publish(self, messages: list[Message]) -> None: ...
+    def publish(self, messages: list[Message]) -> None:
+        """Take new estimates."""
 
-    def note(self, references: list[Compared]) -> None: ...
+    def on_references(self, sensor: str, results: list[ReferenceResult]) -> None:
+        """Take what became of a sensor's references. Their times are by the wall clock."""
 
-    def beat(self, stamp: int, values: Floats) -> None:
-        """A scan has been completed, with these values of the context's tags."""
+    def on_scan(self, stamp: int, values: Floats) -> None:
+        """Take the (tags,) values of a scan that is complete, in the order of the context's tags."""
 
-    def suits(self, context: Context) -> bool:
-        """Whether it can go on as it is after a reload, or must be opened anew."""
-        return True
-
-    def announce(self, status: Mapping[str, Any]) -> None:
+    def on_status(self, health: GatewayHealth) -> None:
         """Take the gateway's newest health."""
 
-    def health(self) -> Mapping[str, Any]:
-        return {}
+    def can_keep(self, context: Context) -> bool:
+        """Tell whether this sink can go on after a reload that brings this context. If not, it is opened anew."""
+        return True
+
+    def on_reload(self, context: Context) -> None:
+        """Take the new context of a sink that is kept. The reloader's thread calls this and `can_keep`."""
+
+    def health(self) -> SinkHealth:
+        return SinkHealth()
 
     def alive(self) -> bool:
-        """Whether its threads are; if not, the watchdog goes unfed."""
+        """Tell whether the sink's threads are running. If they are not, the watchdog is not fed."""
         return True
 
     def close(self) -> None:
         """Deliver what is waiting if that is quick, say goodbye and stop."""
+
+
+class FlushableSink(Sink):
+    """A sink that collects data in memory for a file which a command may read while the gateway runs."""
+
+    def flush(self) -> Future[None]:
+        """Start to write all that has been collected. The future is done once the writing has ended."""
+        raise NotImplementedError

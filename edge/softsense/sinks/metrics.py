@@ -1,18 +1,19 @@
-"""Health and estimates for Prometheus to scrape."""
+"""Serves health and estimates for Prometheus to scrape."""
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from softsense.errors import InputError
 from softsense.settings.network import LOOPBACK, Host, Port
 from softsense.settings.record import Record
-from softsense.sinks import Context, Message, Payload, Sink
+from softsense.sinks import Context, Message, Payload, PlacedError, Sink
 from softsense.sinks.controller.block import QUALITY_CODES
+from softsense.sinks.health import GatewayHealth
+
+HEALTH_BEFORE_FIRST_SCAN = GatewayHealth(time="", overruns=0, clock_steps=0, sources={}, sensors={}, sinks={})
 
 
 class Settings(Record, frozen=True):
@@ -21,68 +22,64 @@ class Settings(Record, frozen=True):
 
 
 class Metrics(Sink, Collector):
+    """Keeps the newest estimates and health. The HTTP server's threads call `collect` at each scrape."""
+
     def __init__(self, settings: Settings, context: Context) -> None:
+        # Every key is here from the start, so the dict never changes its size while a scrape reads it.
         self._newest: dict[str, Payload | None] = dict.fromkeys(context.sensors)
-        self._status: Mapping[str, Any] = {}
+        self._gateway_health = HEALTH_BEFORE_FIRST_SCAN
         registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
         try:
             self._server, _ = start_http_server(settings.port, settings.host, registry)
         except OSError as error:
-            raise InputError(f"metrics cannot listen on {settings.host}:{settings.port}: {error.strerror}") from None
+            raise PlacedError(f"metrics cannot listen on {settings.host}:{settings.port}: {error.strerror}") from None
 
     def publish(self, messages: list[Message]) -> None:
-        self._newest.update((message.sensor, message.payload) for message in messages)
+        for message in messages:
+            self._newest[message.sensor] = message.payload
 
-    def suits(self, context: Context) -> bool:
+    def on_status(self, health: GatewayHealth) -> None:
+        self._gateway_health = health
+
+    def can_keep(self, context: Context) -> bool:
         return self._newest.keys() == context.sensors.keys()
-
-    def announce(self, status: Mapping[str, Any]) -> None:
-        self._status = status
 
     def close(self) -> None:
         self._server.shutdown()
         self._server.server_close()
 
     def collect(self) -> Iterator[Metric]:
-        status, newest = self._status, {name: own for name, own in self._newest.items() if own}
-        sources, sinks = status.get("sources", {}), status.get("sinks", {})
-        gauges: list[tuple[str, str, str, Mapping[str, float]]] = [
-            (
-                "estimate",
-                "The newest estimate.",
-                "sensor",
-                {n: math.nan if own.value is None else own.value for n, own in newest.items()},
-            ),
-            (
-                "quality",
-                "0 bad, 1 uncertain, 2 good.",
-                "sensor",
-                {n: QUALITY_CODES[own.quality] for n, own in newest.items()},
-            ),
-            (
-                "failed_tags",
-                "Tags without a value.",
-                "source",
-                {n: sum(map(len, own["problems"].values())) for n, own in sources.items()},
-            ),
-            *(
-                (key, text, "sink", {name: own[key] for name, own in sinks.items() if key in own})
-                for key, text in (
-                    ("connected", "1 while it is."),
-                    ("backlog", "Spooled estimates."),
-                    ("dropped", "Estimates lost."),
-                )
-            ),
-        ]
-        for name, text, label, values in gauges:
-            family = GaugeMetricFamily(f"softsense_{name}", text, labels=[label])
-            for own, value in values.items():
-                family.add_metric([own], value)
-            yield family
-        for name, text in (("overruns", "Scans missed."), ("clock_steps", "Times that the clock was set.")):
-            yield CounterMetricFamily(f"softsense_{name}", text, status.get(name, 0))
+        yield from _estimate_metrics({name: payload for name, payload in self._newest.items() if payload})
+        yield from _health_metrics(self._gateway_health)
+
+
+def _estimate_metrics(newest: Mapping[str, Payload]) -> Iterator[Metric]:
+    values = {name: math.nan if payload.value is None else payload.value for name, payload in newest.items()}
+    yield _gauge("estimate", "The newest estimate.", "sensor", values)
+    qualities = {name: QUALITY_CODES[payload.quality] for name, payload in newest.items()}
+    yield _gauge("quality", "0 bad, 1 uncertain, 2 good.", "sensor", qualities)
+
+
+def _health_metrics(health: GatewayHealth) -> Iterator[Metric]:
+    failed_tags = {name: sum(map(len, source.problems.values())) for name, source in health.sources.items()}
+    yield _gauge("failed_tags", "Tags without a value.", "source", failed_tags)
+    sinks = health.sinks.items()
+    yield _gauge("connected", "1 while it is.", "sink", {kind: sink.connected for kind, sink in sinks})
+    yield _gauge("backlog", "Spooled estimates.", "sink", {kind: sink.backlog for kind, sink in sinks})
+    yield _gauge("dropped", "Estimates lost.", "sink", {kind: sink.dropped for kind, sink in sinks})
+    yield CounterMetricFamily("softsense_overruns", "Scans missed.", health.overruns)
+    yield CounterMetricFamily("softsense_clock_steps", "Times that the clock was set.", health.clock_steps)
+
+
+def _gauge(name: str, help_text: str, label: str, values: Mapping[str, float | None]) -> Metric:
+    """Make a gauge with one series for each of the `values` that is not None. Its key is the label's value."""
+    family = GaugeMetricFamily(f"softsense_{name}", help_text, labels=[label])
+    for key, value in values.items():
+        if value is not None:
+            family.add_metric([key], value)
+    return family
 
 
 open_sink = Metrics

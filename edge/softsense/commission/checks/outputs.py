@@ -1,4 +1,4 @@
-"""The ways out to SCADA and controllers: checked on paper, or on request by a marked test value."""
+"""Checks the ways out to SCADA and to controllers: on paper, or on request by sending a marked test value."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,78 +18,94 @@ from softsense.errors import InputError
 from softsense.gateway.clock.scan_clock import wall_ms
 from softsense.gateway.config.load import Config
 from softsense.gateway.running_sinks import RunningSinks
+from softsense.settings.record import Record
 from softsense.sinks import Context, Message, Payload
 from softsense.sinks.controller import write_back
+from softsense.sinks.health import SinkHealth
 from softsense.sources import Source
 from softsense.times import SECOND, format_stamp
 
-VALID_FOR = 3 * SECOND
-REPEAT_EVERY = 0.5
+TEST_VALUE_VALID_FOR = 3 * SECOND  # The value expires soon after the test has ended.
+REPEAT_SECONDS = 0.5  # It is repeated well before it expires.
+TEST_SEQ = -1  # No real estimate has this number.
 
 
 def context_for(config: Config, tried: Sequence[Tried], sources: Mapping[str, Source]) -> Context:
-    """No source has a thread here, so a job for one is run at once."""
-    bundles, gateway = {own.name: own.bundle for own in tried}, config.gateway
+    """Make a context for sinks that run without a gateway. No source has a thread here, so its jobs run at once."""
     return Context(
-        gateway.name, config.state_dir, gateway.scan, [], bundles, sources, lambda *job: job[2](), lambda *_: Future()
+        gateway_name=config.gateway.name,
+        state_dir=config.state_dir,
+        scan=config.gateway.scan,
+        tags=[],
+        sensors={model.name: model.bundle for model in tried},
+        sources=sources,
+        submit=lambda source, key, job: job(),
+        add_lab_result=lambda sensor, sample_time, value: Future(),
     )
 
 
 def check_write_back(config: Config, context: Context) -> Iterator[Finding]:
-    settings: Any = config.sinks.get("write_back")
-    if settings and not any(
-        own.source in config.sources.keys() - context.sources.keys() for own in settings.sensors.values()
-    ):
-        try:
-            write_back.WriteBack(settings, context)  # which writes nothing until it is fed
-            yield Finding("output", "write_back", "pass", "its blocks overlap no tag; only --loop-test writes to them")
-        except InputError as error:
-            yield Finding("output", "write_back", "fail", str(error), "give the block a place of its own")
+    """Check where the blocks would be written, without writing them."""
+    settings = config.sinks.get("write_back")
+    if not isinstance(settings, write_back.Settings):
+        return
+    unopened_sources = config.sources.keys() - context.sources.keys()
+    if any(target.source in unopened_sources for target in settings.sensors.values()):
+        return  # That source has its own finding, and its places are not known.
+    try:
+        write_back.check_targets(settings.sensors, context.sources)
+    except InputError as error:
+        yield Finding("output", "write_back", "fail", str(error), "give the block a place of its own")
+    else:
+        yield Finding("output", "write_back", "pass", "its blocks overlap no tag; only --loop-test writes to them")
 
 
 def loop_test(config: Config, context: Context, sensor: str, value: float, duration: int) -> list[Finding]:
-    """Through the gateway's own sinks, as uncertain, so that no controller that heeds the quality acts on it."""
-    sinks = {kind: own for kind, settings in config.sinks.items() if (own := _for_test(kind, settings, sensor))}
-    if not sinks:
+    """Send a value through the gateway's sinks for `duration` ms, and give a finding for each sink.
+
+    The value goes as uncertain, so that no controller that heeds the quality acts on it.
+    """
+    test_settings = _sinks_for_test(config, sensor)
+    if not test_settings:
         return [Finding("loop test", sensor, "fail", "no output carries it", "add [mqtt], or a controller's block")]
-    unit, deadline = context.sensors[sensor].spec.output.unit, time.monotonic() + duration / SECOND
-    with TemporaryDirectory() as folder:  # the test value must never reach the real spool
+    unit = context.sensors[sensor].spec.output.unit
+    deadline = time.monotonic() + duration / SECOND
+    with TemporaryDirectory() as folder:  # The test value must never reach the real spool.
         try:
-            outlets = RunningSinks(replace(config, sinks=sinks), replace(context, state_dir=Path(folder)))
+            sinks = RunningSinks(replace(config, sinks=test_settings), replace(context, state_dir=Path(folder)))
         except InputError as error:
             return [Finding("loop test", sensor, "fail", str(error))]
-        with closing(outlets):
+        with closing(sinks):
             while time.monotonic() < deadline:
-                message = _marked(sensor, value, unit)
-                for sink in outlets.sinks.values():
-                    sink.publish([message])
-                    sink.beat(round(wall_ms()), np.empty(0))
-                time.sleep(REPEAT_EVERY)
-            health = {kind: sink.health() for kind, sink in outlets.sinks.items()}
-    sent = f"{value:g} went out for {sensor} as uncertain; confirm that it was seen at the far end"
-    return [
-        Finding(
-            "loop test", kind, "fail", own.get("problem", "it was not acknowledged"), "mend that link, and try again"
-        )
-        if own.get("problem") or own.get("backlog")
-        else Finding("loop test", kind, "pass", sent)
-        for kind, own in health.items()
-    ]
+                sinks.publish([_test_message(sensor, value, unit)])
+                sinks.on_scan(round(wall_ms()), np.empty(0))
+                time.sleep(REPEAT_SECONDS)
+            return [_judge_sink(kind, sink.health(), sensor, value) for kind, sink in sinks.by_kind.items()]
 
 
-def _for_test(kind: str, settings: Any, sensor: str) -> Any:
-    if kind in ("modbus_server", "write_back") and sensor in settings.sensors:
-        rules = structs.replace(settings.sensors[sensor], when_uncertain="pass", when_bad="fallback")
-        return structs.replace(settings, sensors={sensor: rules})
-    return structs.replace(settings, accept_lab=()) if kind == "mqtt" else settings if kind == "sparkplug" else None
+def _sinks_for_test(config: Config, sensor: str) -> dict[str, Record]:
+    """Give the settings of the sinks that carry this sensor out of the gateway, changed to suit the test."""
+    sinks: dict[str, Record] = {}
+    settings: Any
+    for kind, settings in config.sinks.items():
+        if kind == "mqtt":  # No sensor is running that could take a lab result.
+            sinks[kind] = structs.replace(settings, accept_lab=())
+        elif kind == "sparkplug":
+            sinks[kind] = settings
+        elif kind in ("modbus_server", "write_back") and sensor in settings.sensors:
+            # The uncertain test value must get through, and must not be held once the test is over.
+            rules = structs.replace(settings.sensors[sensor], when_uncertain="pass", when_bad="fallback")
+            sinks[kind] = structs.replace(settings, sensors={sensor: rules})
+    return sinks
 
 
-def _marked(sensor: str, value: float, unit: str) -> Message:
-    stamp, now = round(wall_ms()), time.monotonic()
+def _test_message(sensor: str, value: float, unit: str) -> Message:
+    stamp = round(wall_ms())
+    now = time.monotonic()
     payload = Payload(
         time=format_stamp(stamp),
-        valid_until=format_stamp(stamp + VALID_FOR),
-        seq=-1,
+        valid_until=format_stamp(stamp + TEST_VALUE_VALID_FOR),
+        seq=TEST_SEQ,
         value=value,
         low=value,
         high=value,
@@ -99,4 +115,12 @@ def _marked(sensor: str, value: float, unit: str) -> Message:
         reasons=("loop_test",),
         model="loop_test",
     )
-    return Message(sensor, payload, now, now + VALID_FOR / SECOND)
+    return Message(sensor, payload, created=now, expires=now + TEST_VALUE_VALID_FOR / SECOND)
+
+
+def _judge_sink(kind: str, health: SinkHealth, sensor: str, value: float) -> Finding:
+    if health.problem or health.backlog:
+        detail = health.problem or "it was not acknowledged"
+        return Finding("loop test", kind, "fail", detail, "fix that link, and try again")
+    detail = f"{value:g} went out for {sensor} as uncertain; confirm that it was seen at the far end"
+    return Finding("loop test", kind, "pass", detail)

@@ -1,4 +1,4 @@
-"""`gateway.toml`, read into typed records."""
+"""Reads `gateway.toml` into typed records."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta
 
@@ -15,26 +15,33 @@ from softsense.sensor.upkeep import Upkeep
 from softsense.settings.network import Name
 from softsense.settings.record import Record
 from softsense.settings.toml import convert, convert_value, expect_table, key_path, located, read_toml
-from softsense.sinks import SINKS
+from softsense.sinks import PlacedError
+from softsense.sinks.kinds import SINKS, require_destination
 from softsense.sources import PROTOCOLS, Source, SourceSettings, TagSettings
 from softsense.times import SECOND, Interval, format_duration
 
-SHORTEST_SCAN = 10
+T = TypeVar("T")
+
+MIN_SCAN = 10  # ms; a shorter scan leaves a device no time to answer
 REQUIRED_SECTIONS = ("gateway", "sources", "tags")
 
 
 class GatewaySettings(Record, frozen=True):
+    """The `[gateway]` section."""
+
     name: Name
     scan: Annotated[Interval, Meta(description="How often every tag is read.")] = Interval(SECOND)
     state_dir: Annotated[str, Meta(description="Where the gateway keeps what must survive a restart.")] = "state"
     trusted_keys: Annotated[tuple[str, ...], Meta(description="If given, one must have signed each model.")] = ()
 
     def __post_init__(self) -> None:
-        if self.scan < SHORTEST_SCAN:
-            raise InputError(f"scan is {format_duration(self.scan)}; the shortest is {format_duration(SHORTEST_SCAN)}")
+        if self.scan < MIN_SCAN:
+            raise InputError(f"scan is {format_duration(self.scan)}; the shortest is {format_duration(MIN_SCAN)}")
 
 
 class SensorSettings(Upkeep, frozen=True, kw_only=True):
+    """One entry of the `[sensors]` section."""
+
     model: Annotated[str, Meta(description="A .model file from `softsense train`.")]
     update_every: Annotated[Interval, Meta(description="A divisor of the model's period.")] = Interval(0)
     shadow: Annotated[str, Meta(description="A model to score beside it, whenever the file is there.")] = ""
@@ -42,15 +49,17 @@ class SensorSettings(Upkeep, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Config:
+    """A config file whose keys and values have been checked. Its models have not been opened."""
+
     path: Path
     gateway: GatewaySettings
     sources: Mapping[str, SourceSettings]
     tags: Mapping[str, TagSettings]
     sensors: Mapping[str, SensorSettings]
-    sinks: Mapping[str, Record]
+    sinks: Mapping[str, Record]  # by kind, which is the name of the section
 
     def locate(self, written: str) -> Path:
-        """A relative path starts at the config file."""
+        """Give the place of a path that is written in the config. A relative path starts at the config's folder."""
         return self.path.parent / written
 
     @property
@@ -59,16 +68,17 @@ class Config:
 
     @cached_property
     def columns(self) -> dict[str, int]:
-        """A place for each tag, for trying a model without reading any."""
-        return {tag: i for i, tag in enumerate(self.tags)}
+        """Give each tag some column, so that a model can be tried without opening any source."""
+        return {tag: column for column, tag in enumerate(self.tags)}
 
     def sensor(self, name: str) -> SensorSettings:
+        """Give a sensor's settings, or raise `InputError` if there is no such sensor."""
         if name not in self.sensors:
             raise InputError(f"{self.path} has no sensor {name!r}; {choose_from(self.sensors, name)}.")
         return self.sensors[name]
 
     def tags_of(self, source: str) -> dict[str, TagSettings]:
-        return {tag: own for tag, own in self.tags.items() if own.source == source}
+        return {name: tag for name, tag in self.tags.items() if tag.source == source}
 
     def open_source(self, name: str) -> Source:
         settings = self.sources[name]
@@ -77,63 +87,93 @@ class Config:
 
     @contextmanager
     def blaming(self, *place: str) -> Iterator[None]:
-        """Put the file and this place in it to any complaint raised inside."""
+        """Add the config's path, and these keys as the place in it, to any `InputError` that is raised inside."""
         try:
             yield
         except InputError as error:
-            cause = str(error) if str(error).startswith(place[0]) else f"{key_path(*place)}: {error}"
+            cause = str(error) if isinstance(error, PlacedError) else f"{key_path(*place)}: {error}"
             raise InputError(f"{self.path}: {cause.rstrip('.')}.") from None
 
 
 def load_config(path: Path) -> Config:
+    """Read a config, or raise `InputError` with the file, the key and the remedy."""
     document = read_toml(path)
     try:
-        return _convert_document(path, document)
+        _check_sections(document)
+        sinks = _convert_sinks(document, path.parent)
+        sources = _convert_sources(document["sources"], path.parent)
+        tags = _convert_tags(document["tags"], sources)
+        sensors = _convert_sensors(expect_table(document.get("sensors", {}), "sensors"))
+        _check_sensors_named_by_sinks(sinks, sensors)
+        gateway = convert(document["gateway"], GatewaySettings, "gateway")
     except InputError as error:
         raise InputError(f"{path}: {error}.") from None
+    return Config(path=path, gateway=gateway, sources=sources, tags=tags, sensors=sensors, sinks=sinks)
 
 
-def _convert_document(path: Path, document: dict[str, Any]) -> Config:
+def _check_sections(document: Mapping[str, Any]) -> None:
+    known = (*REQUIRED_SECTIONS, "sensors", *SINKS)
     for section in document:
-        if section not in (known := (*REQUIRED_SECTIONS, "sensors", *SINKS)):
+        if section not in known:
             raise InputError(f"{key_path(section)} is not a known section; {choose_from(known)}")
-    for section in REQUIRED_SECTIONS if "recorder" in document else (*REQUIRED_SECTIONS, "sensors"):
+    required = list(REQUIRED_SECTIONS)
+    if not any(SINKS[section].works_without_sensors for section in document if section in SINKS):
+        required.append("sensors")
+    for section in required:
         if not expect_table(document.get(section, {}), section):
             raise InputError(f"[{section}] is missing or empty; add it")
-    sinks = {
-        kind: convert(document[kind], import_extra(SINKS[kind], kind).Settings, kind)
-        for kind in SINKS
-        if kind in document
-    }
-    if not sinks.keys() - {"metrics"}:
-        raise InputError("estimates have nowhere to go; add [mqtt] with the broker's host")
+
+
+def _convert_sinks(document: Mapping[str, Any], folder: Path) -> dict[str, Record]:
+    sinks = {}
+    for kind in SINKS:
+        if kind in document:
+            module = import_extra(SINKS[kind].module, kind)
+            sinks[kind] = located(convert(document[kind], module.Settings, kind), folder)
+    require_destination(sinks)
+    return sinks
+
+
+def _convert_sources(tables: Mapping[str, Any], folder: Path) -> dict[str, SourceSettings]:
     sources = {}
-    for name, table in document["sources"].items():
-        module = import_extra(_pick(table, "protocol", PROTOCOLS, "sources", name), table["protocol"])
-        sources[name] = located(convert(table, module.Settings, "sources", name), path.parent)
-    sinks = {kind: located(own, path.parent) for kind, own in sinks.items()}
+    for name, table in tables.items():
+        module_name = _look_up(table, "protocol", PROTOCOLS, "sources", name)
+        module = import_extra(module_name, table["protocol"])
+        sources[name] = located(convert(table, module.Settings, "sources", name), folder)
+    return sources
+
+
+def _convert_tags(tables: Mapping[str, Any], sources: Mapping[str, SourceSettings]) -> dict[str, TagSettings]:
     tag_types = {name: import_module(PROTOCOLS[source.protocol]).Tag for name, source in sources.items()}
-    tags = {
-        name: convert(table, _pick(table, "source", tag_types, "tags", name), "tags", name)
-        for name, table in document["tags"].items()
-    }
-    sensors = {
-        convert_value(name, Name, "sensors", name): convert(table, SensorSettings, "sensors", name)
-        for name, table in expect_table(document.get("sensors", {}), "sensors").items()
-    }
-    for kind, own in sinks.items():
-        for key in ("sensors", "accept_lab"):
-            for name in sorted(set(getattr(own, key, ())) - sensors.keys()):
-                raise InputError(
-                    f"{key_path(kind, key)} names {name!r}, which is no sensor; {choose_from(sensors, name)}"
-                )
-    return Config(path, convert(document["gateway"], GatewaySettings, "gateway"), sources, tags, sensors, sinks)
+    tags = {}
+    for name, table in tables.items():
+        tag_type = _look_up(table, "source", tag_types, "tags", name)
+        tags[name] = convert(table, tag_type, "tags", name)
+    return tags
 
 
-def _pick(table: object, key: str, choices: Mapping[str, Any], *place: str) -> Any:
-    """Look up the key that decides which other keys a table has."""
+def _convert_sensors(tables: Mapping[str, Any]) -> dict[str, SensorSettings]:
+    sensors = {}
+    for key, table in tables.items():
+        name = convert_value(key, Name, "sensors", key)
+        sensors[name] = convert(table, SensorSettings, "sensors", key)
+    return sensors
+
+
+def _check_sensors_named_by_sinks(sinks: Mapping[str, Record], sensors: Mapping[str, SensorSettings]) -> None:
+    for kind, settings in sinks.items():
+        for key in SINKS[kind].sensor_keys:
+            unknown = set(getattr(settings, key)) - sensors.keys()
+            if unknown:
+                name = min(unknown)
+                remedy = choose_from(sensors, name)
+                raise InputError(f"{key_path(kind, key)} names {name!r}, which is no sensor; {remedy}")
+
+
+def _look_up(table: object, key: str, choices: Mapping[str, T], *place: str) -> T:
+    """Read the key that decides which other keys a table has, and give that entry of `choices`."""
     chosen = expect_table(table, *place).get(key)
     if not isinstance(chosen, str) or chosen not in choices:
-        found = "missing" if chosen is None else f'"{chosen}"'
-        raise InputError(f"{key_path(*place, key)} is {found}; {choose_from(choices, str(chosen))}")
+        given = "missing" if chosen is None else f'"{chosen}"'
+        raise InputError(f"{key_path(*place, key)} is {given}; {choose_from(choices, str(chosen))}")
     return choices[chosen]

@@ -1,4 +1,7 @@
-"""The JSON Schemas of `gateway.toml` and of an estimate, from their types: `python -m softsense.gateway.config.schema DIR`."""
+"""Makes the JSON Schemas of `gateway.toml` and of an estimate from their types.
+
+`python -m softsense.gateway.config.schema DIR` writes them to a folder.
+"""
 
 import json
 import sys
@@ -11,64 +14,80 @@ import msgspec
 from softsense.gateway.config.load import REQUIRED_SECTIONS, GatewaySettings, SensorSettings
 from softsense.settings.network import Name
 from softsense.settings.toml import named_records, nested_record
-from softsense.sinks import SINKS, Payload
+from softsense.sinks import Payload
+from softsense.sinks.kinds import SINKS
 from softsense.sources import PROTOCOLS
 from softsense.times import DURATION_PATTERN, Duration, format_duration
 
+Schema = dict[str, Any]
 
-def config_schema() -> dict[str, Any]:
-    modules = {name: import_module(module) for name, module in PROTOCOLS.items()}
-    sources = [_table(module.Settings, protocol={"const": name}) for name, module in modules.items()]
-    tags = [_table(tag) for tag in dict.fromkeys(module.Tag for module in modules.values())]
+
+def schemas() -> dict[str, Schema]:
+    """Give each schema under the name of its file."""
+    return {"gateway.schema.json": config_schema(), "estimate.schema.json": msgspec.json.schema(Payload)}
+
+
+def config_schema() -> Schema:
+    modules = {protocol: import_module(module) for protocol, module in PROTOCOLS.items()}
+    sources = [_table(module.Settings, protocol={"const": protocol}) for protocol, module in modules.items()]
+    tag_types = dict.fromkeys(module.Tag for module in modules.values())  # Several protocols may share one.
+    sinks = {section: _table(import_module(kind.module).Settings) for section, kind in SINKS.items()}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "softsense gateway.toml",
         "type": "object",
         "properties": {
             "gateway": _table(GatewaySettings),
-            "sources": _named({"anyOf": sources}),
-            "tags": _named({"anyOf": tags}),
-            "sensors": _named(_table(SensorSettings)) | {"propertyNames": msgspec.json.schema(Name)},
-            **{section: _table(import_module(module).Settings) for section, module in SINKS.items()},
+            "sources": _named_entries({"anyOf": sources}),
+            "tags": _named_entries({"anyOf": [_table(tag_type) for tag_type in tag_types]}),
+            "sensors": _named_entries(_table(SensorSettings)) | {"propertyNames": msgspec.json.schema(Name)},
+            **sinks,
         },
         "required": list(REQUIRED_SECTIONS),
         "additionalProperties": False,
     }
 
 
-def _named(entry: dict[str, Any]) -> dict[str, Any]:
+def _named_entries(entry: Schema) -> Schema:
+    """Describe a table whose keys are names that the user chooses."""
     return {"type": "object", "minProperties": 1, "additionalProperties": entry}
 
 
-def _table(record: type[msgspec.Struct], **fixed: dict[str, Any]) -> dict[str, Any]:
+def _table(record: type[msgspec.Struct], **overrides: Schema) -> Schema:
+    """Describe the table of a record. `overrides` replace the schemas of single keys."""
     fields = msgspec.structs.fields(record)
     return {
         "type": "object",
-        "properties": {field.name: _field(field) for field in fields} | fixed,
+        "properties": {field.name: _field(field) for field in fields} | overrides,
         "required": [field.name for field in fields if field.required],
         "additionalProperties": False,
     }
 
 
-def _field(field: msgspec.structs.FieldInfo) -> dict[str, Any]:
-    if named := named_records(field.type):
-        return _named(_table(named))
-    if nested := nested_record(field.type):
-        return _table(nested)
+def _field(field: msgspec.structs.FieldInfo) -> Schema:
+    """Describe one key. A default that only means "not given" is not shown."""
+    entry_record = named_records(field.type)
+    if entry_record:
+        return _named_entries(_table(entry_record))
+    inner_record = nested_record(field.type)
+    if inner_record:
+        return _table(inner_record)
     schema = msgspec.json.schema(field.type, schema_hook=_text_schema)
     if isinstance(field.default, Duration):
-        return schema | ({"default": format_duration(field.default)} if field.default else {})
-    return schema | ({} if field.required or field.default in (None, "", ()) else {"default": field.default})
+        if field.default:
+            schema["default"] = format_duration(field.default)
+    elif not field.required and field.default not in (None, "", ()):
+        schema["default"] = field.default
+    return schema
 
 
-def _text_schema(kind: type) -> dict[str, Any]:
-    return {"type": "string"} | ({"pattern": DURATION_PATTERN} if issubclass(kind, Duration) else {})
-
-
-def schemas() -> dict[str, dict[str, Any]]:
-    return {"gateway.schema.json": config_schema(), "estimate.schema.json": msgspec.json.schema(Payload)}
+def _text_schema(custom_type: type) -> Schema:
+    """Describe a type that msgspec does not know. The config spells each of those as text."""
+    if issubclass(custom_type, Duration):
+        return {"type": "string", "pattern": DURATION_PATTERN}
+    return {"type": "string"}
 
 
 if __name__ == "__main__":
-    for name, schema in schemas().items():
-        Path(sys.argv[1], name).write_text(json.dumps(schema, indent=1) + "\n", encoding="utf-8")
+    for file_name, content in schemas().items():
+        Path(sys.argv[1], file_name).write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")

@@ -1,95 +1,112 @@
-"""The slow work of changing a running gateway, in a thread of its own; and the requests of the control port."""
+"""Does the slow work of changing a running gateway in a separate thread, so that no scan waits for it."""
 
 import logging
 import math
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol
 
 from softsense.errors import InputError
 from softsense.gateway.clock.scan_clock import Scan
-from softsense.gateway.config.load import Config, load_config
+from softsense.gateway.config.load import load_config
+from softsense.gateway.inbox import Inbox
 from softsense.gateway.reload.runtime import Runtime
+from softsense.gateway.running_sinks import RunningSinks
+from softsense.gateway.sensors.shadow import SensorWithShadow
+from softsense.gateway.state import State
+from softsense.sinks import Context
 from softsense.times import SECOND, format_duration
-
-if TYPE_CHECKING:
-    from softsense.gateway.scan_loop import Gateway
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
+# Only the model files are watched. The config is read only on request, because it may be half edited.
+WATCH_EVERY = 5 * SECOND
 
-LOOK_EVERY = 5 * SECOND  # at the model files. A config is read only when asked: it may be half edited
+# For each sensor: the id of the model that runs, and what is wrong with its file, if anything is.
+RunningModels = dict[str, tuple[str, str | None]]
+
+
+class Reloadable(Protocol):
+    """What the reloader needs of a running gateway."""
+
+    runtime: Runtime
+    inbox: Inbox
+    state: State
+    sinks: RunningSinks
+
+    def sink_context(self, runtime: Runtime) -> Context: ...
+
+    def adopt(self, runtime: Runtime) -> None: ...
 
 
 class Reloader:
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway, self._worker, self._looked = gateway, ThreadPoolExecutor(1, "keeper"), -math.inf
-        self._work: Future[Any] = self._worker.submit(self._settle_in, None, gateway.plan)
-        self.requests: dict[str, Callable[..., object]] = {
-            "status": lambda: self._between_scans(gateway.snapshot),
-            "lab": lambda *result: self._between_scans(lambda: gateway.take_lab(*result)),
-            "reload": lambda: self._worker.submit(self._reload, True).result(),
-            "models": lambda: self._worker.submit(self._reload, False).result(),
-            "flush": self._flush,
-        }
+    """Builds the next runtime, and has the gateway adopt it. If any part is refused, nothing changes."""
 
-    def look(self, scan: Scan, reload: bool) -> None:
-        """From the scan loop."""
-        if reload:
-            self._work = self._worker.submit(self._reload, True)
-        elif scan.start - self._looked >= LOOK_EVERY and self._work.done():
-            self._looked = scan.start
-            self._work = self._worker.submit(lambda: self._gateway.plan.files.changed() and self._reload(False))
+    def __init__(self, gateway: Reloadable) -> None:
+        self._gateway = gateway
+        self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="reloader")
+        self._watched_at = -math.inf  # ms on the monotonic clock
+        self._background_work: Future[Any] = self._worker.submit(_after_adoption, gateway.runtime, earlier=None)
+
+    def start_reload(self) -> None:
+        """Read the config and the model files again, without waiting for the outcome."""
+        self._background_work = self._worker.submit(self._reload, read_config=True)
+
+    def reload_and_wait(self, *, read_config: bool) -> RunningModels:
+        """Read the model files again, and perhaps the config. The scan loop must not call this."""
+        return self._worker.submit(self._reload, read_config=read_config).result()
+
+    def watch_model_files(self, scan: Scan) -> None:
+        """Now and then, look in the background for a changed model file. The scan loop calls this after each scan."""
+        if scan.start - self._watched_at >= WATCH_EVERY and self._background_work.done():
+            self._watched_at = scan.start
+            self._background_work = self._worker.submit(self._reload_if_models_changed)
 
     def close(self) -> None:
         self._worker.shutdown(cancel_futures=True)
 
-    def _reload(self, with_config: bool) -> dict[str, tuple[str, str | None]]:
-        """Give each sensor's model, and what is wrong with its file. If anything is refused, nothing changes."""
-        gateway, old = self._gateway, self._gateway.plan
+    def _reload_if_models_changed(self) -> None:
+        if self._gateway.runtime.model_files.changed():
+            self._reload(read_config=False)
+
+    def _reload(self, *, read_config: bool) -> RunningModels:
+        gateway = self._gateway
+        earlier = gateway.runtime
         try:
-            config: Config = load_config(old.config.path) if with_config else old.config
-            plan = Runtime(config, gateway.deliver, old)
-            gateway.state.reserve(config.sensors)
-            put_to_work = gateway.outlets.change(config, gateway.context(plan), self._between_scans)
+            config = load_config(earlier.config.path) if read_config else earlier.config
+            runtime = Runtime(config, gateway.inbox.deliver, earlier)
+            gateway.state.reserve_seqs(config.sensors)
+            context = gateway.sink_context(runtime)
+            switch_sinks = gateway.sinks.prepare_reload(config, context, gateway.inbox.run_between_scans)
         except Exception as error:
             log.warning("nothing was changed: %s", error, exc_info=not isinstance(error, InputError))
             raise
 
         def switch() -> None:
-            gateway.adopt(plan)
-            put_to_work()
+            gateway.adopt(runtime)
+            switch_sinks()
 
-        self._between_scans(switch)
-        self._settle_in(old, plan)
-        if with_config:
+        gateway.inbox.run_between_scans(switch)
+        _after_adoption(runtime, earlier)
+        if read_config:
             log.info("%s has been read again", config.path)
-        return {name: (post.live.bundle.id, plan.files.problems.get(name)) for name, post in plan.posts.items()}
+        problems = runtime.model_files.problems
+        return {name: (sensor.live.bundle.id, problems.get(name)) for name, sensor in runtime.sensors.items()}
 
-    def _settle_in(self, old: Runtime | None, plan: Runtime) -> None:
-        for name, post in plan.posts.items():
-            if post is not (old and old.posts.get(name)):
-                shadow = f", with {post.shadow.bundle.id} as its shadow" if post.shadow else ""
-                look_back = format_duration(post.live.bundle.spec.look_back)
-                log.info("%s runs model %s, which looks back %s%s", name, post.live.bundle.id, look_back, shadow)
-                if unwatched := post.live.unwatched:
-                    log.warning("%s cannot notice a change in %s; add to [tags] any that the PLC has", name, unwatched)
-        for name, problem in plan.files.problems.items():
-            log.warning("%s: %s", name, problem)
-        plan.files.keep_copies()
 
-    def _flush(self) -> None:
-        recorder: Any = self._gateway.outlets.sinks.get("recorder")
-        if hasattr(recorder, "flush"):
-            self._between_scans(recorder.flush).result()
+def _after_adoption(runtime: Runtime, earlier: Runtime | None) -> None:
+    """Log what is new in a runtime that has begun to run, and keep a spare copy of each of its models."""
+    for name, sensor in runtime.sensors.items():
+        if earlier is None or sensor is not earlier.sensors.get(name):
+            _log_new_sensor(sensor)
+    for name, problem in runtime.model_files.problems.items():
+        log.warning("%s: %s", name, problem)
+    runtime.model_files.keep_copies()
 
-    def _between_scans(self, job: Callable[[], T]) -> T:
-        result = self._gateway.between_scans(job)
-        while not result.done():
-            if self._gateway.stopping:
-                raise InputError("the gateway is stopping")
-            with suppress(TimeoutError):
-                result.exception(0.1)
-        return result.result()
+
+def _log_new_sensor(sensor: SensorWithShadow) -> None:
+    live = sensor.live
+    with_shadow = f", with {sensor.shadow.bundle.id} as its shadow" if sensor.shadow else ""
+    look_back = format_duration(live.bundle.spec.look_back)
+    log.info("%s runs model %s, which looks back %s%s", live.name, live.bundle.id, look_back, with_shadow)
+    if live.unwatched:
+        log.warning("%s cannot notice a change in %s; add to [tags] any that the PLC has", live.name, live.unwatched)

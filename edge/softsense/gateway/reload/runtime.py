@@ -1,109 +1,127 @@
-"""A config made ready to run: a poller for each source, and a post for each sensor. Making one touches no device."""
+"""A runtime is a config that has been made ready to run. Making one touches no device."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from hashlib import sha256
-from importlib import import_module
 
 from softsense.bundle import Bundle, check_successor
 from softsense.errors import InputError
 from softsense.gateway.config.load import Config
 from softsense.gateway.poller import Group, Poller, Reading
+from softsense.gateway.sensors.fingerprint import fingerprint_tags, tag_identity
 from softsense.gateway.sensors.model_files import ModelFiles
-from softsense.gateway.sensors.running_sensor import RunningSensor, TagFingerprint
+from softsense.gateway.sensors.running_sensor import RunningSensor
 from softsense.gateway.sensors.shadow import SensorWithShadow
 from softsense.sensor.upkeep import Upkeep
-from softsense.settings.toml import inline_table
-from softsense.sinks import SINKS
-from softsense.sources import device_identity
+from softsense.sinks.kinds import SINKS
 
 
 class Runtime:
-    """Whatever is the same as in the `earlier` plan is that plan's very object, and runs on undisturbed."""
+    """Holds a poller for each source, and a running sensor for each model. Pollers give their readings to `deliver`.
+
+    Whatever is the same as in the `earlier` runtime is that runtime's very object, and so runs on undisturbed.
+    """
 
     config: Config
-    files: ModelFiles
+    pollers: dict[str, Poller]
+    columns: dict[str, int]  # each tag's place among a scan's values
+    group_columns: dict[Group, slice]  # The tags of one group arrive together, and lie side by side.
+    model_files: ModelFiles
+    sensors: dict[str, SensorWithShadow]
+    running_sensors: list[RunningSensor]  # the live sensors and the shadows
+    sensors_by_groups: dict[frozenset[Group], list[SensorWithShadow]]  # by the groups that they wait for in a scan
 
     def __init__(self, config: Config, deliver: Callable[[Reading], None], earlier: "Runtime | None" = None) -> None:
-        if earlier and (config.gateway != earlier.config.gateway):
+        if earlier and config.gateway != earlier.config.gateway:
             raise InputError(f"{config.path}: a change to [gateway] needs a restart.")
-        self.config, self._earlier = config, earlier
-        self.pollers = {name: self._poller(name, deliver) for name in config.sources}
-        groups = {
-            group: tags
-            for own in self.pollers.values()
-            for group, tags in zip(own.groups, own.source.groups, strict=True)
-        }
-        group_of = {tag: group for group, tags in groups.items() for tag in tags}
-        self.columns = {tag: i for i, tag in enumerate(group_of)}
-        self.places = {group: slice(self.columns[own[0]], self.columns[own[-1]] + 1) for group, own in groups.items()}
-        self.files = ModelFiles(config, earlier.files if earlier else None)
-        self.posts = {name: self._post(name) for name in config.sensors}
-        self.channels = [channel for own in self.posts.values() for channel in own.channels]
-        self.waiters: dict[frozenset[Group], list[SensorWithShadow]] = {}  # by the groups that they wait for
-        for own in self.posts.values():
-            awaited = frozenset(group_of[tag] for channel in own.channels for tag in channel.tags)
-            self.waiters.setdefault(awaited, []).append(own)
-        self._earlier = None
+        self.config = config
+        self.pollers = {name: self._poller_for(name, deliver, earlier) for name in config.sources}
+        group_of_tag = self._lay_out_columns()
+        self.model_files = ModelFiles(config, earlier.model_files if earlier else None)
+        self.sensors = {name: self._sensor_for(name, earlier) for name in config.sensors}
+        self.running_sensors = []
+        self.sensors_by_groups = {}
+        for sensor in self.sensors.values():
+            self.running_sensors += sensor.running_sensors
+            groups = frozenset(group_of_tag[tag] for tag in sensor.tags)
+            self.sensors_by_groups.setdefault(groups, []).append(sensor)
 
-    def same_columns(self, earlier: "Runtime") -> dict[str, int]:
-        """The earlier plan's column of each tag that is read in the same way in both."""
+    def unchanged_columns(self, earlier: "Runtime") -> dict[str, int]:
+        """Give the earlier runtime's column of each tag that is read in the same way in both."""
         return {
             tag: column
             for tag, column in earlier.columns.items()
-            if tag in self.columns and _reading(self.config, tag) == _reading(earlier.config, tag)
+            if tag in self.columns and tag_identity(self.config, tag) == tag_identity(earlier.config, tag)
         }
 
-    def _poller(self, name: str, deliver: Callable[[Reading], None]) -> Poller:
-        config, earlier = self.config, self._earlier
-        now = config.sources[name], config.tags_of(name)
-        if earlier and (earlier.config.sources.get(name), earlier.config.tags_of(name)) == now:
+    def _poller_for(self, name: str, deliver: Callable[[Reading], None], earlier: "Runtime | None") -> Poller:
+        if earlier and _is_same_source(earlier.config, self.config, name):
             return earlier.pollers[name]
-        with config.blaming("sources", name):
-            return Poller(name, config.open_source(name), deliver)
+        with self.config.blaming("sources", name):
+            return Poller(name, self.config.open_source(name), deliver)
 
-    def _post(self, name: str) -> SensorWithShadow:
-        settings, make = self.config.sensors[name], partial(self._channel, name)
+    def _lay_out_columns(self) -> dict[str, Group]:
+        """Set `columns` and `group_columns`, and give the group of each tag."""
+        self.columns = {}
+        self.group_columns = {}
+        group_of_tag = {}
+        for poller in self.pollers.values():
+            for group, tags in zip(poller.groups, poller.source.groups, strict=True):
+                first_column = len(self.columns)
+                for tag in tags:
+                    self.columns[tag] = len(self.columns)
+                    group_of_tag[tag] = group
+                self.group_columns[group] = slice(first_column, len(self.columns))
+        return group_of_tag
+
+    def _sensor_for(self, name: str, earlier: "Runtime | None") -> SensorWithShadow:
+        settings = self.config.sensors[name]
+        make = partial(self._running_sensor_for, name, earlier)
         with self.config.blaming("sensors", name):
-            live = self.files.use(name, settings.model, make)
+            live = self.model_files.use(name, settings.model, make)
 
         def make_shadow(bundle: Bundle) -> RunningSensor:
             check_successor(live.bundle, bundle)
             return make(bundle)
 
-        shadow = self.files.use_if_there(name, settings.shadow, make_shadow) if settings.shadow else None
-        post = SensorWithShadow(live, None if shadow and shadow.model == live.model else shadow)
-        before = self._earlier and self._earlier.posts.get(name)
-        return before if before and before.channels == post.channels else post
+        shadow = self.model_files.use_as_shadow(name, settings.shadow, make_shadow) if settings.shadow else None
+        if shadow and shadow.correction_key == live.correction_key:  # The shadow's model has become the live one.
+            shadow = None
+        earlier_sensor = earlier.sensors.get(name) if earlier else None
+        if earlier_sensor and earlier_sensor.live is live and earlier_sensor.shadow is shadow:
+            return earlier_sensor
+        return SensorWithShadow(live, shadow)
 
-    def _channel(self, name: str, bundle: Bundle) -> RunningSensor:
-        channel, earlier = make_running_sensor(self.config, name, bundle, self.columns), self._earlier
-        if earlier and name in earlier.posts and _same_upkeep(earlier.config, self.config, name):
-            for own in earlier.posts[name].channels:
-                if (own.model, own.settings) == (channel.model, channel.settings):
-                    return own
-        return channel
+    def _running_sensor_for(self, name: str, earlier: "Runtime | None", bundle: Bundle) -> RunningSensor:
+        """A new sensor is always made, because that checks the model against this config and gives its keys."""
+        new = make_running_sensor(self.config, name, bundle, self.columns)
+        if earlier and name in earlier.sensors and _is_same_upkeep(earlier.config, self.config, name):
+            for running in earlier.sensors[name].running_sensors:
+                if running.correction_key == new.correction_key and running.history_key == new.history_key:
+                    return running
+        return new
 
 
 def make_running_sensor(config: Config, name: str, bundle: Bundle, columns: Mapping[str, int]) -> RunningSensor:
-    """Raises `InputError` if the model does not suit the config."""
+    """Make one of the config's sensors with this model, or raise `InputError` if the model does not suit the config."""
     settings = config.sensors[name]
-    for kind, own in config.sinks.items():
-        if check := getattr(import_module(SINKS[kind]), "check_model", None):
-            check(own, name, bundle)
-    inputs = [inline_table(config.tags[entry.tag]) for entry in bundle.spec.used if entry.tag in config.tags]
-    whole = [_reading(config, tag) for tag in bundle.spec.tags if tag in config.tags]
-    wiring = TagFingerprint(*(sha256(repr(own).encode()).hexdigest()[:16] for own in (inputs, whole)))
-    return RunningSensor(name, bundle, settings.update_every or None, config.gateway.scan, columns, settings, wiring)
-
-
-def _reading(config: Config, tag: str) -> object:
-    """What decides which number a tag gives; a timeout or a password does not."""
-    source = config.sources[config.tags[tag].source]
-    return inline_table(config.tags[tag]), device_identity(source)
-
-
-def _same_upkeep(first: Config, second: Config, name: str) -> bool:
-    return all(
-        getattr(first.sensors[name], key) == getattr(second.sensors[name], key) for key in Upkeep.__struct_fields__
+    for kind, sink_settings in config.sinks.items():
+        SINKS[kind].check_model(sink_settings, name, bundle)
+    return RunningSensor(
+        name,
+        bundle,
+        scan=config.gateway.scan,
+        columns=columns,
+        update_every=settings.update_every or None,
+        upkeep=settings,
+        fingerprint=fingerprint_tags(config, bundle),
     )
+
+
+def _is_same_source(earlier: Config, config: Config, name: str) -> bool:
+    return earlier.sources.get(name) == config.sources[name] and earlier.tags_of(name) == config.tags_of(name)
+
+
+def _is_same_upkeep(earlier: Config, config: Config, name: str) -> bool:
+    before = earlier.sensors[name]
+    after = config.sensors[name]
+    return all(getattr(before, key) == getattr(after, key) for key in Upkeep.__struct_fields__)

@@ -1,5 +1,6 @@
-"""The newest scans of every tag, from which a new model gets its history without waiting for it."""
+"""Keeps the newest scans of every tag, from which a new model gets its history without waiting for it."""
 
+import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 
@@ -8,33 +9,50 @@ import numpy as np
 from softsense.arrays import Floats, Ints
 from softsense.gateway.clock.scan_clock import Scan
 
-MIN_SCANS, LOOK_BACKS = 200, 3  # the next model may look further back than any that is running
-MAX_CELLS = 1_000_000
-CELLS_A_SCAN = 25  # what Python spends on keeping one
+# The next model may look further back than any that is running, so more is kept than those need.
+LOOK_BACKS_WANTED = 3
+MIN_SCANS_WANTED = 200
+MAX_BUFFER_CELLS = 1_000_000  # This is 8 MB of float64.
+OVERHEAD_CELLS_A_SCAN = 25  # Python spends about this much on keeping one scan.
+END_SCANS = 2  # The oldest and the newest scan need room beside those between them.
 
 
 class ScanBuffer:
-    """Where that would be too many, only every so-manyth scan is kept, and always the newest."""
+    """Where all the scans of one `look_back` would not fit, only every n-th is kept, and always the newest.
 
-    def __init__(self, scan: int, tags: int, look_back: int) -> None:
-        wanted, most = max(LOOK_BACKS * look_back // scan, MIN_SCANS), max(MAX_CELLS // (tags + CELLS_A_SCAN), 2)
-        stride = -(-(look_back // scan + 1) // most)
-        self._every, self._tags = stride * scan, tags
-        self._scans: deque[tuple[int, Floats]] = deque(maxlen=min(wanted // stride + 2, most))
+    `scan` is the time between scans. Both it and `look_back` are milliseconds.
+    """
+
+    def __init__(self, *, scan: int, tag_count: int, look_back: int) -> None:
+        scans_wanted = max(LOOK_BACKS_WANTED * look_back // scan, MIN_SCANS_WANTED)
+        max_scans = max(MAX_BUFFER_CELLS // (tag_count + OVERHEAD_CELLS_A_SCAN), END_SCANS)
+        stride = math.ceil((look_back // scan + 1) / max_scans)
+        self._keep_every = stride * scan
+        self._tag_count = tag_count
+        self._scans: deque[tuple[int, Floats]] = deque(maxlen=min(scans_wanted // stride + END_SCANS, max_scans))
 
     def add(self, scan: Scan, values: Floats) -> None:
-        if scan.stepped:
+        if scan.stepped:  # The older stamps belong to another clock.
             self._scans.clear()
-        elif self._scans and self._scans[-1][0] % self._every:
-            self._scans.pop()
+        elif self._scans:
+            newest_stamp, _ = self._scans[-1]
+            if newest_stamp % self._keep_every:  # It was kept only because it was the newest.
+                self._scans.pop()
         self._scans.append((scan.stamp, values))
 
     def samples(self) -> tuple[Ints, Floats]:
+        """Give the (scans,) stamps and the (scans, tags) values, oldest first."""
         stamps = np.array([stamp for stamp, _ in self._scans], np.int64)
-        return stamps, np.array([values for _, values in self._scans]).reshape(len(stamps), self._tags)
+        values = np.array([values for _, values in self._scans])
+        return stamps, values.reshape(len(stamps), self._tag_count)
 
-    def take_over(self, other: "ScanBuffer", tags: Sequence[str], same: Mapping[str, int]) -> None:
-        """`same` has the other's column of each tag that is still read in the same way."""
-        stamps, values = other.samples()
-        values = np.column_stack((values, np.full(len(stamps), np.nan)))[:, [same.get(tag, -1) for tag in tags]]
+    def take_over(self, earlier: "ScanBuffer", tags: Sequence[str], unchanged_columns: Mapping[str, int]) -> None:
+        """Copy the scans of an earlier buffer, with `tags` as the columns.
+
+        `unchanged_columns` has the earlier column of each tag that is still read in the same way. The rest get NaN.
+        """
+        stamps, earlier_values = earlier.samples()
+        with_nan_column = np.column_stack((earlier_values, np.full(len(stamps), np.nan)))
+        values = with_nan_column[:, [unchanged_columns.get(tag, -1) for tag in tags]]
+        # Each row is copied, so that the last of them does not keep the whole table in memory.
         self._scans.extend(zip(stamps.tolist(), map(np.array, values), strict=True))

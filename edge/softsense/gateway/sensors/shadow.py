@@ -1,82 +1,147 @@
-"""One name in `[sensors]`: the live channel, and any shadow that is scored beside it but never published."""
+"""One name in `[sensors]` has a live model, and may have a shadow that is scored beside it but never published."""
 
 import logging
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import NamedTuple
+
+from msgspec.structs import asdict
 
 from softsense.arrays import Floats
 from softsense.errors import InputError
 from softsense.gateway.clock.scan_clock import Scan
 from softsense.gateway.sensors.running_sensor import RunningSensor
-from softsense.sinks import Compared, Message
+from softsense.sensor.correction.references import ReferenceResult, ReferenceStatus
+from softsense.sinks import Message
+from softsense.sinks.health import SensorStatus, ShadowStatus
 from softsense.times import format_stamp
 
 log = logging.getLogger(__name__)
 
-MAX_UNPAIRED = 100
+MAX_UNPAIRED_REFERENCES = 100  # Some references are only ever compared by one model, so the oldest are forgotten.
+
+
+class RootMeanSquare:
+    def __init__(self) -> None:
+        self.count = 0
+        self._sum_of_squares = 0.0
+
+    def add(self, difference: float) -> None:
+        self.count += 1
+        self._sum_of_squares += difference**2
+
+    @property
+    def value(self) -> float | None:
+        return math.sqrt(self._sum_of_squares / self.count) if self.count else None
+
+
+class _Miss(NamedTuple):
+    """How one model did on one reference."""
+
+    error: float
+    doubted: bool
+
+
+class ShadowScores:
+    """Scores both models on the same references, each by what it had estimated before it knew the reference."""
+
+    def __init__(self) -> None:
+        self.difference = RootMeanSquare()  # between the estimates of the two models
+        self.live_error = RootMeanSquare()
+        self.shadow_error = RootMeanSquare()
+        # The models may deal with a reference in different scans. The first one waits here, by time and value.
+        self._unpaired: dict[tuple[int, float], _Miss] = {}
+
+    def add_references(self, live_results: list[ReferenceResult], shadow_results: list[ReferenceResult]) -> None:
+        for result in live_results:
+            self._pair(result, this_model=self.live_error, other_model=self.shadow_error)
+        for result in shadow_results:
+            self._pair(result, this_model=self.shadow_error, other_model=self.live_error)
+        while len(self._unpaired) > MAX_UNPAIRED_REFERENCES:
+            oldest = next(iter(self._unpaired))
+            del self._unpaired[oldest]
+
+    def _pair(self, result: ReferenceResult, *, this_model: RootMeanSquare, other_model: RootMeanSquare) -> None:
+        if math.isnan(result.estimate):
+            return
+        reference = result.reference
+        key = (reference.time, reference.value)
+        miss = _Miss(error=result.estimate - reference.value, doubted=result.status is ReferenceStatus.DOUBTED)
+        other_miss = self._unpaired.pop(key, None)
+        if other_miss is None:
+            self._unpaired[key] = miss
+        elif not (miss.doubted and other_miss.doubted):  # A reference that both doubt is taken to be a mistake.
+            this_model.add(miss.error)
+            other_model.add(other_miss.error)
 
 
 class SensorWithShadow:
+    """Gives the same scans and lab results to both models. Only the live model's output leaves it."""
+
     def __init__(self, live: RunningSensor, shadow: RunningSensor | None = None) -> None:
-        self.name, self.live, self.shadow = live.name, live, shadow
-        self.channels = [live, shadow] if shadow else [live]
-        self._unpaired: dict[tuple[int, float], tuple[int, float]] = {}
-        self._references, self._squares = 0, [0.0, 0.0]
-        self._estimates, self._apart = 0, 0.0
+        self.name = live.name
+        self.live = live
+        self.shadow = shadow
+        self.running_sensors = [live, shadow] if shadow else [live]
+        self._scores = ShadowScores()
+
+    @property
+    def tags(self) -> set[str]:
+        return {tag for sensor in self.running_sensors for tag in sensor.tags}
 
     def process(
-        self, scan: Scan, values: Floats, number: Callable[[str], int], messages: list[Message], noted: list[Compared]
-    ) -> None:
-        """Add this scan's estimates to `messages`, and what became of any references to `noted`."""
-        messages += self.live.process(scan, values, number)
-        noted += (compared := self.live.compared())
-        for own in compared:
-            if not own.from_analyser or own.fate == "doubted":
-                source, when = "analyser reading" if own.from_analyser else "lab result", format_stamp(own.time)
-                log.info(
-                    "%s: %s %g for %s, beside %.4g: %s", self.name, source, own.value, when, own.estimate, own.fate
-                )
+        self, scan: Scan, values: Floats, take_seq: Callable[[str], int]
+    ) -> tuple[list[Message], list[ReferenceResult]]:
+        """Give the live model's estimates for this scan, and what became of any references."""
+        messages = self.live.process(scan, values, take_seq)
+        results = self.live.lab_results.take_results()
+        for result in results:
+            _log_reference(self.name, result)
         if self.shadow:
-            self._score(self.shadow.process(scan, values, lambda _: 0), compared, self.shadow.compared())
+            self._run_shadow(self.shadow, scan, values)
+            self._scores.add_references(results, self.shadow.lab_results.take_results())
+        return messages, results
 
-    def take_lab(self, sampled: int, value: float) -> str:
-        answer = self.live.take_lab(sampled, value)
-        with suppress(InputError):
-            if self.shadow:
-                self.shadow.take_lab(sampled, value)
+    def add_lab_result(self, sample_time: int, value: float) -> str:
+        """Give the live model's answer, or raise its refusal."""
+        answer = self.live.lab_results.add(sample_time, value)
+        if self.shadow:
+            with suppress(InputError):
+                self.shadow.lab_results.add(sample_time, value)
         return answer
 
-    def figures(self) -> dict[str, Any]:
-        if not self.shadow:
-            return self.live.figures()
-        live, own = (math.sqrt(total / self._references) if self._references else None for total in self._squares)
-        scores = {
-            **self.shadow.health(),
-            "value": self.shadow.last and self.shadow.last.value,
-            "rms_difference": math.sqrt(self._apart / self._estimates) if self._estimates else None,
-            "references": self._references,
-            "rmse": own,
-            "live_rmse": live,
-        }
-        return self.live.figures() | {"shadow": scores}
+    def status(self, problem: str | None) -> SensorStatus:
+        return self.live.status(problem, self._shadow_status())
 
-    def _score(self, messages: list[Message], *compared: list[Compared]) -> None:
-        """Both on the same references, each by what it said before it knew. One that both doubt is a slip."""
-        for message in messages:
-            if self.live.last and (live := self.live.last.value) is not None and message.payload.value is not None:
-                self._estimates, self._apart = self._estimates + 1, self._apart + (message.payload.value - live) ** 2
-        for side, own in ((side, own) for side, found in enumerate(compared) for own in found):
-            if math.isnan(own.estimate):
-                continue
-            key, error = (own.time, own.value), own.estimate - own.value
-            doubts, other = self._unpaired.pop(key, (None, 0.0))
-            if doubts is None:
-                self._unpaired[key] = (own.fate == "doubted", error)
-            elif not (doubts and own.fate == "doubted"):
-                self._references += 1
-                self._squares[side] += error**2
-                self._squares[1 - side] += other**2
-        while len(self._unpaired) > MAX_UNPAIRED:
-            del self._unpaired[next(iter(self._unpaired))]
+    def _run_shadow(self, shadow: RunningSensor, scan: Scan, values: Floats) -> None:
+        live_value = _newest_value(self.live)
+        for message in shadow.process(scan, values, take_seq=lambda _: 0):  # It must not use up the live numbers.
+            if live_value is not None and message.payload.value is not None:
+                self._scores.difference.add(message.payload.value - live_value)
+
+    def _shadow_status(self) -> ShadowStatus | None:
+        if self.shadow is None:
+            return None
+        return ShadowStatus(
+            **asdict(self.shadow.health()),
+            value=_newest_value(self.shadow),
+            rms_difference=self._scores.difference.value,
+            references=self._scores.shadow_error.count,
+            rmse=self._scores.shadow_error.value,
+            live_rmse=self._scores.live_error.value,
+        )
+
+
+def _newest_value(sensor: RunningSensor) -> float | None:
+    return sensor.last_payload.value if sensor.last_payload else None
+
+
+def _log_reference(sensor: str, result: ReferenceResult) -> None:
+    """Log every lab result. An analyser gives many readings, so only its doubted ones are logged."""
+    if result.from_analyser and result.status is not ReferenceStatus.DOUBTED:
+        return
+    origin = "analyser reading" if result.from_analyser else "lab result"
+    when = format_stamp(result.reference.time)
+    value = result.reference.value
+    log.info("%s: %s %g for %s, beside %.4g: %s", sensor, origin, value, when, result.estimate, result.status.value)

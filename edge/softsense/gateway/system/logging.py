@@ -1,4 +1,4 @@
-"""The gateway's log: it never holds up a scan, and a flapping fault cannot fill the disk."""
+"""The gateway's log never holds up a scan, and a flapping fault cannot fill the disk with it."""
 
 import logging
 import time
@@ -8,24 +8,32 @@ from contextlib import contextmanager, suppress
 from logging.handlers import QueueHandler, QueueListener
 from queue import Full, Queue
 
-MAX_A_MINUTE = 20  # of one kind of line
-MAX_WAITING = 1_000
+MAX_LINES_A_MINUTE = 20  # Each place in the code that logs has this allowance.
+MINUTE_SECONDS = 60
+MAX_WAITING_LINES = 1_000  # When standard error is blocked, further lines are lost rather than waited for.
 
 
 class LimitedHandler(QueueHandler):
-    def __init__(self, queue: "Queue[logging.LogRecord]") -> None:
+    """Queues lines for another thread to write. It leaves out repeats, and says so in the next line that it passes."""
+
+    def __init__(self, queue: Queue[logging.LogRecord]) -> None:
         super().__init__(queue)
-        self._counts, self._left_out, self._since = Counter[object](), 0, time.monotonic()
+        self._minute_start = time.monotonic()
+        self._lines_this_minute = Counter[tuple[str, int]]()
+        self._left_out = 0
 
     def emit(self, record: logging.LogRecord) -> None:
-        if time.monotonic() - self._since > 60:
-            self._counts, self._since = Counter(), time.monotonic()
-        self._counts[record.pathname, record.lineno] += 1
-        if self._counts[record.pathname, record.lineno] > MAX_A_MINUTE:
+        if time.monotonic() - self._minute_start > MINUTE_SECONDS:
+            self._minute_start = time.monotonic()
+            self._lines_this_minute.clear()
+        place = (record.pathname, record.lineno)
+        self._lines_this_minute[place] += 1
+        if self._lines_this_minute[place] > MAX_LINES_A_MINUTE:
             self._left_out += 1
             return
         record = self.prepare(record)
-        record.msg += f" (and {self._left_out} repeated lines were left out)" if self._left_out else ""
+        if self._left_out:
+            record.msg += f" (and {self._left_out} repeated lines were left out)"
         with suppress(Full):
             self.enqueue(record)
             self._left_out = 0
@@ -33,10 +41,11 @@ class LimitedHandler(QueueHandler):
 
 @contextmanager
 def logging_to_stderr() -> Iterator[None]:
-    queue: Queue[logging.LogRecord] = Queue(MAX_WAITING)
+    """Inside this block, the log goes through a `LimitedHandler` to a thread that writes it to standard error."""
+    queue: Queue[logging.LogRecord] = Queue(MAX_WAITING_LINES)
     writer = logging.StreamHandler()
     writer.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    logging.raiseExceptions = False  # a full disk is no reason for more output
+    logging.raiseExceptions = False  # A full disk is no reason for more output.
     logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[LimitedHandler(queue)])
     listener = QueueListener(queue, writer)
     listener.start()

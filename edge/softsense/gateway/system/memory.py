@@ -1,20 +1,20 @@
-"""Keeping the gateway's resident memory small."""
+"""Keeps the gateway's resident memory small. The calls to the GNU C library are skipped where it is absent."""
 
 import ctypes
 import gc
 from contextlib import suppress
 
-M_ARENA_MAX = -8
+M_ARENA_MAX = -8  # This is the option of `mallopt` that limits the number of heaps.
 
 
 def share_one_heap() -> None:
-    """Before any thread starts. The GNU C library would give each its own, though they only ever run in turn."""
+    """Call this before any thread starts. Each would get a separate heap, though they only ever run in turn."""
     with suppress(OSError, AttributeError, TypeError):
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
-def settle_memory() -> None:
-    """Give back what starting up used. What is left will stay, and no scan should wait while it is searched."""
+def release_startup_memory() -> None:
+    """Give back what starting up used. What is left will stay, so no scan should wait while the collector walks it."""
     gc.collect()
     gc.freeze()
     with suppress(OSError, AttributeError, TypeError):

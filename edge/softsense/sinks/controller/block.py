@@ -1,9 +1,12 @@
-"""An estimate as a controller should get it: one block of value, quality code, heartbeat and age."""
+"""A controller gets an estimate as one block: a value, a quality code, a heartbeat and an age.
+
+docs/controllers.md has the table of what the block holds for each quality.
+"""
 
 import math
 import time
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, NamedTuple, Protocol
 
 from msgspec import Meta
 
@@ -13,12 +16,15 @@ from softsense.errors import InputError
 from softsense.sinks import Message, Sink
 from softsense.sources import ControlBlock, WriteTarget
 
-# Zero is bad, so that zeroed memory never reads as good.
-QUALITY_CODES = {"bad": 0, "uncertain": 1, "good": 2}
-LARGEST_WORD, LARGEST_FLOAT32 = 32_767, 3.4e38  # heartbeat and age fit a signed 16-bit register
+QUALITY_CODES = {"bad": 0, "uncertain": 1, "good": 2}  # Zero is bad, so that zeroed memory never reads as good.
+MAX_WORD = 32_767  # The heartbeat and the age each fit a signed 16-bit register.
+MAX_FLOAT32 = 3.4e38  # The value travels as a float32.
+LONG_AGO = -math.inf
 
 
 class OutputRules(WriteTarget, frozen=True, kw_only=True):
+    """Where one sensor's block goes, and which value it holds when the estimate is less than good."""
+
     min: Annotated[float, Meta(description="A value beyond min or max is clamped, and uncertain.")]
     max: float
     when_uncertain: Literal["hold", "pass", "fallback"] = "hold"
@@ -26,49 +32,74 @@ class OutputRules(WriteTarget, frozen=True, kw_only=True):
     fallback: Annotated[float, Meta(description="Also what is held until there has been a good value.")]
 
     def __post_init__(self) -> None:
-        if not -LARGEST_FLOAT32 < self.min <= self.fallback <= self.max < LARGEST_FLOAT32:
+        if not -MAX_FLOAT32 < self.min <= self.fallback <= self.max < MAX_FLOAT32:
             raise InputError("min, fallback and max must be finite, and in that order")
 
 
+class ControllerSettings(Protocol):
+    @property
+    def sensors(self) -> Mapping[str, OutputRules]: ...
+
+
+class _Output(NamedTuple):
+    value: float
+    created: float  # when the value was estimated, in seconds on `time.monotonic()`
+
+
+class _Current(NamedTuple):
+    output: _Output
+    quality: str
+    expires: float  # in seconds on `time.monotonic()`
+
+
 class BlockState:
-    """One sensor's block. The scan loop updates it and another thread reads it, so its state is swapped whole."""
+    """One sensor's block. The scan loop updates it and another thread reads it, so its parts are replaced together."""
 
     def __init__(self, rules: OutputRules) -> None:
         self.rules = rules
-        # The value to give, its quality, when it was estimated, when it expires; and the last value let through.
-        self._state = (rules.fallback, "bad", -math.inf, -math.inf)
-        self._held = (rules.fallback, -math.inf)
-        self._beats = 0
+        self._fallback = _Output(rules.fallback, created=LONG_AGO)
+        self._last_passed = self._fallback  # the last value that the rules let through
+        self._current = _Current(self._fallback, "bad", expires=LONG_AGO)
+        self._heartbeat = 0
 
     def update(self, message: Message) -> None:
-        rules, quality, estimate = self.rules, message.payload.quality, message.payload.value
+        rules = self.rules
+        estimate = message.payload.value
+        quality = message.payload.quality
         if estimate is not None:
-            value = min(max(estimate, rules.min), rules.max)
+            clamped = min(max(estimate, rules.min), rules.max)
             if quality == "good" or rules.when_uncertain == "pass":
-                self._held = (value, message.born)
-            quality = quality if value == estimate else "uncertain"
-        given = self._instead(message.payload.quality)
-        self._state = (given[0], quality, given[1], message.expires)
+                self._last_passed = _Output(clamped, message.created)
+            if clamped != estimate:
+                quality = "uncertain"
+        # The estimate's quality picks the value. A good one that was clamped thus gives the limit, as uncertain.
+        self._current = _Current(self._output_for(message.payload.quality), quality, message.expires)
 
-    def beat(self) -> None:
-        self._beats = self._beats % LARGEST_WORD + 1
+    def count_scan(self) -> None:
+        self._heartbeat = self._heartbeat % MAX_WORD + 1
 
-    def stop(self) -> None:
-        self._state = (*self._state[:3], -math.inf)
+    def expire(self) -> None:
+        self._current = self._current._replace(expires=LONG_AGO)
 
     def block(self) -> ControlBlock:
-        (value, quality, born, expires), now = self._state, time.monotonic()
+        """Give the block as it is at this moment."""
+        output, quality, expires = self._current
+        now = time.monotonic()
         if now >= expires:
-            quality, (value, born) = "bad", self._instead("bad")
-        return ControlBlock(value, QUALITY_CODES[quality], self._beats, int(min(max(now - born, 0), LARGEST_WORD)))
+            quality = "bad"
+            output = self._output_for(quality)
+        age = int(min(max(now - output.created, 0), MAX_WORD))
+        return ControlBlock(value=output.value, quality=QUALITY_CODES[quality], heartbeat=self._heartbeat, age=age)
 
-    def _instead(self, quality: str) -> tuple[float, float]:
+    def _output_for(self, quality: str) -> _Output:
         action = {"good": "pass", "uncertain": self.rules.when_uncertain, "bad": self.rules.when_bad}[quality]
-        return (self.rules.fallback, -math.inf) if action == "fallback" else self._held
+        return self._fallback if action == "fallback" else self._last_passed
 
 
-def check_model(settings: Any, sensor: str, bundle: Bundle) -> None:
-    if sensor in settings.sensors and (training := bundle.manifest.training) and training.closed_loop:
+def check_model(settings: ControllerSettings, sensor: str, bundle: Bundle) -> None:
+    """Refuse to give a controller the estimates of a model that learned from that controller's own moves."""
+    training = bundle.manifest.training
+    if sensor in settings.sensors and training and training.closed_loop:
         raise InputError(
             f"its input {training.closed_loop[0]!r} follows the target, so dosing by this model could run away. "
             "Train it again with --manipulated or --exclude"
@@ -76,16 +107,16 @@ def check_model(settings: Any, sensor: str, bundle: Bundle) -> None:
 
 
 class ControllerSink(Sink):
-    """Takes estimates straight from the scan loop, never from a spool."""
+    """Keeps a block for each sensor. Its estimates come straight from the scan loop, never from a spool."""
 
     def __init__(self, sensors: Mapping[str, OutputRules]) -> None:
-        self._feeds = {name: BlockState(rules) for name, rules in sensors.items()}
+        self._blocks = {name: BlockState(rules) for name, rules in sensors.items()}
 
     def publish(self, messages: list[Message]) -> None:
         for message in messages:
-            if message.sensor in self._feeds:
-                self._feeds[message.sensor].update(message)
+            if message.sensor in self._blocks:
+                self._blocks[message.sensor].update(message)
 
-    def beat(self, stamp: int, values: Floats) -> None:
-        for feed in self._feeds.values():
-            feed.beat()
+    def on_scan(self, stamp: int, values: Floats) -> None:
+        for state in self._blocks.values():
+            state.count_scan()

@@ -1,4 +1,4 @@
-"""Estimates served to controllers over Modbus TCP, read-only."""
+"""Serves estimates over Modbus TCP. Controllers can read them, and can write nothing."""
 
 import asyncio
 import threading
@@ -15,6 +15,8 @@ from softsense.sources.modbus.tags import BLOCK_REGISTERS, block_address, block_
 
 __all__ = ["Settings", "check_model", "open_sink"]
 
+MAX_CLOSING_SECONDS = 1  # A server that hangs must not keep the gateway from stopping.
+
 
 class Settings(Record, frozen=True):
     sensors: dict[str, OutputRules]
@@ -28,10 +30,14 @@ class Settings(Record, frozen=True):
 
 
 class ModbusServer(ControllerSink):
+    """Runs the server in a thread of its own. Making one waits until it listens, or raises `InputError`."""
+
     def __init__(self, settings: Settings, context: Context) -> None:
         super().__init__(settings.sensors)
-        self._count = max(map(block_address, settings.sensors.values())) + BLOCK_REGISTERS
-        self._loop, self._closing, listening = asyncio.new_event_loop(), asyncio.Event(), Future[None]()
+        self._register_count = max(map(block_address, settings.sensors.values())) + BLOCK_REGISTERS
+        self._loop = asyncio.new_event_loop()
+        self._closing = asyncio.Event()
+        listening = Future[None]()
         serve = self._serve((settings.host, settings.port), listening)
         self._thread = threading.Thread(
             target=self._loop.run_until_complete, args=(serve,), name="modbus server", daemon=True
@@ -44,22 +50,22 @@ class ModbusServer(ControllerSink):
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._closing.set)
-        self._thread.join(1)
+        self._thread.join(MAX_CLOSING_SECONDS)
 
     async def _serve(self, where: tuple[str, int], listening: Future[None]) -> None:
         try:
-            async with serving_registers(where, self._count, self._words):
+            async with serving_registers(where, self._register_count, self._current_registers):
                 listening.set_result(None)
                 await self._closing.wait()
         except InputError as error:
             listening.set_exception(error)
 
-    async def _words(self) -> list[int]:
-        words = [0] * self._count
-        for feed in self._feeds.values():
-            address = block_address(feed.rules)
-            words[address : address + BLOCK_REGISTERS] = block_words(feed.block(), feed.rules.order)
-        return words
+    async def _current_registers(self) -> list[int]:
+        registers = [0] * self._register_count
+        for state in self._blocks.values():
+            address = block_address(state.rules)
+            registers[address : address + BLOCK_REGISTERS] = block_words(state.block(), state.rules.order)
+        return registers
 
 
 open_sink = ModbusServer

@@ -12,31 +12,42 @@ from softsense.errors import InputError
 
 logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
 
-READS = (3, 4)
+READ_FUNCTIONS = (3, 4)  # These Modbus functions read holding registers and input registers.
+ANY_UNIT = 0  # pymodbus lets a device with this id answer for every unit.
+
 Words = Callable[[], Awaitable[Sequence[int] | ExcCodes]]
 
 
 @asynccontextmanager
 async def serving_registers(where: tuple[str, int] | str, count: int, words: Words) -> AsyncIterator[None]:
-    """Serve `count` registers from 0, holding and input alike, for any unit id, on a host and port or a device."""
+    """Serve `count` registers from address 0, as holding and input registers alike, for any unit id.
+
+    `where` is a host and a port, or the name of a serial device. `words` is called for each request. It gives the
+    content of all the registers, or the Modbus exception to answer with.
+    """
 
     async def answer(
         function: int, start: int, address: int, asked: int, registers: list[int], written: object
     ) -> ExcCodes | None:
-        found = await words() if function in READS else ExcCodes.ILLEGAL_FUNCTION
-        if isinstance(found, ExcCodes):
-            return found
-        registers[:count] = found
+        if function not in READ_FUNCTIONS:
+            return ExcCodes.ILLEGAL_FUNCTION
+        content = await words()
+        if isinstance(content, ExcCodes):
+            return content
+        registers[:count] = content
         return None
 
-    device = SimDevice(0, [SimData(0, count=count, datatype=DataType.REGISTERS, readonly=True)], action=answer)
-    server = (
-        ModbusSerialServer(device, port=where) if isinstance(where, str) else ModbusTcpServer(device, address=where)
-    )
+    device = SimDevice(ANY_UNIT, [SimData(0, count=count, datatype=DataType.REGISTERS, readonly=True)], action=answer)
+    server: ModbusSerialServer | ModbusTcpServer
+    if isinstance(where, str):
+        server = ModbusSerialServer(device, port=where)
+        place = where
+    else:
+        server = ModbusTcpServer(device, address=where)
+        place = f"{where[0]}:{where[1]}"
     try:
         await server.serve_forever(background=True)
     except RuntimeError:
-        place = where if isinstance(where, str) else f"{where[0]}:{where[1]}"
         raise InputError(f"cannot serve Modbus on {place}; is it in use, or not of this machine?") from None
     try:
         yield

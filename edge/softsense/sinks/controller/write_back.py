@@ -1,21 +1,21 @@
-"""Estimates written to a PLC, over the connection of one of the sources."""
+"""Writes estimates to a PLC, over the connection of one of the sources."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import partial
-from typing import Any
 
 from softsense.arrays import Floats
 from softsense.errors import InputError, choose_from
 from softsense.settings.record import Record
 from softsense.settings.toml import key_path
-from softsense.sinks import Context
+from softsense.sinks import Context, PlacedError
 from softsense.sinks.controller.block import ControllerSink, OutputRules, check_model
-from softsense.sources import WriteFailed
+from softsense.sinks.health import SinkHealth
+from softsense.sources import Source, WriteFailed
 
 __all__ = ["Settings", "check_model", "open_sink"]
 
-GOODBYE_TIME = 1.0
+MAX_CLOSING_SECONDS = 1.0  # All the last writes share this, so a silent PLC cannot keep the gateway from stopping.
 
 
 class Target(OutputRules, frozen=True, kw_only=True):
@@ -27,54 +27,64 @@ class Settings(Record, frozen=True):
 
 
 class WriteBack(ControllerSink):
+    """After each scan, has every block written by the thread of its source."""
+
     def __init__(self, settings: Settings, context: Context) -> None:
         super().__init__(settings.sensors)
-        self._targets, self._context = settings.sensors, context
+        check_targets(settings.sensors, context.sources)
+        self._targets = settings.sensors
+        self._context = context
+        # Every key is here from the start, so the dict never changes its size while another thread reads it.
         self._problems: dict[str, str | None] = dict.fromkeys(settings.sensors)
-        taken = {
-            place: f"the tag {tag!r}" for own in context.sources.values() for place, tag in own.tag_places().items()
-        }
-        for name, target in settings.sensors.items():
-            try:
-                if target.source not in context.sources:
-                    raise InputError(f'source is "{target.source}"; {choose_from(context.sources)}')
-                for place in context.sources[target.source].places(target):
-                    if place in taken:
-                        raise InputError(f"it would overwrite {taken[place]}")
-                    taken[place] = f"the block of {name!r}"
-            except InputError as error:
-                raise InputError(f"{key_path('write_back', 'sensors', name)}: {error}") from None
 
-    def suits(self, context: Context) -> bool:
+    def on_scan(self, stamp: int, values: Floats) -> None:
+        super().on_scan(stamp, values)
+        for sensor, target in self._targets.items():
+            self._context.submit(target.source, sensor, partial(self._write, sensor))
+
+    def can_keep(self, context: Context) -> bool:
         return context.sources == self._context.sources
 
-    def beat(self, stamp: int, values: Floats) -> None:
-        super().beat(stamp, values)
-        for name, target in self._targets.items():
-            self._context.submit(target.source, name, partial(self._write, name))
-
-    def health(self) -> Mapping[str, Any]:
-        problems = {name: problem for name, problem in self._problems.items() if problem}
-        return {"connected": not problems} | (
-            {"problem": "; ".join(map(": ".join, problems.items()))} if problems else {}
-        )
+    def health(self) -> SinkHealth:
+        problems = [f"{sensor}: {problem}" for sensor, problem in self._problems.items() if problem]
+        if problems:
+            return SinkHealth(connected=False, problem="; ".join(problems))
+        return SinkHealth(connected=True)
 
     def close(self) -> None:
         """Leave the PLC with a bad quality, rather than waiting for its watchdog to find out."""
-        for name, target in self._targets.items():
-            self._feeds[name].stop()
-            self._context.submit(target.source, name, partial(self._write, name, done := threading.Event()))
-            done.wait(GOODBYE_TIME / len(self._targets))
+        for sensor, target in self._targets.items():
+            self._blocks[sensor].expire()
+            done = threading.Event()
+            self._context.submit(target.source, sensor, partial(self._write, sensor, done))
+            done.wait(MAX_CLOSING_SECONDS / len(self._targets))
 
-    def _write(self, name: str, done: threading.Event | None = None) -> None:
-        target = self._targets[name]
+    def _write(self, sensor: str, done: threading.Event | None = None) -> None:
+        target = self._targets[sensor]
         try:
-            self._context.sources[target.source].write(target, self._feeds[name].block)
-            self._problems[name] = None
+            self._context.sources[target.source].write(target, self._blocks[sensor].block)
+            self._problems[sensor] = None
         except WriteFailed as error:
-            self._problems[name] = str(error)
+            self._problems[sensor] = str(error)
         if done:
             done.set()
+
+
+def check_targets(targets: Mapping[str, Target], sources: Mapping[str, Source]) -> None:
+    """Raise `InputError` for a block that cannot be written, or that would overwrite a tag or another block."""
+    occupants: dict[Hashable, str] = {}
+    for source in sources.values():
+        occupants |= {place: f"the tag {tag!r}" for place, tag in source.tag_places().items()}
+    for sensor, target in targets.items():
+        try:
+            if target.source not in sources:
+                raise InputError(f'source is "{target.source}"; {choose_from(sources)}')
+            for place in sources[target.source].places(target):
+                if place in occupants:
+                    raise InputError(f"it would overwrite {occupants[place]}")
+                occupants[place] = f"the block of {sensor!r}"
+        except InputError as error:
+            raise PlacedError(f"{key_path('write_back', 'sensors', sensor)}: {error}") from None
 
 
 open_sink = WriteBack

@@ -1,10 +1,11 @@
-"""Lab results that arrive as MQTT messages, and the answer to each."""
+"""Takes lab results that arrive as MQTT messages, and makes the answer to each."""
 
 import logging
 import math
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import NamedTuple
 
 import msgspec
 
@@ -14,11 +15,12 @@ from softsense.times import parse_stamp
 
 log = logging.getLogger(__name__)
 
-MAX_BYTES, MAX_WAITING = 4_096, 1_000
+MAX_MESSAGE_BYTES = 4_096  # A result is one short line of JSON, so anything longer is not parsed.
+MAX_UNANSWERED = 1_000  # A flood of messages must not use up the memory.
 
 
-class Result(msgspec.Struct):
-    """Other fields, which a laboratory's system may add, are ignored."""
+class LabMessage(msgspec.Struct):
+    """A lab result as it is sent. Other fields, which a laboratory's system may add, are ignored."""
 
     time: str
     value: float | None = None
@@ -26,36 +28,65 @@ class Result(msgspec.Struct):
     retract: bool = False
 
 
+class Answer(NamedTuple):
+    sensor: str
+    content: bytes  # JSON
+
+
+class _Unanswered(NamedTuple):
+    sensor: str
+    time: str | None  # as the sender wrote it; None if the message could not be read
+    outcome: Future[str]
+
+
 class LabResultHandler:
+    """Passes results on to the scan loop, and gives their answers in the order in which the results came.
+
+    `wake` is called whenever an answer may be ready.
+    """
+
     def __init__(self, context: Context, wake: Callable[[], None]) -> None:
-        self.context, self._wake = context, wake
-        self._waiting: deque[tuple[str, str | None, Future[str]]] = deque()
+        self.context = context
+        self._wake = wake
+        self._unanswered: deque[_Unanswered] = deque()
 
     def receive(self, sensor: str, content: bytes) -> None:
-        if len(self._waiting) >= MAX_WAITING:
-            log.warning("a lab result for %s was dropped: over %d are waiting", sensor, MAX_WAITING)
+        if len(self._unanswered) >= MAX_UNANSWERED:
+            log.warning("a lab result for %s was dropped: over %d are waiting", sensor, MAX_UNANSWERED)
             return
-        time, answer = None, Future[str]()
+        time = None
         try:
-            if len(content) > MAX_BYTES:
-                raise InputError(f"it is over {MAX_BYTES:,} bytes")
-            result = msgspec.json.decode(content, type=Result)
-            time, unit = result.time, self.context.sensors[sensor].spec.output.unit
-            if result.retract == (result.value is not None):
-                raise InputError('give either a value or "retract": true')
-            if unit and result.unit not in (None, unit):
-                raise InputError(f"its unit is {result.unit!r}, and the sensor's is {unit!r}")
-            answer = self.context.lab(sensor, parse_stamp(time), math.nan if result.value is None else result.value)
+            message = _decode(content)
+            time = message.time
+            outcome = self._pass_on(sensor, message)
         except (msgspec.MsgspecError, InputError, UnicodeError, RecursionError) as error:
-            answer.set_exception(InputError(str(error)))
-        self._waiting.append((sensor, time, answer))
-        answer.add_done_callback(lambda _: self._wake())
+            outcome = Future[str]()
+            outcome.set_exception(InputError(str(error)))
+        self._unanswered.append(_Unanswered(sensor, time, outcome))
+        outcome.add_done_callback(lambda _: self._wake())
 
-    def next_answer(self) -> tuple[str, bytes] | None:
-        """The sensor, and what to publish."""
-        if not self._waiting or not self._waiting[0][2].done():
+    def take_answer(self) -> Answer | None:
+        """Take the answer to the oldest result, if that answer is ready."""
+        if not self._unanswered or not self._unanswered[0].outcome.done():
             return None
-        sensor, time, answer = self._waiting.popleft()
-        if error := answer.exception():
+        sensor, time, outcome = self._unanswered.popleft()
+        error = outcome.exception()
+        if error:
             log.warning("a lab result for %s was refused: %s", sensor, error)
-        return sensor, msgspec.json.encode({"time": time, "taken": not error, "message": str(error or answer.result())})
+        text = str(error) if error else outcome.result()
+        return Answer(sensor, msgspec.json.encode({"time": time, "taken": not error, "message": text}))
+
+    def _pass_on(self, sensor: str, message: LabMessage) -> Future[str]:
+        unit = self.context.sensors[sensor].spec.output.unit
+        if message.retract == (message.value is not None):
+            raise InputError('give either a value or "retract": true')
+        if unit and message.unit not in (None, unit):
+            raise InputError(f"its unit is {message.unit!r}, and the sensor's is {unit!r}")
+        value = math.nan if message.value is None else message.value
+        return self.context.add_lab_result(sensor, parse_stamp(message.time), value)
+
+
+def _decode(content: bytes) -> LabMessage:
+    if len(content) > MAX_MESSAGE_BYTES:
+        raise InputError(f"it is over {MAX_MESSAGE_BYTES:,} bytes")
+    return msgspec.json.decode(content, type=LabMessage)

@@ -1,20 +1,25 @@
-"""Estimates and health as JSON over MQTT, at QoS 1."""
+"""Publishes estimates and health as JSON over MQTT, at QoS 1. docs/mqtt.md lists the topics."""
 
 import time
 from collections.abc import Mapping
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta
 from msgspec.json import encode
+from msgspec.structs import asdict
 from paho.mqtt.client import MQTTMessage
 
+from softsense import __version__
 from softsense.mqtt.connection import Connection, Publication
 from softsense.sinks import Context, Message
+from softsense.sinks.health import GatewayHealth
 from softsense.sinks.mqtt.lab_results import LabResultHandler
 from softsense.sinks.store_forward.outbox import ForwardingSettings
-from softsense.sinks.store_forward.sink import ROOM_FOR_HISTORY, ForwardingSink
+from softsense.sinks.store_forward.sink import MIN_ROOM_FOR_HISTORY, ForwardingSink
 from softsense.times import SECOND, Interval
+
+SPOOL_FILE = "spool.db"
 
 
 class Settings(ForwardingSettings, frozen=True, kw_only=True):
@@ -23,73 +28,103 @@ class Settings(ForwardingSettings, frozen=True, kw_only=True):
 
 
 class MqttSink(ForwardingSink):
+    """The scan loop hands over estimates and health. The client's thread sends them, in `send_pending`."""
+
     def __init__(self, settings: Settings, context: Context) -> None:
-        self._heartbeat, self._root = settings.heartbeat / SECOND, f"softsense/{context.name}"
-        self._current: dict[str, tuple[float, Message]] = {}  # when each is to be repeated, soonest first
-        self._status: Mapping[str, Any] = {"online": True}
-        self._announced: Mapping[str, Any] | None = None
-        self._lab_topics = {f"{self._root}/lab/{name}": name for name in settings.accept_lab}
-        self._desk = LabResultHandler(context, self.wake)
-        super().__init__(settings, f"softsense-{context.name}", context.state_dir / "spool.db")
+        self._heartbeat_seconds = settings.heartbeat / SECOND
+        self._root_topic = f"softsense/{context.gateway_name}"
+        # For each sensor: when its current estimate is to be repeated, and that estimate. The soonest comes first.
+        self._heartbeats: dict[str, tuple[float, Message]] = {}
+        self._status: Mapping[str, object] = {"online": True}
+        self._sent_status: Mapping[str, object] | None = None
+        self._sensor_of_lab_topic = {f"{self._root_topic}/lab/{sensor}": sensor for sensor in settings.accept_lab}
+        self._lab_results = LabResultHandler(context, self.wake)
+        super().__init__(settings, f"softsense-{context.gateway_name}", context.state_dir / SPOOL_FILE)
 
-    def suits(self, context: Context) -> bool:
-        self._desk.context = context
-        return True
+    def on_reload(self, context: Context) -> None:
+        self._lab_results.context = context
 
-    def announce(self, status: Mapping[str, Any]) -> None:
-        self._status = status
+    def on_status(self, health: GatewayHealth) -> None:
+        self._status = {"online": True, "version": __version__, **asdict(health)}
         self.wake()
 
     def will(self) -> Publication:
-        return Publication(f"{self._root}/status", b'{"online": false}', retain=True)
+        return self._status_publication(b'{"online": false}')
 
     def on_connect(self, connection: Connection) -> None:
-        self._announced = None
-        self._outbox.set_online(True)
-        if self._lab_topics:
-            connection.subscribe(list(self._lab_topics))
+        self._sent_status = None
+        self._outbox.set_online(online=True)
+        if self._sensor_of_lab_topic:
+            connection.subscribe(list(self._sensor_of_lab_topic))
 
     def receive(self, message: MQTTMessage) -> None:
         # A retained result would come again at each connection, even after it had been retracted.
-        if message.topic in self._lab_topics and not message.retain:
-            self._desk.receive(self._lab_topics[message.topic], bytes(message.payload))
+        if message.topic in self._sensor_of_lab_topic and not message.retain:
+            self._lab_results.receive(self._sensor_of_lab_topic[message.topic], bytes(message.payload))
 
     def send_pending(self, connection: Connection) -> float:
-        if self._announced is not self._status and connection.room:
-            self._announced = self._status
-            connection.send(self.will()._replace(payload=encode(self._announced)))
+        self._send_status(connection)
         self._send_live(connection)
-        while connection.room and (answer := self._desk.next_answer()):
-            connection.send(Publication(f"{self._root}/lab/{answer[0]}/answer", answer[1]))
-        wait = self._repeat_current(connection)
-        while connection.room > ROOM_FOR_HISTORY and (rows := self._outbox.take_history(1)):
-            topic = f"{self._root}/sensors/{rows[0].sensor}/history"
-            connection.send(Publication(topic, rows[0].payload), partial(self._outbox.confirm, rows=rows))
-        return min(wait, self._outbox.seconds_to_history())
+        self._send_lab_answers(connection)
+        seconds_to_heartbeat = self._send_heartbeats(connection)
+        self._send_history(connection)
+        return min(seconds_to_heartbeat, self._outbox.seconds_to_history())
 
     def before_disconnect(self, connection: Connection) -> None:
         self._send_live(connection)
         connection.send(self.will())
 
+    def _send_status(self, connection: Connection) -> None:
+        status = self._status
+        if status is not self._sent_status and connection.room:
+            self._sent_status = status
+            connection.send(self._status_publication(encode(status)))
+
     def _send_live(self, connection: Connection) -> None:
-        while connection.room and (message := self._outbox.take_live()):
-            connection.send(self._live(message), partial(self._outbox.confirm, [message]))
+        while connection.room:
+            message = self._outbox.take_live()
+            if message is None:
+                return
+            self._schedule_heartbeat(message)
+            connection.send(self._live_publication(message), partial(self._outbox.confirm, [message]))
 
-    def _repeat_current(self, connection: Connection) -> float:
-        """Send the heartbeats that are due; give the seconds until the next."""
-        while self._current and connection.room:
-            due, message = next(iter(self._current.values()))
-            if (now := time.monotonic()) < due:
+    def _send_lab_answers(self, connection: Connection) -> None:
+        while connection.room:
+            answer = self._lab_results.take_answer()
+            if answer is None:
+                return
+            connection.send(Publication(f"{self._root_topic}/lab/{answer.sensor}/answer", answer.content))
+
+    def _send_heartbeats(self, connection: Connection) -> float:
+        """Repeat each current estimate that is due and still valid. Give the seconds until the next is due."""
+        while self._heartbeats and connection.room:
+            due, message = next(iter(self._heartbeats.values()))
+            now = time.monotonic()
+            if now < due:
                 return due - now
-            del self._current[message.sensor]
+            del self._heartbeats[message.sensor]
             if now < message.expires:
-                connection.send(self._live(message))
-        return self._heartbeat
+                self._schedule_heartbeat(message)
+                connection.send(self._live_publication(message))
+        return self._heartbeat_seconds
 
-    def _live(self, message: Message) -> Publication:
-        self._current.pop(message.sensor, None)
-        self._current[message.sensor] = (time.monotonic() + self._heartbeat, message)
-        return Publication(f"{self._root}/sensors/{message.sensor}", encode(message.payload))
+    def _send_history(self, connection: Connection) -> None:
+        while connection.room > MIN_ROOM_FOR_HISTORY:
+            rows = self._outbox.take_history(max_rows=1)
+            if not rows:
+                return
+            topic = f"{self._root_topic}/sensors/{rows[0].sensor}/history"
+            connection.send(Publication(topic, rows[0].payload), partial(self._outbox.confirm, rows=rows))
+
+    def _schedule_heartbeat(self, message: Message) -> None:
+        self._heartbeats.pop(message.sensor, None)  # This moves the sensor to the end of the order.
+        self._heartbeats[message.sensor] = (time.monotonic() + self._heartbeat_seconds, message)
+
+    def _live_publication(self, message: Message) -> Publication:
+        return Publication(f"{self._root_topic}/sensors/{message.sensor}", encode(message.payload))
+
+    def _status_publication(self, content: bytes) -> Publication:
+        return Publication(f"{self._root_topic}/status", content, retain=True)
 
 
 open_sink = MqttSink

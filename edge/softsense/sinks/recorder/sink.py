@@ -1,27 +1,30 @@
-"""Every tag, estimate and reference, kept on the gateway's own disk for training and audits."""
+"""Keeps every tag, estimate and reference on the gateway's disk, for training and audits."""
 
 import logging
 from collections import deque
-from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Annotated, Any
+from concurrent.futures import Future
+from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
 from softsense.arrays import Floats
 from softsense.errors import InputError
+from softsense.sensor.correction.references import ReferenceResult
 from softsense.sensor.rows import SampleBuffer
 from softsense.sensor.spec import Grid
 from softsense.settings.record import Record
-from softsense.sinks import Compared, Context, Message, Sink
+from softsense.sinks import Context, FlushableSink, Message
+from softsense.sinks.health import SinkHealth
 from softsense.sinks.recorder import file as recording
+from softsense.storage import MIB, BackgroundWriter
 from softsense.times import MINUTE, SECOND, Interval
 
 log = logging.getLogger(__name__)
 
-MAX_BATCH_CELLS = 100_000
-MAX_UNWRITTEN = 10  # batches
+MAX_BATCH_CELLS = 100_000  # A larger batch is written before its time, to keep the memory small.
+CELLS_AN_ESTIMATE = 10  # An estimate has about this many fields.
+MAX_UNWRITTEN_BATCHES = 10  # When the disk hangs or fails, any further batch is dropped.
 
 
 class Settings(Record, frozen=True):
@@ -30,62 +33,73 @@ class Settings(Record, frozen=True):
     flush_every: Annotated[Interval, Meta(description="The most that a crash can lose.")] = Interval(MINUTE)
 
 
-class Recorder(Sink):
+class Recorder(FlushableSink):
+    """Collects a batch in memory, and hands each finished batch to a thread that writes it."""
+
     def __init__(self, settings: Settings, context: Context) -> None:
-        self._settings, self._path = settings, context.state_dir / recording.FILE
+        self._settings = settings
+        self._path = context.state_dir / recording.FILE
         self._grid = Grid(max(settings.every, context.scan))
-        self._samples, self._batch = SampleBuffer(self._grid, self._grid.period), recording.Batch(context.tags)
-        self._newest = self._flushed = self._dropped = 0
+        self._samples = SampleBuffer(self._grid, self._grid.period)
+        self._batch = recording.Batch(context.tags)
         self._unwritten: deque[recording.Batch] = deque()
-        self._writer, self._problem = ThreadPoolExecutor(1, "recorder"), ""
-        self._writing: Future[None] | None = None
+        self._writer = BackgroundWriter("recorder", self._write_batches)
+        self._newest_stamp = 0
+        self._flushed_stamp = 0
+        self._dropped_rows = 0
+        self._problem: str | None = None
 
     def publish(self, messages: list[Message]) -> None:
         self._batch.estimates += [(message.sensor, message.payload) for message in messages]
 
-    def note(self, references: list[Compared]) -> None:
-        self._batch.references += references
+    def on_references(self, sensor: str, results: list[ReferenceResult]) -> None:
+        self._batch.references += [recording.StoredReference.of(sensor, result) for result in results]
 
-    def beat(self, stamp: int, values: Floats) -> None:
-        if stamp <= self._newest:  # the clock was set back
-            self._samples = SampleBuffer(self._grid, self._grid.period)
-        self._newest, batch = stamp, self._batch
-        self._samples.add(np.array([stamp]), values[None])
-        for rows in self._samples.close(stamp).values():
-            batch.times += rows.time.tolist()
-            batch.rows += [row.astype("<f8").tobytes() for row in rows.values]
-        cells = len(batch.rows) * len(batch.tags) + 10 * len(batch.estimates)
-        if abs(stamp - self._flushed) >= self._settings.flush_every or cells > MAX_BATCH_CELLS:
-            self._flushed = stamp
+    def on_scan(self, stamp: int, values: Floats) -> None:
+        self._add_sample(stamp, values)
+        batch = self._batch
+        cells = len(batch.rows) * len(batch.tags) + CELLS_AN_ESTIMATE * len(batch.estimates)
+        since_flush = abs(stamp - self._flushed_stamp)  # The clock may have been set back.
+        if since_flush >= self._settings.flush_every or cells > MAX_BATCH_CELLS:
+            self._flushed_stamp = stamp
             self.flush()
 
-    def flush(self) -> "Future[None]":
-        if len(self._unwritten) < MAX_UNWRITTEN:
+    def flush(self) -> Future[None]:
+        if len(self._unwritten) < MAX_UNWRITTEN_BATCHES:
             self._unwritten.append(self._batch)
         else:
-            self._dropped += len(self._batch.rows)
+            self._dropped_rows += len(self._batch.rows)
         self._batch = recording.Batch(self._batch.tags)
-        if self._writing is None or self._writing.done() or self._writing.running():  # none pile up behind a hung disk
-            self._writing = self._writer.submit(self._write)
-        return self._writing
+        return self._writer.request_write()
 
-    def suits(self, context: Context) -> bool:
+    def can_keep(self, context: Context) -> bool:
         return context.tags == self._batch.tags
 
-    def health(self) -> Mapping[str, Any]:
-        problem = {"problem": self._problem} if self._problem else {}
-        return {"connected": not self._problem, "dropped": self._dropped, **problem}
+    def health(self) -> SinkHealth:
+        problem = self._problem
+        return SinkHealth(connected=not problem, dropped=self._dropped_rows, problem=problem)
 
     def close(self) -> None:
         self.flush()
         self._writer.shutdown()
 
-    def _write(self) -> None:
+    def _add_sample(self, stamp: int, values: Floats) -> None:
+        """Take a scan's values, and add any row that they complete to the batch."""
+        if stamp <= self._newest_stamp:  # The clock was set back.
+            self._samples = SampleBuffer(self._grid, self._grid.period)
+        self._newest_stamp = stamp
+        self._samples.add(np.array([stamp]), values[None])
+        for rows in self._samples.close(stamp).values():
+            self._batch.times += rows.time.tolist()
+            self._batch.rows += [row.astype(recording.ROW_DTYPE).tobytes() for row in rows.values]
+
+    def _write_batches(self) -> None:
+        """A batch that cannot be written stays in the queue, and is tried again at the next flush."""
         try:
             while self._unwritten:
-                recording.append(self._path, self._unwritten[0], self._settings.keep_mb * 2**20)
+                recording.append(self._path, self._unwritten[0], self._settings.keep_mb * MIB)
                 self._unwritten.popleft()
-            self._problem = ""
+            self._problem = None
         except (InputError, OSError) as error:
             self._problem = str(error)
             log.warning("the recorder: %s", error)

@@ -1,4 +1,7 @@
-"""A Sparkplug B 3.0 edge node's session. It touches no socket or clock: events and the time go in, publications out."""
+"""The session of a Sparkplug B 3.0 edge node.
+
+It touches no socket or clock. Events and the time go in, and publications come out. Times are ms since 1970 UTC.
+"""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -15,96 +18,135 @@ from softsense.times import SECOND
 REBIRTH = "Node Control/Rebirth"
 # Sparkplug knows bad, good and stale. An uncertain estimate must not pass as good, so it goes as stale.
 QUALITY_CODES = {"good": 192, "uncertain": 500, "bad": 0}
-MAX_COMMAND_BYTES = 65_536
+SEQUENCE_LENGTH = 256  # The specification has both `seq` and `bdSeq` count from 0 to 255, and then start again.
+MAX_COMMAND_BYTES = 65_536  # The two messages that we heed are small, so anything longer is not parsed.
 
 
 class HostState(msgspec.Struct):
+    """What a primary host publishes on its STATE topic."""
+
     online: bool
     timestamp: int
 
 
 class Session:
-    """`units` has every sensor's. Times are ms since 1970."""
+    """`units` has the unit of every sensor. With a `primary_host`, the node is born only while that host is online."""
 
     def __init__(self, group: str, node: str, primary_host: str | None, units: Mapping[str, str]) -> None:
-        self._group, self._node = group, node
-        self._units, self._state_topic = units, f"spBv1.0/STATE/{primary_host}" if primary_host else None
-        self.topics = [self._topic_of("NCMD"), *filter(None, [self._state_topic])]
-        self._bd_seq = self._seq = self._host_time = 0
-        self.born = self.birth_due = self.host_left = False
+        self._group = group
+        self._node = node
+        self._units = units
+        self.command_topic = self._topic_of("NCMD")
+        self._state_topic = f"spBv1.0/STATE/{primary_host}" if primary_host else None
+        self.topics = [self.command_topic]  # The node subscribes to these.
+        if self._state_topic:
+            self.topics.append(self._state_topic)
+        self._bd_seq = 0  # This numbers the connections, so that a host can match a death to its birth.
+        self._seq = 0  # This numbers the messages since the last birth.
+        self._newest_host_time = 0
+        self.born = False  # A birth has been sent on this connection.
+        self.birth_due = False
+        self.host_left = False  # The primary host has gone since the birth, so this connection must end.
 
     def death(self) -> Publication:
-        """The will, and what to publish before leaving."""
+        """Give the will, which is also what to publish before leaving."""
         payload = SparkplugPayload()
-        _add(payload, "bdSeq", INT64, self._bd_seq, None)
+        _add_metric(payload, "bdSeq", INT64, self._bd_seq, stamp=None)
         return Publication(self._topic_of("NDEATH"), payload.SerializeToString())
 
-    def subscribed(self) -> None:
-        self.birth_due = self.birth_due or self._state_topic is None
+    def on_subscribed(self) -> None:
+        if self._state_topic is None:
+            self.birth_due = True
 
-    def ended(self) -> None:
-        """A connection for which CONNECT was sent is over."""
-        self._bd_seq = (self._bd_seq + 1) % 256
-        self.born = self.birth_due = self.host_left = False
+    def end(self) -> None:
+        """Note that a connection for which CONNECT was sent is over."""
+        self._bd_seq = (self._bd_seq + 1) % SEQUENCE_LENGTH
+        self.born = False
+        self.birth_due = False
+        self.host_left = False
 
     def receive(self, topic: str, content: bytes) -> None:
-        """Anything but a rebirth request or the primary host's state is ignored."""
+        """Heed a rebirth request or the primary host's state. Anything else is ignored."""
         if len(content) > MAX_COMMAND_BYTES:
             return
         try:
             if topic == self._state_topic:
-                self._host_says(msgspec.json.decode(content, type=HostState))
-            elif topic == self._topic_of("NCMD") and self.born:
-                metrics = SparkplugPayload.FromString(content).metrics
-                self.birth_due |= any(metric.name == REBIRTH and metric.boolean_value for metric in metrics)
+                self._on_host_state(msgspec.json.decode(content, type=HostState))
+            elif topic == self.command_topic and self.born and _asks_for_rebirth(content):
+                self.birth_due = True
         except (msgspec.MsgspecError, DecodeError, RecursionError, UnicodeError):
             return
 
     def birth(self, current: Mapping[str, Payload], now: int) -> Publication:
-        self.born, self.birth_due, self._seq = True, False, 0
-        payload = SparkplugPayload(timestamp=now, seq=0)
-        _add(payload, "bdSeq", INT64, self._bd_seq, now)
-        _add(payload, REBIRTH, BOOLEAN, False, now)
+        """Start a new life, and give its NBIRTH. A sensor that has no `current` estimate is born as warming up."""
+        self.born = True
+        self.birth_due = False
+        self._seq = 0
+        payload = SparkplugPayload(timestamp=now, seq=self._seq)
+        _add_metric(payload, "bdSeq", INT64, self._bd_seq, now)
+        _add_metric(payload, REBIRTH, BOOLEAN, value=False, stamp=now)
         for sensor, unit in self._units.items():
             _add_estimate(payload, sensor, current.get(sensor), now, unit)
         return Publication(self._topic_of("NBIRTH"), payload.SerializeToString(), qos=0)
 
-    def data(self, estimates: Iterable[tuple[str, Payload]], now: int, historical: bool = False) -> Publication:
-        self._seq = (self._seq + 1) % 256
+    def next_data(self, estimates: Iterable[tuple[str, Payload]], now: int, *, historical: bool = False) -> Publication:
+        """Number and give the next NDATA. Each estimate comes with its sensor's name."""
+        self._seq = (self._seq + 1) % SEQUENCE_LENGTH
         payload = SparkplugPayload(timestamp=now, seq=self._seq)
         for sensor, estimate in estimates:
-            if sensor in self._units:  # the spool may hold one that has since left the config, and so the birth
+            if sensor in self._units:  # The spool may hold a sensor that has left the config, and so the birth.
                 _add_estimate(payload, sensor, estimate, now)
-        for metric in payload.metrics if historical else ():
-            metric.is_historical = True
+        if historical:
+            for metric in payload.metrics:
+                metric.is_historical = True
         return Publication(self._topic_of("NDATA"), payload.SerializeToString(), qos=0)
 
-    def _host_says(self, state: HostState) -> None:
-        if state.timestamp >= self._host_time:
-            self._host_time = state.timestamp
-            self.host_left |= self.born and not state.online
-            self.birth_due = state.online and (self.birth_due or not self.born)
+    def _on_host_state(self, state: HostState) -> None:
+        if state.timestamp < self._newest_host_time:  # This is the late will of one of the host's earlier sessions.
+            return
+        self._newest_host_time = state.timestamp
+        if not state.online:
+            self.birth_due = False
+            if self.born:
+                self.host_left = True
+        elif not self.born:
+            self.birth_due = True
 
-    def _topic_of(self, verb: str) -> str:
-        return f"spBv1.0/{self._group}/{verb}/{self._node}"
+    def _topic_of(self, message_type: str) -> str:
+        return f"spBv1.0/{self._group}/{message_type}/{self._node}"
+
+
+def _asks_for_rebirth(command: bytes) -> bool:
+    metrics = SparkplugPayload.FromString(command).metrics
+    return any(metric.name == REBIRTH and metric.boolean_value for metric in metrics)
 
 
 def _add_estimate(payload: Any, sensor: str, estimate: Payload | None, now: int, unit: str | None = None) -> None:
-    quality = estimate.quality if estimate else "bad"
-    stamp = round(datetime.fromisoformat(estimate.time).timestamp() * SECOND) if estimate else now
+    """Add the six metrics of one sensor. Only a birth gives the `unit`."""
+    if estimate:
+        stamp = round(datetime.fromisoformat(estimate.time).timestamp() * SECOND)
+        quality = estimate.quality
+        reasons = ";".join(estimate.reasons)
+        seq = estimate.seq
+    else:
+        stamp = now
+        quality = "bad"
+        reasons = "warming_up"
+        seq = None
     for name in ("value", "low", "high"):
-        metric = _add(payload, f"{sensor}/{name}", DOUBLE, getattr(estimate, name, None), stamp)
+        metric = _add_metric(payload, f"{sensor}/{name}", DOUBLE, getattr(estimate, name, None), stamp)
         metric.properties.keys.append("Quality")
         metric.properties.values.add(type=INT32, int_value=QUALITY_CODES[quality])
         if unit:
             metric.properties.keys.append("engUnit")
             metric.properties.values.add(type=STRING, string_value=unit)
-    _add(payload, f"{sensor}/quality", STRING, quality, stamp)
-    _add(payload, f"{sensor}/reasons", STRING, ";".join(estimate.reasons) if estimate else "warming_up", stamp)
-    _add(payload, f"{sensor}/seq", INT64, estimate.seq if estimate else None, stamp)
+    _add_metric(payload, f"{sensor}/quality", STRING, quality, stamp)
+    _add_metric(payload, f"{sensor}/reasons", STRING, reasons, stamp)
+    _add_metric(payload, f"{sensor}/seq", INT64, seq, stamp)
 
 
-def _add(payload: Any, name: str, kind: int, value: object, stamp: int | None) -> Any:
-    """The type goes with data too, though the specification would rather not: common decoders need it."""
-    content = {"is_null": True} if value is None else {VALUE_FIELDS[kind]: value}
-    return payload.metrics.add(name=name, timestamp=stamp and max(stamp, 0), datatype=kind, **content)
+def _add_metric(payload: Any, name: str, datatype: int, value: object, stamp: int | None) -> Any:
+    """Add a metric, and give it. The specification advises against a type in NDATA, but common decoders need one."""
+    content = {"is_null": True} if value is None else {VALUE_FIELDS[datatype]: value}
+    timestamp = None if stamp is None else max(stamp, 0)  # The field is unsigned.
+    return payload.metrics.add(name=name, timestamp=timestamp, datatype=datatype, **content)

@@ -1,0 +1,60 @@
+"""Runs a sensor so that a fault in it neither stops the other sensors nor leaves this one silent."""
+
+import logging
+from collections.abc import Callable
+
+import numpy as np
+
+from softsense.arrays import Floats
+from softsense.sensor.estimates import Estimates, Quality
+from softsense.sensor.sensor import Sensor
+
+log = logging.getLogger(__name__)
+
+
+class Estimator:
+    """Holds a sensor, and replaces it with a new one if it raises. Stamps are on the sensor's clock."""
+
+    def __init__(self, name: str, make_sensor: Callable[[], Sensor]) -> None:
+        self.name = name
+        self.sensor = make_sensor()  # This may be replaced at any estimate, so do not keep it elsewhere.
+        self._make_sensor = make_sensor
+        self._has_crashed = False
+
+    def take(self, stamp: int, sample: Floats) -> Estimates:
+        """Add one (tags,) sample, and estimate the rows that have ended by its stamp."""
+        try:
+            return self.sensor.take(stamp, sample)
+        except Exception:
+            return self._recover(stamp)
+
+    def replay(self, stamps: list[int], samples: Floats) -> Estimates:
+        """Add (stamps, tags) samples, and estimate the rows that have ended by the last stamp."""
+        try:
+            self.sensor.add_samples(stamps, samples)
+            return self.sensor.advance(stamps[-1])
+        except Exception:
+            return self._recover(stamps[-1])
+
+    def start_afresh(self) -> None:
+        """Forget the history and the correction."""
+        self.sensor = self._make_sensor()
+
+    def _recover(self, stamp: int) -> Estimates:
+        """Start afresh but keep the correction, and give one bad estimate. Only the first crash is logged."""
+        if not self._has_crashed:
+            log.exception("sensor %s failed unexpectedly; starting it afresh", self.name)
+        self._has_crashed = True
+        correction = self.sensor.correction
+        self.start_afresh()
+        self.sensor.correction = correction
+        unknown = np.full(1, np.nan)
+        return Estimates(
+            time=np.array([stamp]),
+            value=unknown,
+            low=unknown,
+            high=unknown,
+            raw=unknown,
+            quality=np.full(1, Quality.BAD, np.uint8),
+            reasons=[("model_failed",)],
+        )

@@ -1,0 +1,65 @@
+"""Turns a running sensor into arrays for the state file, and takes those arrays up again."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+
+from softsense.arrays import Arrays
+from softsense.gateway.clock.scan_clock import wall_ms
+from softsense.gateway.clock.sensor_clock import SensorClock
+from softsense.gateway.sensors.estimator import Estimator
+from softsense.gateway.state import SavedHistory
+
+log = logging.getLogger(__name__)
+
+# The gateway adds these two parts to those that the sensor exports. State files hold their names.
+CLOCK_PART = "channel"
+CORRECTION_PART = "correction"
+
+
+def export_state(estimator: Estimator, clock: SensorClock, *, brief: bool) -> Mapping[str, Arrays]:
+    """Past estimates are the bulk of the state. A `brief` state has them only if references are in use."""
+    sensor = estimator.sensor
+    return sensor.export_state() | {
+        CLOCK_PART: {"clock": np.array([clock.newest, clock.shift])},
+        CORRECTION_PART: sensor.correction.export_state(with_past=not brief or sensor.correction.in_use),
+    }
+
+
+def restore_after_restart(estimator: Estimator, clock: SensorClock, saved: SavedHistory, history_key: str) -> None:
+    """Restore the correction. Restore the history too, if it has this key and the downtime is certain."""
+    with _starting_afresh_on_failure(estimator):
+        sensor = estimator.sensor
+        sensor_parts = dict(saved.state)
+        correction = sensor_parts.pop(CORRECTION_PART)
+        newest, saved_shift = sensor_parts.pop(CLOCK_PART)["clock"].tolist()
+        if saved.history_key == history_key and saved.clock_lead is not None:
+            sensor.correction.restore_state(correction)
+            sensor.restore_state(sensor_parts)
+            clock.resume(newest, saved.clock_lead)
+        else:
+            # The sensor's clock starts again as the wall clock, and no saved stamp may lie in its future.
+            shift = min(saved_shift, int(wall_ms()) - newest)
+            # A clock that has lost its place cannot say which past estimate a sample belongs to.
+            sensor.correction.restore_state(correction, shift, with_past=False)
+
+
+def restore_correction(estimator: Estimator, saved: SavedHistory, clock_lead: float) -> None:
+    """Restore only the correction, to a sensor whose clock is `clock_lead` ms ahead of the monotonic clock."""
+    with _starting_afresh_on_failure(estimator):
+        sensor = estimator.sensor
+        shift = int(saved.state[CLOCK_PART]["clock"][1])
+        if saved.clock_lead is not None:
+            shift = round((clock_lead - saved.clock_lead) / sensor.step) * sensor.step
+        sensor.correction.restore_state(saved.state[CORRECTION_PART], shift, with_past=saved.clock_lead is not None)
+
+
+@contextmanager
+def _starting_afresh_on_failure(estimator: Estimator) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, IndexError, TypeError, ArithmeticError) as error:
+        log.warning("%s starts afresh, as what was saved of it cannot be used: %r", estimator.name, error)
+        estimator.start_afresh()
