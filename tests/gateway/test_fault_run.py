@@ -1,151 +1,296 @@
-"""A seeded run of overlapping faults. SOFTSENSE_FAULTS sets how many; run with -s for its figures."""
+"""A seeded run of overlapping faults. SOFTSENSE_FAULTS sets how many; run with -s for its figures.
+
+Every tag is a known ramp in time, so each `good` estimate has one right value for its time stamp. A reading that is
+stale or shifted by a single scan gives another value.
+"""
 
 import json
+import math
 import os
 import random
 import struct
 import time
 from collections import Counter
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 from made_up import linear
 from peers.programs import fill_disk, wait_for
 from peers.wire import Wire, exception, registers
-from site_under_test import holding
+from site_under_test import holding, is_good, stamp
 from softsense.gateway.config.load import load_config
 from softsense.gateway.control_port import NotRunning, ask_gateway
 
-FAULTS, SCAN = int(os.environ.get("SOFTSENSE_FAULTS", "60")), 50
-# The gateway, with a wall clock that the test can set.
+FAULTS = int(os.environ.get("SOFTSENSE_FAULTS", "60"))
+SCAN = 50  # ms, which is also the period of each sensor
+TOLERANCE = 0.01  # This allows for rounding. A delay of one scan moves an estimate by at least 25.
+# An estimate may mix the grids of two clocks if the clock was set this many ms before or after its stamp.
+CLOCK_STEP_REACH = 500
+SEQS_A_RUN = 10**6  # After a kill, the numbers go on from the next million.
+
+# This runs the gateway with a wall clock that the test can set.
 LAUNCH = """
 import mmap, os, struct, time
-offset, real = mmap.mmap(os.open(os.environ["CLOCK"], os.O_RDWR), 8), time.time
-time.time = lambda: real() + struct.unpack("d", offset)[0]
+offset = mmap.mmap(os.open(os.environ["CLOCK"], os.O_RDWR), 8)
+real_time = time.time
+time.time = lambda: real_time() + struct.unpack("d", offset)[0]
 from softsense.cli import main
 main()
 """
-# `ticks` counts milliseconds, so a stale or shifted reading shows in its rise; `level` never changes.
-SENSORS = {
-    "rise": linear({("ticks", 0, 1): 1, ("ticks", 4, 1): -1}, SCAN, high=1e7),
-    "level": linear({("level", 1, 2): 1}, SCAN),
+
+
+class Ramp(NamedTuple):
+    address: int
+    start: float
+    slope: float  # for each ms
+
+    def at(self, elapsed):
+        return self.start + self.slope * elapsed
+
+
+RAMPS = {"rising": Ramp(address=0, start=1000, slope=1), "falling": Ramp(address=100, start=5e6, slope=-0.5)}
+# Each sensor is a sum of terms {(tag, rows of delay, rows of width): gain}. Its gains must not cancel, or readings
+# that were all equally stale would give the right answer.
+TERMS = {
+    "ahead": {("rising", 0, 1): 2, ("rising", 4, 1): -1},
+    "mean": {("falling", 1, 2): 1},
 }
-TAGS = {"ticks": holding(0), "level": holding(100)}
 
 
+def true_value(sensor, elapsed):
+    """Give the right estimate for the scan that began `elapsed` ms into the run."""
+    total = 0
+    for (tag, delay, width), gain in TERMS[sensor].items():
+        rows = [RAMPS[tag].at(elapsed - (delay + row) * SCAN) for row in range(width)]
+        total += gain * np.mean(rows)
+    return total
+
+
+def error_of_one_scan(sensor):
+    """Give the most that an estimate can be off if each of its readings is up to one scan early or late."""
+    return sum(abs(gain * RAMPS[tag].slope) * SCAN for (tag, _, _), gain in TERMS[sensor].items())
+
+
+class ClockSetting(NamedTuple):
+    since: float  # ms into the run
+    offset: float  # the gateway's wall clock less the true one, in ms
+
+
+class GatewayClock:
+    """Sets the gateway's wall clock, and remembers each setting so that a stamp can be turned back into true time."""
+
+    def __init__(self, path):
+        self.path = path
+        self.began = time.time() * 1000
+        self.settings = [ClockSetting(since=-math.inf, offset=0.0)]
+        path.write_bytes(bytes(8))
+
+    def elapsed(self):
+        return time.time() * 1000 - self.began
+
+    def set(self, offset):
+        if offset != self.settings[-1].offset:
+            self.settings.append(ClockSetting(self.elapsed(), offset))
+            with self.path.open("r+b") as file:
+                file.write(struct.pack("d", offset / 1000))
+
+    def start_of_this_scan(self):
+        """Give the ms into the run at which the gateway's present scan began."""
+        now = self.elapsed()
+        return now - (self.began + now + self.settings[-1].offset) % SCAN
+
+    def times_of(self, gateway_stamp):
+        """Give the ms into the run at which the gateway's clock showed a stamp. It may have done so more than once."""
+        ends = [setting.since for setting in self.settings[1:]] + [math.inf]
+        for setting, end in zip(self.settings, ends, strict=True):
+            elapsed = gateway_stamp - setting.offset - self.began
+            if setting.since - CLOCK_STEP_REACH < elapsed < end + CLOCK_STEP_REACH:
+                yield elapsed
+
+    def steps_near(self, elapsed):
+        return sum(abs(elapsed - setting.since) < CLOCK_STEP_REACH for setting in self.settings)
+
+
+class FaultyPlant:
+    """The gateway between a device and a broker, with every way in which this test can harm it."""
+
+    def __init__(self, site, device, wire, uplink, disk):
+        self.site = site
+        self.device = device
+        self.wire = wire
+        self.uplink = uplink
+        self.disk = disk
+        self.rng = random.Random(0)
+        self.clock = GatewayClock(site.folder / "clock")
+        self.faults = {
+            "busy": partial(self.answer_with, lambda request, reply: exception(request, 6)),
+            "short": partial(self.answer_with, lambda request, reply: registers(request, reply[9:11])),
+            "NaN": partial(self.answer_with, lambda request, reply: registers(request, struct.pack(">d", np.nan))),
+            "no reply": partial(self.answer_with, self.no_reply),
+            "late": partial(self.answer_with, self.late_reply),
+            "link cut": wire.cut,
+            "power cycle": self.power_cycle,
+            "broker reset": self.reset_broker,
+            "broker silent": self.silence_broker,
+            "clock": self.set_clock,
+            "disk full": partial(fill_disk, disk),
+            "kill": self.restart_gateway,
+        }
+
+    def start(self):
+        self.device.start()
+        self.answer_with(self.healthy_reply)
+        self.site.configure(
+            {sensor: linear(terms, SCAN, high=1e7) for sensor, terms in TERMS.items()},
+            {tag: holding(ramp.address, "float64") for tag, ramp in RAMPS.items()},
+            self.wire.port,
+            self.uplink.port,
+            source={"timeout": "100ms"},
+            mqtt={"history_rate": 2000},
+            gateway={"name": "unit1", "scan": f"{SCAN}ms", "state_dir": str(self.disk)},
+        )
+        self.restart_gateway()
+
+    def answer_with(self, make_reply):
+        self.wire.fault = make_reply
+
+    def healthy_reply(self, request, reply):
+        """A tag moves once a scan, so its value does not depend on how soon the machine gets round to the request."""
+        (ramp,) = (ramp for ramp in RAMPS.values() if ramp.address == request.address)
+        return registers(request, struct.pack(">d", ramp.at(self.clock.start_of_this_scan())))
+
+    def no_reply(self, request, reply):
+        return b""
+
+    def late_reply(self, request, reply):
+        time.sleep(0.15)
+        return registers(request, struct.pack(">d", 77), transaction=self.rng.choice([0, request.transaction]))
+
+    def power_cycle(self):
+        self.answer_with(self.no_reply)
+        self.device.stop()
+        self.device.start()
+
+    def reset_broker(self):
+        self.uplink.refusing = True
+        self.uplink.cut()
+
+    def silence_broker(self):
+        self.uplink.silent = True
+
+    def set_clock(self):
+        within_a_day = self.rng.uniform(-9e7, 9e7)
+        back_to_1970 = 1e7 - self.clock.began
+        self.clock.set(self.rng.choice([within_a_day, back_to_1970, 0.0]))
+
+    def restart_gateway(self):
+        self.free_disk()
+        self.site.stop()
+        self.site.start(launch=("-c", LAUNCH), CLOCK=str(self.clock.path))
+        wait_for(self.mqtt_health)
+
+    def free_disk(self):
+        (self.disk / "filler").unlink(missing_ok=True)
+
+    def repair(self, chance):
+        """End the device's and the broker's faults, each with this chance, and a full disk with a third of it."""
+        if self.rng.random() < chance:
+            self.answer_with(self.healthy_reply)
+        if self.rng.random() < chance and (self.uplink.silent or self.uplink.refusing):
+            self.uplink.silent = False
+            self.uplink.refusing = False
+            self.uplink.cut()
+        if self.rng.random() < chance / 3:
+            self.free_disk()
+
+    def mqtt_health(self):
+        """Give None until the gateway is running and has made a scan."""
+        try:
+            return ask_gateway(load_config(self.site.config), "status")["sinks"].get("mqtt")
+        except NotRunning:
+            return None
+
+    def footprint(self):
+        """Give the gateway's resident KiB, and the number of its open files."""
+        process = Path(f"/proc/{self.site.process.pid}")
+        resident_pages = int((process / "statm").read_text().split()[1])
+        return resident_pages * 4, len(list((process / "fd").iterdir()))
+
+
+def run_faults(plant):
+    """Give how often each fault came, and the gateway's footprints over the last two fifths of the run."""
+    counts = Counter()
+    footprints = []
+    for number in range(FAULTS):
+        # The second half has no kills, so that a leak has time to show.
+        name = plant.rng.choice([name for name in plant.faults if name != "kill" or 2 * number < FAULTS])
+        counts[name] += 1
+        plant.faults[name]()
+        time.sleep(plant.rng.uniform(0.02, 0.15))
+        plant.repair(chance=0.8)
+        time.sleep(plant.rng.uniform(0.0, 0.25))
+        if 5 * number > 3 * FAULTS:
+            footprints.append(plant.footprint())
+    plant.repair(chance=3)  # This makes even the disk's repair certain.
+    return counts, footprints
+
+
+def check_against_truth(sensor, payload, clock):
+    """Assert that a good estimate is right for its stamp. Tell whether it had to be exact, with no clock step near."""
+    times = list(clock.times_of(stamp(payload["time"])))
+    assert times, f"the gateway's clock never showed the time of {payload}"
+    elapsed = min(times, key=lambda candidate: abs(payload["value"] - true_value(sensor, candidate)))
+    # A step of the clock moves the grid of the scans by part of a scan, and so the readings on one side of it.
+    steps = clock.steps_near(elapsed)
+    tolerance = TOLERANCE + steps * error_of_one_scan(sensor)
+    assert payload["value"] == pytest.approx(true_value(sensor, elapsed), rel=0, abs=tolerance), payload
+    return steps == 0
+
+
+def count_missing(seqs):
+    """Count the gaps in the numbers of each run of the gateway. A kill may take from a run's last second."""
+    runs = {seq // SEQS_A_RUN for seq in seqs}
+    missing = 0
+    for run in runs:
+        numbers = {seq % SEQS_A_RUN for seq in seqs if seq // SEQS_A_RUN == run}
+        excused = 1000 // SCAN if run < max(runs) else 0
+        missing += len(set(range(max(numbers) - excused)) - numbers)
+    return missing
+
+
+@pytest.mark.slow
 def test_no_wrong_good_value_no_uncounted_loss_no_hang_and_no_leak(
     site, device, wire, broker, scada, started, small_disk
 ):
-    rng, began, uplink, clock = random.Random(0), time.monotonic(), started(Wire(broker.port)), site.folder / "clock"
-
-    def healthy(request, reply):
-        return reply if request.address else registers(request, struct.pack(">f", (time.monotonic() - began) * 1000))
-
-    def late(request, reply):
-        time.sleep(0.15)
-        return registers(request, struct.pack(">f", 77), transaction=rng.choice([0, request.transaction]))
-
-    replies = {
-        "busy": lambda request, reply: exception(request, 6),
-        "short": lambda request, reply: registers(request, reply[9:11]),
-        "NaN": lambda request, reply: registers(request, struct.pack(">f", np.nan)),
-        "no reply": lambda request, reply: b"",
-        "late": late,
-    }
-
-    def power_cycle():
-        wire.fault = replies["no reply"]
-        device.stop()
-        device.start().set_float(100, 42)
-
-    def set_clock():
-        with clock.open("r+b") as file:
-            file.write(struct.pack("d", rng.choice([rng.uniform(-9e4, 9e4), 1e4 - time.time(), 0])))
-
-    def answer():
-        with suppress(NotRunning):
-            return (own := ask_gateway(load_config(site.config), "status"))["sinks"] and own
-
-    def status():
-        return wait_for(answer)
-
-    def restart():
-        (small_disk / "filler").unlink(missing_ok=True)
-        site.stop()
-        site.start(launch=("-c", LAUNCH), CLOCK=str(clock))
-        status()
-
-    def footprint():
-        process = Path(f"/proc/{site.process.pid}")
-        return int((process / "statm").read_text().split()[1]) * 4, len(list((process / "fd").iterdir()))
-
-    faults = {name: lambda own=own: setattr(wire, "fault", own) for name, own in replies.items()}
-    faults |= {
-        "link cut": wire.cut,
-        "power cycle": power_cycle,
-        "broker reset": lambda: (setattr(uplink, "refusing", True), uplink.cut()),
-        "broker silent": lambda: setattr(uplink, "silent", True),
-        "clock": set_clock,
-        "disk full": lambda: fill_disk(small_disk),
-        "kill": restart,
-    }
-
-    def mend(chance):
-        wire.fault = healthy if rng.random() < chance else wire.fault
-        if rng.random() < chance and (uplink.silent or uplink.refusing):
-            uplink.silent = uplink.refusing = False
-            uplink.cut()
-        if rng.random() < chance / 3:
-            (small_disk / "filler").unlink(missing_ok=True)
-
-    clock.write_bytes(bytes(8))
-    device.start().set_float(100, 42)
-    wire.fault = healthy
-    gateway = {"name": "unit1", "scan": f"{SCAN}ms", "state_dir": str(small_disk)}
-    site.configure(
-        SENSORS, TAGS, wire.port, uplink.port, source={"timeout": "100ms"}, mqtt={"history_rate": 2000}, gateway=gateway
-    )
-    restart()
-    counts, footprints = Counter(), []
-    for number in range(FAULTS):
-        # The second half has no kills, so that a leak has time to show.
-        name = rng.choice([name for name in faults if name != "kill" or 2 * number < FAULTS])
-        counts[name] += 1
-        faults[name]()
-        time.sleep(rng.uniform(0.02, 0.15))
-        mend(0.8)
-        time.sleep(rng.uniform(0.0, 0.25))
-        if 5 * number > 3 * FAULTS:
-            footprints.append(footprint())
-    mend(3)
-    for sensor in SENSORS:
-        scada.next_on(f"sensors/{sensor}", lambda payload: payload["quality"] == "good")
+    plant = FaultyPlant(site, device, wire, uplink=started(Wire(broker.port)), disk=small_disk)
+    plant.start()
+    fault_counts, footprints = run_faults(plant)
+    for sensor in TERMS:
+        scada.next_on(f"sensors/{sensor}", is_good)
     time.sleep(2)
-    dropped = wait_for(lambda: not (own := status()["sinks"]["mqtt"])["backlog"] and own)["dropped"]
+    wait_for(lambda: plant.mqtt_health()["backlog"] == 0)
+    dropped = plant.mqtt_health()["dropped"]
 
-    missing = total = good = 0
-    for sensor, (low, high) in {"rise": (2 * SCAN, 6 * SCAN), "level": (42, 42)}.items():
+    figures = Counter()
+    for sensor in TERMS:
         heard = scada.on(f"sensors/{sensor}") + scada.on(f"sensors/{sensor}/history")
         by_seq = {payload["seq"]: payload for payload in heard}
         assert all(by_seq[payload["seq"]] == payload for payload in heard)
-        values = [payload["value"] for payload in by_seq.values() if payload["quality"] == "good"]
-        assert low <= min(values) <= max(values) <= high
-        # Each run's numbers start at a new million. A kill may take from its last second.
-        for run in (runs := {seq // 10**6 for seq in by_seq}):
-            numbers = {seq % 10**6 for seq in by_seq if seq // 10**6 == run}
-            missing += len(set(range(max(numbers) - (run < max(runs)) * 1000 // SCAN)) - numbers)
-        total, good = total + len(by_seq), good + len(values)
-    assert missing <= dropped
-    early, later = (np.median(half, axis=0) for half in np.array_split(footprints, 2))
-    assert later[0] - early[0] < 2_000
-    assert later[1] - early[1] <= 2
-    figures = {
-        "estimates": total,
-        "good": good,
-        "missing": missing,
-        "counted": dropped,
-        "KiB and handles": [list(early), list(later)],
-    }
-    print(json.dumps(counts | figures | {"seconds": round(time.monotonic() - began)}))
+        good = list(filter(is_good, by_seq.values()))
+        exact = sum(check_against_truth(sensor, payload, plant.clock) for payload in good)
+        assert exact > len(good) / 3  # The allowance for clock steps must not excuse the whole run.
+        figures.update(estimates=len(by_seq), good=len(good), exact=exact, missing=count_missing(by_seq))
+    assert figures["missing"] <= dropped
+
+    (early_kib, early_files), (later_kib, later_files) = (
+        np.median(half, axis=0) for half in np.array_split(footprints, 2)
+    )
+    assert later_kib - early_kib < 2_000
+    assert later_files - early_files <= 2
+    footprint = {"KiB": [early_kib, later_kib], "handles": [early_files, later_files]}
+    seconds = round(plant.clock.elapsed() / 1000)
+    print(json.dumps({**fault_counts, **figures, "counted": dropped, **footprint, "seconds": seconds}))
