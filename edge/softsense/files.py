@@ -1,4 +1,4 @@
-"""Writing a file so that a failure leaves the old one whole."""
+"""Writing a file so that a failure leaves the old one unharmed."""
 
 import csv
 import io
@@ -34,11 +34,14 @@ def write_file(path: Path, content: bytes) -> None:
 
 
 def write_lines(path: Path, lines: Iterable[Sequence[object]]) -> int:
-    """Give how many there were below the first. The mark at the start tells a spreadsheet that it is UTF-8."""
-    count = -1
+    """Write a CSV file whose first line is the header, and return the number of lines below the header."""
+    written = 0
     with replacing(path) as file:
-        writer = csv.writer(text := io.TextIOWrapper(file, "utf-8-sig", newline=""))
-        for count, line in enumerate(lines):  # noqa: B007
+        # The byte order mark tells a spreadsheet that the file is UTF-8.
+        text = io.TextIOWrapper(file, "utf-8-sig", newline="")
+        writer = csv.writer(text)
+        for line in lines:
             writer.writerow(line)
-        text.detach()
-    return count
+            written += 1
+        text.detach()  # `replacing` still has to sync and close the file
+    return written - 1

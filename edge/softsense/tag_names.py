@@ -1,17 +1,20 @@
-"""Tag names as people write them."""
+"""Matching tag names that people have written in slightly different ways."""
 
 import unicodedata
 from collections.abc import Collection
 
 
 def find_name(name: str, names: Collection[str]) -> str | None:
-    """Letter case, character width and `_` for a space may differ, where that leaves no doubt."""
+    """Find `name` among `names`, or return None.
+
+    Letter case, character width and `_` for a space may differ, as long as only one of the names then matches.
+    """
     if name in names:
         return name
-    folded = _fold(name)
-    alike = [own for own in names if _fold(own) == folded]
+    wanted = _normalise(name)
+    alike = [candidate for candidate in names if _normalise(candidate) == wanted]
     return alike[0] if len(alike) == 1 else None
 
 
-def _fold(name: str) -> str:
+def _normalise(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().replace("_", " ").strip()

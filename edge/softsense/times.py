@@ -1,4 +1,7 @@
-"""Stamps and durations as text. Inside, both are whole milliseconds; stamps count from 1970 UTC."""
+"""Reading and writing time stamps and durations.
+
+Inside the program both are whole milliseconds. A stamp counts from the start of 1970 in UTC.
+"""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -11,9 +14,10 @@ SECOND = 1000
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
-LONGEST = 36_500 * DAY
+LONGEST = 36_500 * DAY  # about a century: the longest duration that a file may give
 
 _UNITS = {"d": DAY, "h": HOUR, "min": MINUTE, "s": SECOND, "ms": 1}
+_MAX_CHARACTERS_SHOWN = 50  # of a bad time in a message, because the text may come from the network
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 DURATION_PATTERN = rf"^(\d{{1,12}}(?:\.\d{{1,6}})?) ?({'|'.join(_UNITS)})$"
 
@@ -27,6 +31,7 @@ class Interval(Duration):
 
 
 def parse_duration(text: object) -> Duration:
+    """Read a number and its unit, such as "10s" or "1.5 h"."""
     match = re.match(DURATION_PATTERN, text.strip()) if isinstance(text, str) else None
     if match is None:
         raise InputError(f'{text!r} is not a duration; write a number and its unit, like "250ms", "10s", "5min", "2h"')
@@ -43,13 +48,18 @@ def format_duration(length: int) -> str:
     return next(f"{length // size}{unit}" for unit, size in _UNITS.items() if length % size == 0)
 
 
-@lru_cache(16)  # every sensor of a scan asks for the same few
+@lru_cache(16)  # every sensor of a scan asks for the same few stamps
 def format_stamp(stamp: int) -> str:
-    return (_EPOCH + timedelta(milliseconds=stamp)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    """Write a stamp like "2027-01-05T08:00:00.000Z"."""
+    moment = _EPOCH + timedelta(milliseconds=stamp)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def parse_stamp(text: str, local: bool = False) -> int:
-    """An ISO 8601 date and time. One without an offset is refused, unless it may be taken as this machine's."""
+def parse_stamp(text: str, *, local: bool = False) -> int:
+    """Read an ISO 8601 date and time.
+
+    A time without an offset from UTC is refused. With `local`, it is read in this machine's time zone instead.
+    """
     try:
         moment = datetime.fromisoformat(text.strip())
         if moment.tzinfo or local:
@@ -57,4 +67,4 @@ def parse_stamp(text: str, local: bool = False) -> int:
     except (ValueError, OverflowError, OSError):
         pass
     example = "2027-01-05 08:00" if local else "2027-01-05T08:00:00+01:00, with its offset or Z"
-    raise InputError(f"{text[:50]!r} is not a time that leaves no doubt; write it like {example}")
+    raise InputError(f"{text[:_MAX_CHARACTERS_SHOWN]!r} is not a time that leaves no doubt; write it like {example}")

@@ -12,8 +12,10 @@ from softsense.errors import InputError, needs_extra
 
 
 class Entry(NamedTuple):
+    """Where a subcommand is. Its summary is here too, so that `--help` need not import it."""
+
     module: str  # has a click `command`
-    extra: str  # what to install beyond the base
+    extra: str  # what it needs beyond the base install, if anything
     summary: str
 
 
@@ -26,7 +28,7 @@ COMMANDS = {
     "predict": Entry("softsense_train.cli.predict", "train", "Replay history through a sensor."),
     "show": Entry("softsense.cli.show", "", "Describe a model file."),
     "init": Entry("softsense.cli.init", "", "Write a gateway's config from models and an I/O list."),
-    "commission": Entry("softsense.cli.commission", "", "Check a gateway's whole installation, and say what to mend."),
+    "commission": Entry("softsense.cli.commission", "", "Check a gateway's whole installation, and say what to fix."),
     "reconcile": Entry("softsense_train.cli.reconcile", "train", "Prove a gateway's tags against the historian's."),
     "kit": Entry("softsense.cli.kit", "", "Build an offline installer for a Raspberry Pi."),
     "run": Entry("softsense.cli.run", "", "Run the gateway: read tags, estimate, publish."),
@@ -43,10 +45,14 @@ COMMANDS = {
 
 
 class BadInput(click.ClickException):
+    """Click prints this without a traceback, and exits with the status that it gives to bad usage."""
+
     exit_code = 2
 
 
-class Commands(click.Group):
+class LazyGroup(click.Group):
+    """Imports a subcommand on demand, and turns its `InputError` into a plain message."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -73,7 +79,7 @@ class Commands(click.Group):
             raise BadInput(str(error)) from None
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="softsense")
 def softsense() -> None:
     """Soft sensors for power and process plants. Start with `softsense demo`."""

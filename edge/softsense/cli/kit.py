@@ -1,4 +1,4 @@
-"""`softsense kit`"""
+"""`softsense kit` builds an offline installer."""
 
 from pathlib import Path
 
@@ -31,6 +31,8 @@ def command(
     out: Path, board: str, system: str | None, extras: tuple[str, ...], debian: str, wheels: Path | None
 ) -> None:
     """Build a folder that installs this softsense on a gateway with no network, from a USB stick."""
-    targets = [Target(board, own) for own in ([system] if system else SYSTEMS)]
-    size = build_kit(out, targets, [*extras, "xlsx"], debian, wheels, click.echo)
+    systems = [system] if system else list(SYSTEMS)
+    targets = [Target(board, name) for name in systems]
+    # Every kit gets the xlsx extra, so that `softsense init` can read an I/O list on site.
+    size = build_kit(out, targets, [*extras, "xlsx"], mirror_url=debian, local_wheels=wheels, say=click.echo)
     click.echo(f"Wrote {out} ({size / 1e6:.0f} MB). Copy it to the gateway, and in it run: sudo sh install.sh")

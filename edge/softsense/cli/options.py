@@ -16,14 +16,16 @@ config_argument = click.argument("config", type=FILE, default="gateway.toml")
 json_option = click.option("--json", "json", is_flag=True, help="Print JSON, for scripts.")
 
 
-def json_text(found: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(found)).decode()
+def json_text(result: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(result)).decode()
 
 
 class DurationType(click.ParamType):  # type: ignore[type-arg]  # generic only in recent versions
+    """An option such as "10s", which becomes milliseconds."""
+
     name = "duration"
 
-    def __init__(self, allow_zero: bool) -> None:
+    def __init__(self, *, allow_zero: bool) -> None:
         self._allow_zero = allow_zero
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Duration:
@@ -36,10 +38,12 @@ class DurationType(click.ParamType):  # type: ignore[type-arg]  # generic only i
         return length
 
 
-DURATION, INTERVAL = DurationType(allow_zero=True), DurationType(allow_zero=False)
+DURATION = DurationType(allow_zero=True)
+INTERVAL = DurationType(allow_zero=False)
 
 
 def local_time(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
+    """Turn an option into a time stamp. Without an offset from UTC, it is in this machine's time zone."""
     try:
         return None if text is None else parse_stamp(text, local=True)
     except InputError as error:

@@ -1,4 +1,4 @@
-"""`softsense show`"""
+"""`softsense show` describes a model file."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`softsense sign`"""
+"""`softsense sign` signs a model file."""
 
 from pathlib import Path
 
@@ -16,8 +16,9 @@ from softsense.errors import InputError
 @click.option("--new-key", is_flag=True, help="Make that key first, and beside it a .pub file for the gateways.")
 def command(model: Path, key: Path, new_key: bool) -> None:
     """Sign MODEL in place, for gateways that have trusted_keys. Its id stays the same."""
-    bundle, public = load(model), key.with_name(f"{key.name}.pub")
+    bundle = load(model)
     if new_key:
+        public = key.with_name(f"{key.name}.pub")
         if key.exists() or public.exists():
             raise InputError(f"{key} or {public} exists already, and gateways may trust it; leave out --new-key.")
         make_key(key, public)

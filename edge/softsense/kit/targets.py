@@ -1,15 +1,26 @@
 """The boards and systems that a kit can serve."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-BOARDS = {"aarch64": "aarch64", "armv7": "armv7l", "x86_64": "x86_64"}  # and how a wheel's name says each
-SYSTEMS = {"bookworm": ("3.11", 36), "trixie": ("3.13", 41)}  # its Python, and the minor version of its glibc
+
+class System(NamedTuple):
+    """What a Debian release comes with."""
+
+    python: str
+    glibc: int  # the minor version: 36 means 2.36
+
+
+BOARDS = {"aarch64": "aarch64", "armv7": "armv7l", "x86_64": "x86_64"}  # our name, and the one in a wheel's name
+SYSTEMS = {"bookworm": System(python="3.11", glibc=36), "trixie": System(python="3.13", glibc=41)}
 EXTRAS = ("lstm", "tflite", "opcua", "sparkplug", "signing", "metrics")
-OLDEST_GLIBC = 17
+OLDEST_GLIBC = 17  # that of manylinux2014, the oldest standard with wheels for ARM
 
 
 @dataclass(frozen=True)
 class Target:
+    """One of `BOARDS`, running one of `SYSTEMS`."""
+
     board: str
     system: str
 
@@ -18,20 +29,21 @@ class Target:
 
     @property
     def python(self) -> str:
-        return SYSTEMS[self.system][0]
+        return SYSTEMS[self.system].python
 
     @property
     def glibc(self) -> int:
-        return SYSTEMS[self.system][1]
+        return SYSTEMS[self.system].glibc
 
     @property
     def platforms(self) -> list[str]:
-        """The wheels that it can load, best first. pip infers none of these from another."""
+        """The platform tags of the wheels that it can load, best first. pip infers none of these from another."""
         kinds = [f"manylinux_2_{minor}" for minor in range(self.glibc, OLDEST_GLIBC - 1, -1)]
         return [f"{kind}_{BOARDS[self.board]}" for kind in (*kinds, "manylinux2014", "linux")]
 
     @property
     def markers(self) -> dict[str, str]:
+        """Its values of the environment markers of PEP 508."""
         return {
             "implementation_name": "cpython",
             "implementation_version": self.python,

@@ -11,8 +11,9 @@ _HOST = r"^([\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:
 Host = Annotated[str, Meta(pattern=_HOST, max_length=253, description="a host name or IP address, with no port")]
 Port = Annotated[int, Meta(ge=1, le=65_535)]
 
-# One level of an MQTT topic, so a name can neither add a level nor act as a wildcard.
+# The wildcards, and the characters that the MQTT specification forbids or advises against.
 _NOT_IN_TOPICS = r"+#\x00-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe\uffff"
+# A name becomes one level of an MQTT topic, so it may neither add a level nor act as a wildcard.
 Name = Annotated[
     str,
     Meta(

@@ -13,7 +13,8 @@ from msgspec import Struct, inspect
 from softsense.errors import InputError, choose_from
 from softsense.times import Duration, Interval, format_duration, parse_duration
 
-MAX_BYTES = 16 * 2**20
+MAX_TOML_BYTES = 16 * 2**20  # a larger file was almost surely named by mistake
+MAX_CHARACTERS_SHOWN = 200  # of a bad value in a message
 
 R = TypeVar("R", bound=Struct)
 
@@ -23,15 +24,16 @@ class Location(str):
 
 
 def located(record: R, folder: Path) -> R:
-    """The record with each of its paths made to start at `folder`."""
-    paths = {name: own for name, own in msgspec.structs.asdict(record).items() if isinstance(own, Location)}
-    return msgspec.structs.replace(record, **{name: Location(folder / own) for name, own in paths.items() if own})
+    """Return a copy of the record in which each relative path starts at `folder`. An empty path stays empty."""
+    values = msgspec.structs.asdict(record)
+    paths = {name: Location(folder / value) for name, value in values.items() if isinstance(value, Location) and value}
+    return msgspec.structs.replace(record, **paths)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB. Is it the right file?")
+        if path.stat().st_size > MAX_TOML_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_TOML_BYTES // 2**20} MiB. Is it the right file?")
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
@@ -50,30 +52,29 @@ def key_path(*keys: str) -> str:
 
 
 def inline_table(record: Struct) -> str:
-    """Spell a record as the file would, without the keys that have their defaults."""
-    given = [(own.name, getattr(record, own.name)) for own in msgspec.structs.fields(record)]
-    kept = [entry for entry, own in zip(given, msgspec.structs.fields(record), strict=True) if entry[1] != own.default]
-    return f"{{ {', '.join(f'{name} = {as_toml(value)}' for name, value in kept)} }}"
+    """Spell a record as the file would, without the keys that have their defaults.
+
+    Saved state holds a hash of this text for each tag, so its form must not change.
+    """
+    entries = []
+    for field in msgspec.structs.fields(record):
+        value = getattr(record, field.name)
+        if value != field.default:
+            entries.append(f"{field.name} = {as_toml(value)}")
+    return "{ " + ", ".join(entries) + " }"
 
 
 def as_toml(value: object) -> str:
-    """A number, a truth value, a duration or text."""
+    """Spell a number, a truth value, a duration or text as a TOML value."""
     text = json.dumps(format_duration(value) if isinstance(value, Duration) else value, ensure_ascii=False)
-    return text.replace("\x7f", "\\u007f")
+    return text.replace("\x7f", "\\u007f")  # JSON allows a bare DEL character, but TOML does not
 
 
 def convert(table: object, record: type[R], *place: str) -> R:
     """Build `record` from the table that stands at `place`."""
     table = expect_table(table, *place)
     fields = {field.name: field for field in msgspec.structs.fields(record)}
-    for key in table:
-        if key == "password" and "password_file" in fields:  # and its value is never repeated
-            raise InputError(f"{key_path(*place, key)} has no place in a config; use password_file or password_env")
-        if key not in fields:
-            raise InputError(f"{key_path(*place, key)} is not a known key; {choose_from(fields, key)}")
-    for name, field in fields.items():
-        if field.required and name not in table:
-            raise InputError(f"{key_path(*place, name)} is missing; add it")
+    _check_keys(table, fields, *place)
     values = {key: convert_value(value, fields[key].type, *place, key) for key, value in table.items()}
     try:
         return record(**values)
@@ -88,8 +89,10 @@ def expect_table(table: object, *place: str) -> dict[str, Any]:
 
 
 def convert_value(value: object, kind: Any, *place: str) -> Any:
+    """Convert the value that stands at `place` to the type `kind`, which may hold further records."""
     if named := named_records(kind):
-        return {name: convert(own, named, *place, name) for name, own in expect_table(value, *place).items()}
+        tables = expect_table(value, *place)
+        return {name: convert(table, named, *place, name) for name, table in tables.items()}
     if nested := nested_record(kind):
         return convert(value, nested, *place)
     try:
@@ -99,17 +102,30 @@ def convert_value(value: object, kind: Any, *place: str) -> Any:
 
 
 def nested_record(kind: Any) -> type[Struct] | None:
-    """The record, if `kind` is one, or one or None."""
+    """Return `R` if `kind` is a record type `R` or `R | None`. Otherwise return None."""
     entry = get_args(kind)[0] if get_origin(kind) is UnionType else kind
     return entry if isinstance(entry, type) and issubclass(entry, Struct) else None
 
 
 def named_records(kind: Any) -> type[Struct] | None:
-    """The record, if `kind` is a table of them by name."""
+    """Return `R` if `kind` is `dict[str, R]` for a record type `R`. Otherwise return None."""
     return nested_record(get_args(kind)[1]) if get_origin(kind) is dict else None
 
 
+def _check_keys(table: dict[str, Any], fields: dict[str, msgspec.structs.FieldInfo], *place: str) -> None:
+    """Refuse a table that has an unknown key, or lacks a required one."""
+    for key in table:
+        if key == "password" and "password_file" in fields:  # the message must not repeat the password
+            raise InputError(f"{key_path(*place, key)} has no place in a config; use password_file or password_env")
+        if key not in fields:
+            raise InputError(f"{key_path(*place, key)} is not a known key; {choose_from(fields, key)}")
+    for name, field in fields.items():
+        if field.required and name not in table:
+            raise InputError(f"{key_path(*place, name)} is missing; add it")
+
+
 def _remedy(kind: Any, error: msgspec.ValidationError) -> str:
+    """Say what a value of type `kind` must look like. A list of choices or a description is clearer than a pattern."""
     match inspect.type_info(kind):
         case inspect.LiteralType(values=values) | inspect.Metadata(type=inspect.LiteralType(values=values)):
             return choose_from(map(str, values))
@@ -119,6 +135,7 @@ def _remedy(kind: Any, error: msgspec.ValidationError) -> str:
 
 
 def _decode_text(kind: type[Duration | Location], value: object) -> Duration | Location:
+    """Decode the types that msgspec does not know."""
     if kind is Location:
         if not isinstance(value, str) or "\0" in value:
             raise InputError("give a path in quotes")
@@ -130,5 +147,6 @@ def _decode_text(kind: type[Duration | Location], value: object) -> Duration | L
 
 
 def _as_written(value: object) -> str:
-    """Without the user and password that a URL or host may hold."""
-    return re.sub(r'(?<=[/"])[^/"]*@', "...@", json.dumps(value, ensure_ascii=False, default=str))[:200]
+    """Spell a value for a message, without the user and password that a URL or host may hold."""
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return re.sub(r'(?<=[/"])[^/"]*@', "...@", text)[:MAX_CHARACTERS_SHOWN]

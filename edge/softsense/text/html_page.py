@@ -1,4 +1,4 @@
-"""A page of tables to print and sign: plain HTML, with no script, on the base install."""
+"""A page of tables to print and sign. It is plain HTML with no script, and needs only the base install."""
 
 from collections.abc import Sequence
 from html import escape
@@ -25,6 +25,8 @@ _SIGNING = '<p class="sign"><span>Name</span><span>Date</span><span>Signature</s
 
 
 class Section(NamedTuple):
+    """One table, with a title and an optional paragraph above it."""
+
     title: str
     heads: Sequence[str]
     rows: Sequence[Sequence[Cell]]
@@ -32,15 +34,17 @@ class Section(NamedTuple):
 
 
 def write_page(path: Path, title: str, passed: bool, verdict: str, sections: Sequence[Section]) -> None:
+    """Write a page with the verdict in a green or red box, then the sections, then lines to sign on."""
     parts = [_HEAD, _element("title", title), _element("h1", title)]
-    parts.append(f'<div class="{"passed" if passed else "failed"}">{_element("span", verdict)}</div>')
-    for own in sections:
-        lines = [_line("th", own.heads), *(_line("td", row) for row in own.rows)]
-        parts += [_element("h2", own.title), _element("p", own.text), "<table>", *lines, "</table>"]
+    style = "passed" if passed else "failed"
+    parts.append(f'<div class="{style}">{_element("span", verdict)}</div>')
+    for section in sections:
+        rows = [_table_row("th", section.heads), *(_table_row("td", row) for row in section.rows)]
+        parts += [_element("h2", section.title), _element("p", section.text), "<table>", *rows, "</table>"]
     write_file(path, "\n".join([*parts, _SIGNING]).encode())
 
 
-def _line(kind: str, cells: Sequence[Cell]) -> str:
+def _table_row(kind: str, cells: Sequence[Cell]) -> str:
     return f"<tr>{''.join(_element(kind, cell) for cell in cells)}</tr>"
 
 
