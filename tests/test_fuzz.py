@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tomli_w
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -32,25 +33,31 @@ values = st.recursive(
 
 
 def places(tree):
-    for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree) if isinstance(tree, list) else ():
+    """Yield the container and the key of every value in a tree of dicts and lists."""
+    if not isinstance(tree, dict | list):
+        return
+    children = tree.items() if isinstance(tree, dict) else enumerate(tree)
+    for key, value in children:
         yield tree, key
         yield from places(value)
 
 
 def mutate(tree, place, value, remove):
-    holder, key = (found := list(places(tree)))[place % len(found)]
+    """Replace or remove one value in the tree. `place` may be any number."""
+    all_places = list(places(tree))
+    holder, key = all_places[place % len(all_places)]
     holder[key] = value
     if remove:
         del holder[key]
     return tree
 
 
+@pytest.mark.slow
 @many
 @given(st.integers(0, 999), values, st.booleans())
 def test_config(tmp_path, place, value, remove):
-    (path := tmp_path / "gateway.toml").write_text(
-        tomli_w.dumps(mutate(tomllib.loads(CONFIG), place, value, remove)), encoding="utf-8"
-    )
+    path = tmp_path / "gateway.toml"
+    path.write_text(tomli_w.dumps(mutate(tomllib.loads(CONFIG), place, value, remove)), encoding="utf-8")
     try:
         assert load_config(path).sensors
     except InputError as error:
@@ -66,7 +73,8 @@ def test_model_files_with_valid_hashes(tmp_path, place, value, remove):
         "manifest.json": manifest,
         "manifest.sha256": hashlib.sha256(manifest).hexdigest().encode(),
     }
-    (path := tmp_path / "x.model").write_bytes(archive.pack(entries))
+    path = tmp_path / "x.model"
+    path.write_bytes(archive.pack(entries))
     try:
         sensor = load(path).sensor()
     except InputError as error:
@@ -76,40 +84,10 @@ def test_model_files_with_valid_hashes(tmp_path, place, value, remove):
 
 
 WORDS = [
-    *[
-        "a",
-        "b",
-        "1",
-        "9e99",
-        "(",
-        ")",
-        "**",
-        "*",
-        "/",
-        "-",
-        ",",
-        ".",
-        "[",
-        "]",
-        "<",
-        "==",
-        "and",
-        "not",
-        "if",
-        "else",
-        "for",
-        "in",
-        "lambda",
-        ":",
-        "'",
-        '"',
-        "min",
-        "exp",
-        "__import__",
-        "open",
-        "{",
-    ],
-    "\n",
+    *("a", "b", "1", "9e99"),
+    *("(", ")", "**", "*", "/", "-", ",", ".", "[", "]", "<", "=="),
+    *("and", "not", "if", "else", "for", "in", "lambda", ":", "'", '"'),
+    *("min", "exp", "__import__", "open", "{", "\n"),
 ]
 
 
@@ -126,7 +104,7 @@ def test_expressions(text):
 @many
 @given(
     st.binary()
-    | values.map(lambda own: json.dumps({"a": own, "online": own}).encode())
+    | values.map(lambda value: json.dumps({"a": value, "online": value}).encode())
     | st.just(b"[" * 10**5)
     | st.just(b"9" * 5000)
 )

@@ -1,3 +1,5 @@
+"""`softsense init` turns an I/O list into a config, and refuses to guess."""
+
 import tomllib
 
 import pytest
@@ -51,35 +53,34 @@ def write_csv(path, rows, separator=",", encoding="utf-8"):
 @pytest.mark.parametrize("form", ["comma", "semicolon", "utf-16", "xlsx"])
 def test_an_io_list_becomes_a_config_that_loads(init, tmp_path, form):
     path = tmp_path / "list"
+    options = ["--io-list", "list", "--plc", "10.0.0.5:5020", "--broker", "scada"]
     if form == "xlsx":
         with xlsxwriter.Workbook(path) as book:
             book.add_worksheet("Cover").write(0, 0, "Tag")
             sheet = book.add_worksheet("AI")
             for i, row in enumerate(LIST):
                 sheet.write_row(i, 1, row)
+    elif form == "utf-16":
+        write_csv(path, LIST, "\t", "utf-16")
+        options += ["--encoding", "utf-16"]
     else:
-        write_csv(
-            path, LIST, {"comma": ",", "semicolon": ";"}.get(form, "\t"), "utf-16" if form == "utf-16" else "utf-8-sig"
-        )
-    shown = init(
-        "--io-list", "list", "--plc", "10.0.0.5:5020", "--broker", "scada", *["--encoding", form] * (form == "utf-16")
-    )
+        write_csv(path, LIST, {"comma": ",", "semicolon": ";"}[form], "utf-8-sig")
+    shown = init(*options)
     assert "300011       table input, address 10" in shown
     tags = tomllib.loads((tmp_path / "gateway.toml").read_text(encoding="utf-8"))["tags"]
     assert tags == {name: {"source": "plc", **keys} for name, keys in zip(NAMES, EXPECTED, strict=True)}
     config = load_config(tmp_path / "gateway.toml")
-    assert (config.sources["plc"].port, config.sinks["mqtt"].host, list(config.sensors)) == (
-        5020,
-        "scada",
-        ["so2", "NOx 1"],
-    )
+    assert config.sources["plc"].port == 5020
+    assert config.sinks["mqtt"].host == "scada"
+    assert list(config.sensors) == ["so2", "NOx 1"]
     assert "exists already" in init(status=2)
 
 
 def test_without_a_list_the_gaps_keep_the_config_from_loading(init):
     assert "Replace each FILL IN" in init("--plc", "/dev/ttyUSB0", "--broker", "scada")
     done = CliRunner().invoke(cli, ["commission"])
-    assert (done.exit_code, 'address is "FILL IN"' in done.output) == (2, True)
+    assert done.exit_code == 2
+    assert 'address is "FILL IN"' in done.output
 
 
 @pytest.mark.parametrize(
@@ -117,4 +118,6 @@ def test_filler_cells_plain_addresses_and_unused_columns(init, tmp_path):
     shown = init("--io-list", "list.csv", "--first-address", "0", "--type", "int16")
     tags = tomllib.loads((tmp_path / "gateway.toml").read_text(encoding="utf-8"))["tags"]
     assert tags["load"] == {"source": "plc", "table": "holding", "address": 40966, "unit": 7, "type": "float32"}
-    assert (tags["温度"]["type"], "not used: EU max" in shown, "has no 'pump A'" in shown) == ("int16", True, True)
+    assert tags["温度"]["type"] == "int16"
+    assert "not used: EU max" in shown
+    assert "has no 'pump A'" in shown

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import socket
 import struct
 import subprocess
 import time
@@ -47,15 +48,16 @@ RULES = {"min": 0, "max": 2e6, "fallback": 5}
 
 
 def model(verdict="usable", period=1000):
-    member = linear_member([(own.tag, 1, 1) for own in INPUTS], period)
+    member = linear_member([(entry.tag, 1, 1) for entry in INPUTS], period)
     spec = Spec(Grid(period), tuple(INPUTS), (member,), Output("y", 2.0, "mg/m3"), 3 * period, verdict=verdict)
     return build(spec, [linear_arrays([1] * len(INPUTS))])
 
 
 def put(device, table, address, layout, *values, order="ABCD"):
-    words = struct.unpack(
-        f"{'<' if order in ('BADC', 'DCBA') else '>'}{struct.calcsize(layout) // 2}H", struct.pack(layout, *values)
-    )
+    """Store values, packed by the `struct` format `layout`, in the device's registers."""
+    content = struct.pack(layout, *values)
+    endian = "<" if order in ("BADC", "DCBA") else ">"
+    words = struct.unpack(f"{endian}{len(content) // 2}H", content)
     device.set(table, address, words[::-1] if order in ("CDAB", "DCBA") else words)
 
 
@@ -69,7 +71,10 @@ def fill(device, order="ABCD"):
 
 @pytest.fixture
 def commission(site, device, broker, scada, monkeypatch):
-    """Runs it on the right config with `changes`, which are by dotted path; gives the findings that did not pass."""
+    """Run the command on the right config with `changes`, and return the findings that have this `result`.
+
+    Each change is a dotted path and its new value, or None to remove the key.
+    """
     monkeypatch.setattr("softsense.commission.checks.links.PAUSE", 0.01)
     monkeypatch.setattr("softsense.commission.checks.brokers.ECHO_TIME", 0.5)
     fill(device.start())
@@ -83,34 +88,40 @@ def commission(site, device, broker, scada, monkeypatch):
             table = document
             for parent in parents:
                 table = table.setdefault(parent, {})
-            table.pop(key) if value is None else table.update({key: value})
+            if value is None:
+                del table[key]
+            else:
+                table[key] = deepcopy(value)  # a later change may reach into it
         site.config.write_text(tomli_w.dumps(document), encoding="utf-8")
         done = CliRunner().invoke(cli, ["commission", str(site.config), "--json", *options], catch_exceptions=False)
         assert done.exit_code == status, done.output
         if status == 2:
             return done.output
-        return [own for own in json.loads(done.stdout)["checks"] if own["result"] == result]
+        return [finding for finding in json.loads(done.stdout)["checks"] if finding["result"] == result]
 
     return commission
 
 
 def only(findings, check, subject, words):
-    """A failed trial estimate only follows from the rest."""
-    (found,) = [own for own in findings if own["check"] != "estimate"]
-    assert (found["check"], found["subject"]) == (check, subject)
-    assert words in f"{found['detail']} {found['remedy']}"
-    return found
+    """Return the single finding, after checking it. A failed trial estimate is ignored: it follows from the rest."""
+    (finding,) = [finding for finding in findings if finding["check"] != "estimate"]
+    assert finding["check"] == check
+    assert finding["subject"] == subject
+    assert words in f"{finding['detail']} {finding['remedy']}"
+    return finding
+
+
+def suggested_lines(findings):
+    return tomllib.loads("\n".join(finding["line"] for finding in findings))
 
 
 def test_a_right_installation_passes_and_writes_and_publishes_nothing(commission, site, wire, scada):
-    functions = []
-    wire.fault = lambda request, reply: functions.append(request.function) or reply
     commission(
         {"sources.plc.port": wire.port, "write_back.sensors.y": {"source": "plc", "address": 100, **RULES}}, status=0
     )
     done = softsense("commission", "--report", "acceptance.html", cwd=site.folder)
     assert f"{sum(TRUE):.0f} mg/m3" in done.stdout
-    assert set(functions) == {3, 4}
+    assert {request.function for request in wire.requests} == {3, 4}
     assert {message.topic for message in scada.heard} == {"softsense/unit1/commission"}
     assert not (site.folder / "state").exists()
     page = (site.folder / "acceptance.html").read_text(encoding="utf-8")
@@ -125,8 +136,8 @@ def test_every_wrong_byte_order_of_every_type_is_named(commission, device, real)
     for wrong in {"ABCD", "CDAB", "BADC", "DCBA"} - {real}:
         unchanged = {"pH"} if (wrong in ("BADC", "DCBA")) == (real in ("BADC", "DCBA")) else set()
         for tags in [*([tag] for tag in TAGS.keys() - unchanged), TAGS]:
-            found = commission(right | {f"tags.{tag}.order": wrong for tag in tags})
-            lines = tomllib.loads("\n".join(own["line"] for own in found))
+            findings = commission(right | {f"tags.{tag}.order": wrong for tag in tags})
+            lines = suggested_lines(findings)
             assert lines.keys() == set(tags) - unchanged
             for tag, line in lines.items():
                 order = line.pop("order", "ABCD")
@@ -153,15 +164,15 @@ def test_every_wrong_byte_order_of_every_type_is_named(commission, device, real)
     ],
 )
 def test_a_wrong_line_is_given_back_right(commission, tag, change, words):
-    found = only(commission({f"tags.{tag}": TAGS[tag] | change}), "tag", tag, words)
-    assert tomllib.loads(found["line"]) == {tag: TAGS[tag]}
+    finding = only(commission({f"tags.{tag}": TAGS[tag] | change}), "tag", tag, words)
+    assert tomllib.loads(finding["line"]) == {tag: TAGS[tag]}
 
 
 @pytest.mark.parametrize("step", [1, -1])
 def test_a_whole_list_that_is_off_by_one_is_not_taken_for_a_byte_order(commission, step):
     tags = [tag for tag in TAGS if TAGS[tag]["address"] + step >= 0]
-    found = commission({f"tags.{tag}.address": TAGS[tag]["address"] + step for tag in tags})
-    lines = tomllib.loads("\n".join(own["line"] for own in found))
+    findings = commission({f"tags.{tag}.address": TAGS[tag]["address"] + step for tag in tags})
+    lines = suggested_lines(findings)
     assert lines == {tag: TAGS[tag] for tag in lines}
     assert len(lines) >= len(tags) - 1
 
@@ -174,16 +185,18 @@ def test_a_whole_list_that_is_off_by_one_is_not_taken_for_a_byte_order(commissio
         ("steam", ">d", TRUE[6] / 3.6, "kg/s where t/h"),
     ],
 )
-def test_another_unit_is_named_and_its_line_mends_it(commission, device, tag, layout, served, words):
+def test_another_unit_is_named_and_its_line_fixes_it(commission, device, tag, layout, served, words):
     put(device, "holding", TAGS[tag]["address"], layout, served)
     line = tomllib.loads(only(commission(), "tag", tag, words)["line"])[tag]
     assert served * line.get("scale", 1) + line.get("offset", 0) == pytest.approx(TRUE[list(TAGS).index(tag)], 1e-4)
 
 
 def test_two_tags_the_wrong_way_round_and_one_pasted_twice(commission):
-    found = commission({"tags.load": TAGS["flow"], "tags.flow": TAGS["load"]})
-    assert tomllib.loads("\n".join(own["line"] for own in found)) == {tag: TAGS[tag] for tag in ("load", "flow")}
-    assert any("same place as load" in own["detail"] for own in commission({"tags.steam": TAGS["load"] | {"scale": 3}}))
+    findings = commission({"tags.load": TAGS["flow"], "tags.flow": TAGS["load"]})
+    assert suggested_lines(findings) == {tag: TAGS[tag] for tag in ("load", "flow")}
+    assert any(
+        "same place as load" in finding["detail"] for finding in commission({"tags.steam": TAGS["load"] | {"scale": 3}})
+    )
 
 
 @pytest.mark.parametrize(
@@ -216,7 +229,8 @@ def test_an_unreadable_config_is_status_2(commission):
 
 
 def test_a_damaged_model_and_one_without_skill(commission, site):
-    model("no_skill").save(path := site.folder / "y.model")
+    path = site.folder / "y.model"
+    model("no_skill").save(path)
     only(commission(), "model", "y", "no skill")
     path.write_bytes(path.read_bytes()[:-40])
     only(commission(), "model", "y", "copy it again")
@@ -225,7 +239,12 @@ def test_a_damaged_model_and_one_without_skill(commission, site):
 def test_a_wrong_unit_id_a_slow_device_and_a_taken_port(commission, wire, device):
     wire.fault = lambda request, reply: reply if request.unit == 1 else exception(request, 11)
     assert only(commission({"sources.plc.port": wire.port, "sources.plc.unit": 9}), "link", "plc", "unit 1 answers")
-    wire.fault = lambda request, reply: time.sleep(0.03) or reply
+
+    def slow(request, reply):
+        time.sleep(0.03)
+        return reply
+
+    wire.fault = slow
     only(commission({"sources.plc.port": wire.port, "gateway.scan": "50ms"}), "timing", "scan", "lengthen gateway.scan")
     taken = {"port": device.port, "sensors": {"y": {"address": 0, **RULES}}}
     only(commission({"modbus_server": taken}), "output", "modbus_server", "a free port")
@@ -245,7 +264,8 @@ def test_a_brokers_certificates_logins_and_access_list(commission, tmp_path, sta
     for name, days in {"broker": 900, "old": -1, "soon": 20}.items():
         issue(tmp_path, name, authority, days=days)
     issue(tmp_path, "other", days=900)
-    (folder := tmp_path / "secure").mkdir()
+    folder = tmp_path / "secure"
+    folder.mkdir()
     subprocess.run([program("mosquitto_passwd"), "-c", "-b", folder / "passwords", "unit1", "right"], check=True)
     (folder / "acl").write_text("user unit1\ntopic readwrite softsense/unit1/#\n")
     secure = started(Mosquitto(folder)).start(
@@ -261,7 +281,7 @@ def test_a_brokers_certificates_logins_and_access_list(commission, tmp_path, sta
         "mqtt.password_file": "right",
     }
     soon = commission(right | {"mqtt.cert_file": "soon.pem", "mqtt.key_file": "soon.key"}, status=0, result="warn")
-    assert {"soon.pem", "right"} <= {own["subject"] for own in soon}
+    assert {"soon.pem", "right"} <= {finding["subject"] for finding in soon}
     only(
         commission(right | {"mqtt.cert_file": "old.pem", "mqtt.key_file": "old.key"}),
         "certificate",
@@ -273,6 +293,13 @@ def test_a_brokers_certificates_logins_and_access_list(commission, tmp_path, sta
     only(commission(right | {"mqtt.password_file": "wrong"}), "broker", "mqtt", "check username and password")
     only(commission(right | {"gateway.name": "unit2"}), "broker", "mqtt", "access list")
     only(commission({"mqtt.port": secure.port}), "broker", "mqtt", "tls")
+
+
+def test_a_port_that_ignores_the_tls_handshake_is_not_blamed_on_the_cable(commission, monkeypatch):
+    monkeypatch.setattr("softsense.mqtt.connection.ANSWER_TIME", 0.3)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        findings = commission({"mqtt.port": silent.getsockname()[1], "mqtt.tls": True})
+    only(findings, "broker", "mqtt", "does not seem to speak TLS")
 
 
 def test_it_runs_beside_its_own_gateway_and_notices_another_of_the_same_name(commission, site, scada):
@@ -290,13 +317,12 @@ def test_a_serial_line_is_left_to_the_gateway_that_has_it(commission, site, libm
     serial = {"sources.plc": {"protocol": "modbus-rtu", "device": str(line.near), "parity": "none"}}
     only(commission(serial | {"tags.load.order": "CDAB"}), "tag", "load", "the byte order ABCD")
     only(commission(serial | {"sources.plc.device": "/dev/ttyNONE"}), "link", "plc", "dialout")
-    commission({"sources.plc": {"protocol": "modbus-rtu", "device": str(line.near), "parity": "none"}}, status=0)
+    commission(serial, status=0)
     site.start()
-    scada.next_on("sensors/y"), scada.next_on("sensors/y")
-    beside = commission(
-        {"sources.plc": {"protocol": "modbus-rtu", "device": str(line.near), "parity": "none"}}, status=0, result="warn"
-    )
-    assert any("one master" in own["detail"] for own in beside)
+    scada.next_on("sensors/y")
+    scada.next_on("sensors/y")
+    beside = commission(serial, status=0, result="warn")
+    assert any("one master" in finding["detail"] for finding in beside)
 
 
 def test_an_opc_ua_node_that_is_misspelt_or_in_another_scale(commission, tmp_path, started):
@@ -317,8 +343,10 @@ def test_a_loop_test_reaches_scada_and_the_plc_marked_and_leaves_the_block_bad(c
 
     wire.fault = note
     changes = {"sources.plc.port": wire.port, "write_back.sensors.y": {"source": "plc", "address": 100, **RULES}}
-    found = commission(changes, "--loop-test", "y", "123.5", "--loop-for", "1s", status=0, result="pass")
-    assert {own["subject"] for own in found if own["check"] == "loop test"} == {"mqtt", "write_back"}
-    assert (set(blocks[:-1]), blocks[-1]) == ({(123.5, 1)}, (5, 0))
-    heard = wait_for(lambda: scada.on("sensors/y"))
-    assert {(own["value"], own["quality"], *own["reasons"]) for own in heard} == {(123.5, "uncertain", "loop_test")}
+    findings = commission(changes, "--loop-test", "y", "123.5", "--loop-for", "1s", status=0, result="pass")
+    assert {finding["subject"] for finding in findings if finding["check"] == "loop test"} == {"mqtt", "write_back"}
+    assert set(blocks[:-1]) == {(123.5, 1)}
+    assert blocks[-1] == (5, 0)
+    payloads = wait_for(lambda: scada.on("sensors/y"))
+    published = {(payload["value"], payload["quality"], *payload["reasons"]) for payload in payloads}
+    assert published == {(123.5, "uncertain", "loop_test")}

@@ -10,6 +10,8 @@ import pytest
 
 from peers.programs import program, wait_for
 from peers.wire import exception, registers
+from softsense.sources.faults import Fault, FaultKind
+from softsense.sources.modbus.faults import fault_from_text
 from softsense.sources.modbus.tcp import Settings, Tag, open_source
 from softsense.times import Duration, Interval
 
@@ -32,11 +34,12 @@ def connect(wire, started):
 
 
 def read(source):
+    """Read every group, and return the values in the order of the groups."""
     return np.concatenate([values for _, values in sorted(source.read(), key=lambda part: part[0])]).tolist()
 
 
-def same(found, expected):
-    return np.array_equal(found, expected, equal_nan=True)
+def same(values, expected):
+    return np.array_equal(values, expected, equal_nan=True)
 
 
 @pytest.fixture
@@ -108,7 +111,7 @@ def test_neighbours_are_merged_and_no_value_is_cut_in_two(device, wire, connect)
 def test_one_wrong_reply_spoils_only_its_own_block(three_blocks, wire, fault):
     wire.fault = lambda request, reply: fault(request, reply) if request.address == 100 else reply
     assert same(read(three_blocks), [1, 2, NAN, NAN, 201, 202])
-    assert set(three_blocks.problems()) == {"t100", "t101"}
+    assert set(three_blocks.faults()) == {"t100", "t101"}
     wire.fault = None
     assert read(three_blocks) == HEALTHY
 
@@ -132,12 +135,30 @@ def test_a_reply_that_is_not_the_answer_is_never_believed(three_blocks, wire, fa
     wait_for(lambda: read(three_blocks) == HEALTHY)
 
 
+@pytest.mark.parametrize(
+    ("code", "kind", "of_link"),
+    [
+        (1, FaultKind.ILLEGAL_FUNCTION, False),
+        (2, FaultKind.ILLEGAL_ADDRESS, False),
+        (6, FaultKind.REQUEST_DECLINED, False),
+        (11, FaultKind.BRIDGE_CANNOT_REACH_UNIT, True),
+    ],
+)
+def test_an_exception_becomes_a_fault_that_its_text_gives_back(three_blocks, wire, code, kind, of_link):
+    wire.fault = lambda request, reply: exception(request, code)
+    read(three_blocks)
+    fault = three_blocks.faults()["t0"]
+    assert fault.kind is kind
+    assert fault.of_link is of_link
+    assert fault_from_text(fault.text) == fault
+
+
 @pytest.mark.parametrize("zero_id", [False, True])
 def test_a_late_reply_is_not_taken_for_the_next_answer(three_blocks, wire, zero_id):
     def late(request, reply):
         wire.fault = None
         time.sleep(0.3)
-        return registers(request, b"\0\7\0\7", **{"transaction": 0} if zero_id else {})
+        return registers(request, b"\0\7\0\7", transaction=0 if zero_id else request.transaction)
 
     wire.fault = late
     assert same(read(three_blocks), [NAN] * 6)
@@ -148,7 +169,8 @@ def test_an_illegal_address_costs_only_its_tag_and_the_split_is_remembered(devic
     device.start().set("holding", 996, [1, 2, 3, 4])
     source = connect({f"t{address}": word(address) for address in range(996, 1001)})
     assert same(read(source), [1, 2, 3, 4, NAN])
-    assert source.problems() == {"t1000": "unit 1 answered illegal address for holding 1000"}
+    text = "unit 1 answered illegal address for holding 1000"
+    assert source.faults() == {"t1000": Fault(FaultKind.ILLEGAL_ADDRESS, text, of_link=False)}
     wire.requests.clear()
     assert same(read(source), [1, 2, 3, 4, NAN])
     assert len(wire.requests) <= 3
@@ -162,6 +184,7 @@ def test_a_hole_between_tags_is_read_around(device, wire, connect):
     assert read(connect({"a": word(0), "b": word(3)})) == [1, 4]
 
 
+@pytest.mark.slow
 def test_a_dead_unit_is_backed_off_and_asked_last(device, wire, connect):
     device.start().set("holding", 0, [5])
     wire.fault = lambda request, reply: b"" if request.unit == 2 else reply
@@ -170,7 +193,8 @@ def test_a_dead_unit_is_backed_off_and_asked_last(device, wire, connect):
         assert same(read(source), [NAN, 5])
         time.sleep(0.03)
     units = [request.unit for request in wire.requests]
-    assert (units.count(1), units[:2]) == (40, [2, 1])
+    assert units.count(1) == 40
+    assert units[:2] == [2, 1]
     assert units.count(2) <= 5
     wire.fault = None
     wait_for(lambda: read(source) == [5, 5])
@@ -191,13 +215,13 @@ def test_a_closed_idle_connection_costs_no_scan(three_blocks, wire):
 def test_a_device_may_be_down_at_first_and_power_cycle_later(device, connect):
     source = connect({"a": word(0)}, port=device.port)
     assert same(read(source), [NAN])
-    assert "cannot connect" in source.problems()["a"]
+    assert "cannot connect" in source.faults()["a"].text
     device.start().set("holding", 0, [5])
     wait_for(lambda: read(source) == [5])
     device.stop()
     device.start()  # so quickly that no scan failed, and with zeroed registers
     assert same(read(source), [NAN])
-    assert "all zeros" in source.problems()["a"]
+    assert "all zeros" in source.faults()["a"].text
     device.set("holding", 0, [6])
     assert read(source) == [6]
     device.set("holding", 0, [0])
@@ -208,7 +232,7 @@ def test_nan_and_infinity_are_failed_readings(device, connect):
     device.start().set("holding", 0, [*struct.unpack(">6H", struct.pack(">3f", NAN, np.inf, 1.5)), 0x7F80, 1])
     source = connect({str(i): word(2 * i, "float32") for i in range(4)})
     assert same(read(source), [NAN, NAN, 1.5, NAN])
-    assert "NaN" in source.problems()["0"]
+    assert "NaN" in source.faults()["0"].text
 
 
 def test_registers_between_the_tags_do_not_end_a_boot(device, connect):
@@ -216,4 +240,4 @@ def test_registers_between_the_tags_do_not_end_a_boot(device, connect):
     read(source)
     device.start().set("holding", 5, [1])
     assert same(read(source), [NAN, NAN])
-    assert "all zeros" in source.problems()["a"]
+    assert "all zeros" in source.faults()["a"].text

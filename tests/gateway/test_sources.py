@@ -51,11 +51,12 @@ def opcua(opcua_folder, started):
 
 
 def read(source):
-    found = {
-        tag: value for group, values in source.read() for tag, value in zip(source.groups[group], values, strict=True)
-    }
-    assert list(source.problems()) == [tag for tag, value in found.items() if np.isnan(value)]
-    return [None if np.isnan(found[tag]) else found[tag] for tag in sorted(found)]
+    """Return the values in the order of the tags' names, with None for a failure. Each failure must have a fault."""
+    by_tag = {}
+    for group, values in source.read():
+        by_tag.update(zip(source.groups[group], values, strict=True))
+    assert list(source.faults()) == [tag for tag, value in by_tag.items() if np.isnan(value)]
+    return [None if np.isnan(by_tag[tag]) else by_tag[tag] for tag in sorted(by_tag)]
 
 
 def float_at(address, **rest):
@@ -63,20 +64,37 @@ def float_at(address, **rest):
 
 
 def modbus_peer(protocol, request):
-    device, folder = request.getfixturevalue("device"), request.getfixturevalue("tmp_path")
-    settings, line = {"host": "127.0.0.1", "port": device.port, "timeout": "200ms"}, None
+    """Each peer has the tags a, absent and b. `set` gives a and b their raw values."""
+    device = request.getfixturevalue("device")
+    folder = request.getfixturevalue("tmp_path")
+    settings = {"host": "127.0.0.1", "port": device.port, "timeout": "200ms"}
+    line = None
     if protocol == "modbus-rtu":
-        line, settings = SerialLine(folder), {"device": str(folder / "near"), "parity": "none", "timeout": "200ms"}
+        line = SerialLine(folder)
+        settings = {"device": str(folder / "near"), "parity": "none", "timeout": "200ms"}
     elif protocol == "modbus-rtu-over-tcp":
         line = SerialLine(folder, device.port)
     if line:
         request.getfixturevalue("started")(line)
+
+    def up():
+        device.start(line=line.start().far if line else None)
+
+    def down():
+        device.stop()
+        if line:
+            line.stop()  # the adapter is unplugged
+
+    def set_values(a, b):
+        device.set_float(0, a)
+        device.set_float(2, b)
+
     return SimpleNamespace(
         settings=settings,
         tags={"a": float_at(0, scale=2, offset=1), "absent": float_at(2000), "b": float_at(2)},
-        up=lambda: device.start(line=line and line.start().far),
-        down=lambda: (device.stop(), line and line.stop()),  # for a serial line, the adapter is unplugged
-        set=lambda a, b: (device.set_float(0, a), device.set_float(2, b)),
+        up=up,
+        down=down,
+        set=set_values,
     )
 
 
@@ -114,13 +132,19 @@ def mqtt_peer(protocol, request):
     )
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize(
+    "protocol", [pytest.param(name, marks=pytest.mark.slow) if name == "opcua" else name for name in PROTOCOLS]
+)
 def test_the_contract(protocol, request, open_source):
     peer = {"opcua": opcua_peer, "mqtt": mqtt_peer}.get(protocol, modbus_peer)(protocol, request)
     source = open_source(protocol, peer.settings, peer.tags)
 
     def settles_at(a, b, expected):
-        wait_for(lambda: (peer.set(a, b), read(source))[1] == expected)
+        def set_and_read():
+            peer.set(a, b)
+            return read(source)
+
+        wait_for(lambda: set_and_read() == expected)
 
     assert read(source) == [None] * 3  # it starts with its peer down
     peer.up()
@@ -154,15 +178,18 @@ def test_a_late_serial_reply_is_never_taken_for_the_next_answer(tmp_path, starte
 
     threading.Thread(target=slow_device, daemon=True).start()
     tags = {str(address): {"table": "holding", "address": address, "type": "uint16"} for address in (100, 200)}
-    source, found = (
-        open_source("modbus-rtu", {"device": str(line.near), "parity": "none", "timeout": "100ms"}, tags),
-        [],
-    )
-    wait_for(lambda: found.append(read(source)) or found[-1] == [100, 200])
-    assert all(first in (None, 100) and second in (None, 200) for first, second in found)
+    source = open_source("modbus-rtu", {"device": str(line.near), "parity": "none", "timeout": "100ms"}, tags)
+    readings = []
+
+    def both_are_read():
+        readings.append(read(source))
+        return readings[-1] == [100, 200]
+
+    wait_for(both_are_read)
+    assert all(first in (None, 100) and second in (None, 200) for first, second in readings)
 
 
-A = {"a": {"node": "ns=1;s=a"}}
+ONE_NODE = {"a": {"node": "ns=1;s=a"}}
 
 
 def test_opcua_statuses_and_types(opcua, open_source):
@@ -174,11 +201,12 @@ def test_opcua_statuses_and_types(opcua, open_source):
         {n: {"node": f"ns=1;s={n}"} for n in ("a", "b", "on", "text")},
     )
     assert read(source) == [None, None, 1, None]
-    assert "BadSensorFailure" in source.problems()["a"]
+    assert "BadSensorFailure" in source.faults()["a"].text
     source.close()
     assert opcua.set()["sessions"] == 0
 
 
+@pytest.mark.slow
 def test_opcua_encryption_trust_and_logins(opcua, opcua_folder, tmp_path, open_source, monkeypatch):
     opcua.start().set(a=5)
     ours = {
@@ -186,7 +214,8 @@ def test_opcua_encryption_trust_and_logins(opcua, opcua_folder, tmp_path, open_s
         "cert_file": str(opcua_folder / "opcua-cert.der"),
         "key_file": str(opcua_folder / "opcua-key.pem"),
     }
-    pinned, user = {"server_cert_file": opcua.certificate}, {"username": "gateway", "password_env": "WORD"}
+    pinned = {"server_cert_file": opcua.certificate}
+    user = {"username": "gateway", "password_env": "WORD"}
     for folder, certificate in (("trusted", opcua.certificate), ("others", ours["cert_file"])):
         (tmp_path / folder).mkdir()
         shutil.copy(certificate, tmp_path / folder)
@@ -201,21 +230,24 @@ def test_opcua_encryption_trust_and_logins(opcua, opcua_folder, tmp_path, open_s
         ({"server_cert_file": ours["cert_file"]}, None),
         (pinned | user | {"password_env": "WRONG"}, None),
     ]
-    assert [read(open_source("opcua", ours | settings, A))[0] for settings, _ in ways] == [value for _, value in ways]
+    assert [read(open_source("opcua", ours | settings, ONE_NODE))[0] for settings, _ in ways] == [
+        value for _, value in ways
+    ]
     assert Path(ours["key_file"]).stat().st_mode & 0o077 == 0
     for settings, message in (
         (ours, "server_cert_file"),
         ({"url": opcua.url, "security": "none"} | user, "unencrypted"),
     ):
         with pytest.raises(InputError, match=message):
-            open_source("opcua", settings, A)
+            open_source("opcua", settings, ONE_NODE)
 
 
+@pytest.mark.slow
 def test_opcua_recovers_from_packet_loss_within_its_deadline(opcua, started, open_source):
     opcua.start().set(a=5)
     wire = started(Wire(opcua.port))
     source = open_source(
-        "opcua", {"url": f"opc.tcp://127.0.0.1:{wire.port}", "security": "none", "timeout": "500ms"}, A
+        "opcua", {"url": f"opc.tcp://127.0.0.1:{wire.port}", "security": "none", "timeout": "500ms"}, ONE_NODE
     )
     wait_for(lambda: read(source) == [5])
     wire.silent = True
@@ -229,11 +261,15 @@ def test_mqtt_tags_must_be_new_and_good(broker, scada, open_source):
     scada.publish("old", "1", retain=True)
     tags = {"brief": {"topic": "t", "field": "value", "max_age": "500ms"}, "retained": {"topic": "old"}}
     source = open_source("mqtt", {"host": "127.0.0.1", "port": broker.port, "version": "5"}, tags)
-    wait_for(lambda: scada.publish("t", '{"value": 3, "quality": "good"}') or read(source) == [3, None])
+
+    def publish_and_read(quality):
+        scada.publish("t", f'{{"value": 3, "quality": "{quality}"}}')
+        return read(source)
+
+    def bad_quality_is_the_fault():
+        publish_and_read("bad")
+        return "no good" in source.faults()["brief"].text
+
+    wait_for(lambda: publish_and_read("good") == [3, None])
     wait_for(lambda: read(source) == [None, None], timeout=2)
-    wait_for(
-        lambda: (
-            scada.publish("t", '{"value": 3, "quality": "bad"}')
-            or (read(source) and "no good" in source.problems()["brief"])
-        )
-    )
+    wait_for(bad_quality_is_the_fault)

@@ -16,17 +16,26 @@ def compile_server(folder):
     flags = subprocess.run([program("pkg-config"), "--cflags", "--libs", "libmodbus"], capture_output=True, text=True)
     if flags.returncode:
         unavailable("libmodbus-dev")
-    source, binary = Path(__file__).with_name("modbus_server.c"), folder / "modbus_server"
+    source = Path(__file__).with_name("modbus_server.c")
+    binary = folder / "modbus_server"
     subprocess.run([program("cc"), source, "-o", binary, *flags.stdout.split()], check=True)
     return binary
 
 
 class Libmodbus:
+    """A Modbus device that can be started, given values, and switched off."""
+
     def __init__(self, binary, folder):
-        self.port, self._binary, self._folder, self._process = free_port(), binary, folder, None
+        self.port = free_port()
+        self._binary = binary
+        self._folder = folder
+        self._process = None
 
     def start(self, rows=None, line=None):
-        """With rows, each read of holding register 0 serves the next one, as float64."""
+        """Serve on the TCP port, or on the serial `line`.
+
+        With `rows`, each read of holding register 0 serves the next row, as float64.
+        """
         words = [self._binary, str(line or self.port)]
         if rows is not None:
             np.ascontiguousarray(rows, np.float64).tofile(self._folder / "rows")
@@ -49,10 +58,11 @@ class Libmodbus:
             return list(self._process.stdout)
 
     def stop(self):
-        """Cut the power. Give the time at which each row was served."""
-        process, self._process = self._process, None
+        """Cut the power. Return the time at which each row was served."""
+        process = self._process
         if process is None:
             return []
+        self._process = None
         process.kill()
         return [int(line.split()[0]) for line in process.communicate()[0].splitlines()]
 
@@ -61,14 +71,16 @@ class SerialLine:
     """A socat pair. The device opens `far`; the near end is a serial port, or with `port`, a serial server."""
 
     def __init__(self, folder, port=None):
-        self.near, self.far, self._port, self._process = folder / "near", folder / "far", port, None
+        self.near = folder / "near"
+        self.far = folder / "far"
+        self._port = port
+        self._process = None
 
     def start(self):
-        near = (
-            f"tcp-listen:{self._port},bind=127.0.0.1,reuseaddr,fork,max-children=1"
-            if self._port
-            else f"pty,rawer,link={self.near}"
-        )
+        if self._port:
+            near = f"tcp-listen:{self._port},bind=127.0.0.1,reuseaddr,fork,max-children=1"
+        else:
+            near = f"pty,rawer,link={self.near}"
         self._process = subprocess.Popen(
             [program("socat"), "-t0", f"pty,rawer,link={self.far}", near],
             stderr=subprocess.DEVNULL,
@@ -78,7 +90,8 @@ class SerialLine:
         return self
 
     def stop(self):
-        if process := self._process:
+        process = self._process
+        if process:
             self._process = None
             os.killpg(process.pid, signal.SIGKILL)  # with the child that it forks for a connection
             process.wait()

@@ -10,6 +10,7 @@ HERE = Path(__file__).parent
 
 
 def node(package):
+    """Return the path of node, if it and this package are installed."""
     if not (HERE / "node_modules" / package).exists():
         unavailable(package)
     return program("node")
@@ -17,7 +18,9 @@ def node(package):
 
 class OpcUaServer:
     def __init__(self, folder):
-        self.port, self._folder, self._process = free_port(), folder, None
+        self.port = free_port()
+        self._folder = folder
+        self._process = None
         self.url = f"opc.tcp://127.0.0.1:{self.port}"
 
     def start(self):
@@ -27,7 +30,7 @@ class OpcUaServer:
         return self
 
     def set(self, status="Good", **values):
-        """Give every node's value, and the number of sessions."""
+        """Set these nodes. Return every node's value, and the number of sessions."""
         self._process.stdin.write(json.dumps({name: [value, status] for name, value in values.items()}) + "\n")
         return self._answer()
 
@@ -37,10 +40,12 @@ class OpcUaServer:
             self._process.wait()
 
     def _answer(self):
+        """The server starts its answers with "#", because node-opcua prints lines too."""
         return json.loads(next(line for line in self._process.stdout if line.startswith("#"))[1:])
 
 
 def _sparkplug(expression, given):
+    """Evaluate JavaScript in which `codec` and `given` are defined, and return the result."""
     script = f"""
         const codec = require("sparkplug-payload").get("spBv1.0"), given = JSON.parse(require("fs").readFileSync(0));
         console.log(JSON.stringify({expression}, (_, value) => value?.toNumber ? value.toNumber() : value));"""
@@ -51,11 +56,13 @@ def _sparkplug(expression, given):
 
 
 def decode_sparkplug(payloads):
-    """Each payload, with its metrics by name as well."""
+    """Decode each payload, and add its metrics by name under the key "named"."""
     decoded = _sparkplug(
-        'given.map(hex => codec.decodePayload(Buffer.from(hex, "hex")))', [own.hex() for own in payloads]
+        'given.map(hex => codec.decodePayload(Buffer.from(hex, "hex")))', [payload.hex() for payload in payloads]
     )
-    return [own | {"named": {metric["name"]: metric for metric in own["metrics"]}} for own in decoded]
+    for payload in decoded:
+        payload["named"] = {metric["name"]: metric for metric in payload["metrics"]}
+    return decoded
 
 
 def encode_sparkplug(payload):

@@ -13,18 +13,23 @@ import pytest
 
 
 def unavailable(what):
-    """Skip; but `.ci/run` installs everything, so there it is a failure."""
+    """Skip the test. Under `.ci/run`, which installs everything, fail it instead."""
     if os.environ.get("SOFTSENSE_NO_SKIP"):
         pytest.fail(f"{what} is not installed")
     pytest.skip(f"{what} is not installed", allow_module_level=True)
 
 
 def program(name):
+    """Return the path of a program, or skip the test."""
     path = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/usr/local/sbin"])
-    return shutil.which(name, path=path) or unavailable(name)
+    location = shutil.which(name, path=path)
+    if location is None:
+        unavailable(name)
+    return location
 
 
 def library(name):
+    """Skip the test unless a Python library is installed."""
     if not find_spec(name):
         unavailable(name)
 
@@ -35,6 +40,7 @@ def free_port():
 
 
 def wait_for(condition, timeout=20):
+    """Call `condition` until its result is true, and return that. Fail after `timeout` seconds."""
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -48,7 +54,7 @@ def is_listening(port):
 
 
 def softsense(*words, cwd=None, status=0):
-    """Run the command as a user would."""
+    """Run the command as a user would. `status` is the expected exit status, or a tuple of them."""
     command = [sys.executable, "-m", "softsense", *map(str, words)]
     done = subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8", env=os.environ | {"PYTHONUTF8": "1"})
     assert "Traceback" not in done.stderr, done.stderr
@@ -57,7 +63,7 @@ def softsense(*words, cwd=None, status=0):
 
 
 def fill_disk(folder):
-    """Until the file `filler` is deleted."""
+    """Leave no room on the disk, until the file `filler` is deleted."""
     with (folder / "filler").open("ab", 0) as file, suppress(OSError):
         while file.write(bytes(4096)):
             pass

@@ -7,6 +7,11 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
+# The start of every Modbus TCP request: transaction, protocol, length, unit, function, address and count.
+REQUEST_START = struct.Struct(">HHHBBHH")
+COUNTED_IN_START = 6  # of the bytes that its length field counts
+MAX_REPLY_BYTES = 300  # a Modbus TCP frame has at most 260
+
 
 class Wire:
     """Passes bytes both ways. While `silent`, they vanish, as on a link that loses every packet.
@@ -15,13 +20,16 @@ class Wire:
     """
 
     def __init__(self, peer_port):
-        self._peer_port, self._sockets, self.silent = peer_port, [], False
+        self.silent = False
         self.refusing = False
+        self._peer_port = peer_port
+        self._sockets = []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self):
+        """Close every open connection, but go on accepting new ones."""
         while self._sockets:
             _shut(self._sockets.pop())
 
@@ -31,18 +39,20 @@ class Wire:
 
     def _accept(self):
         with suppress(OSError):
-            while near := self._listener.accept()[0]:
+            while True:
+                near, _ = self._listener.accept()
                 threading.Thread(target=self._connect, args=(near,), daemon=True).start()
 
     def _connect(self, near):
         if self.refusing:
-            return _shut(near)
+            _shut(near)
+            return
         with suppress(OSError), socket.create_connection(("127.0.0.1", self._peer_port)) as far:
             for end in (near, far):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._sockets += [near, far]
             self._relay(near, far)
-        return _shut(near)
+        _shut(near)
 
     def _relay(self, near, far):
         threading.Thread(target=self._pump, args=(far, near), daemon=True).start()
@@ -71,21 +81,34 @@ class ModbusWire(Wire):
     """`fault(request, reply)` gives the bytes that the gateway gets in place of the device's reply."""
 
     def __init__(self, peer_port):
-        self.requests, self.fault = [], None
+        self.requests = []
+        self.fault = None
         super().__init__(peer_port)
 
     def _relay(self, near, far):
-        while len(frame := near.recv(12, socket.MSG_WAITALL)) == 12:
-            transaction, _, length, *rest = struct.unpack(">HHHBBHH", frame)
-            frame += near.recv(length - 6, socket.MSG_WAITALL) if length > 6 else b""
-            self.requests.append(request := Request(transaction, *rest, time.monotonic(), frame))
-            far.sendall(frame)
-            if not (reply := far.recv(300)):
+        while request := _receive_request(near):
+            self.requests.append(request)
+            far.sendall(request.content)
+            reply = far.recv(MAX_REPLY_BYTES)
+            if not reply:
                 return
-            near.sendall(fault(request, reply) if (fault := self.fault) else reply)
+            fault = self.fault  # the test may change it at any moment
+            near.sendall(fault(request, reply) if fault else reply)
+
+
+def _receive_request(near):
+    """Return the next request, or None once the connection is closed."""
+    content = near.recv(REQUEST_START.size, socket.MSG_WAITALL)
+    if len(content) < REQUEST_START.size:
+        return None
+    transaction, _, length, unit, function, address, count = REQUEST_START.unpack(content)
+    if length > COUNTED_IN_START:
+        content += near.recv(length - COUNTED_IN_START, socket.MSG_WAITALL)
+    return Request(transaction, unit, function, address, count, time=time.monotonic(), content=content)
 
 
 def frame(request, body, **changes):
+    """Make a reply to the request. `changes` falsify its transaction, unit or function."""
     request = request._replace(**changes)
     return struct.pack(">HHHBB", request.transaction, 0, len(body) + 2, request.unit, request.function) + body
 

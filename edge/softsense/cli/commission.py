@@ -1,4 +1,4 @@
-"""`softsense commission`"""
+"""`softsense commission` checks a site, and prints or writes the findings."""
 
 import math
 import platform
@@ -10,7 +10,7 @@ import click
 
 from softsense import __version__
 from softsense.cli.options import FILE, INTERVAL, check_outputs, config_argument, json_option, json_text
-from softsense.commission.checks.run import LoopTest, survey
+from softsense.commission.checks.run import LoopTest, SiteReport, check_site
 from softsense.commission.findings import Finding
 from softsense.files import write_lines
 from softsense.gateway.clock.scan_clock import wall_ms
@@ -20,6 +20,7 @@ from softsense.text.table import format_cell, format_table
 from softsense.times import format_stamp
 
 HEADS = ["Result", "Check", "Of", "Found"]
+ADVICE_INDENT = " " * 8  # puts a remedy below the second column
 
 
 @click.command()
@@ -44,28 +45,34 @@ def command(
     Without --loop-test, it writes to no device and publishes no estimate. It can run beside the gateway.
     """
     settings = load_config(config)
-    hashes = _hashes(settings)
-    check_outputs([own for own in (report, record and record[1]) if own], [config, *map(settings.locate, hashes)])
-    if loop_test:
-        settings.sensor(loop_test[0])
-        if not math.isfinite(loop_test[1]):
-            raise click.BadParameter("its VALUE must be a finite number", param_hint="--loop-test")
-    found = survey(settings, record[0] if record else 0, LoopTest(*loop_test, loop_for) if loop_test else None)
-    if record:
-        write_lines(record[1], found.recording())
-    counts = Counter(own.result for own in found.findings)
-    counted = f"{counts['fail']} failed, {counts['warn']} warned, {counts['pass']} passed"
-    verdict = f"{'Passed' if found.passed else 'Failed'}: {counted}."
+    hashes = _file_hashes(settings)
+    record_for, recording = record or (0, None)
+    outputs = [path for path in (report, recording) if path]
+    check_outputs(outputs, [config, *map(settings.locate, hashes)])
+    test = _loop_test(settings, *loop_test, loop_for) if loop_test else None
+    site = check_site(settings, record_for, test)
+    if recording:
+        write_lines(recording, site.recording())
     if report:
-        _write_report(report, settings, found.findings, found.passed, verdict, hashes)
-    result = {"passed": found.passed, "checks": found.findings, "sha256": hashes}
-    click.echo(json_text(result) if json else _as_text(found.findings, verdict))
-    raise SystemExit(0 if found.passed else 1)
+        _write_report(report, settings, site, hashes)
+    if json:
+        click.echo(json_text({"passed": site.passed, "checks": site.findings, "sha256": hashes}))
+    else:
+        click.echo(_as_text(site))
+    raise SystemExit(0 if site.passed else 1)
 
 
-def _hashes(config: Config) -> dict[str, str | None]:
+def _loop_test(config: Config, sensor: str, value: float, duration: int) -> LoopTest:
+    config.sensor(sensor)  # raises if there is no such sensor
+    if not math.isfinite(value):
+        raise click.BadParameter("its VALUE must be a finite number", param_hint="--loop-test")
+    return LoopTest(sensor, value, duration)
+
+
+def _file_hashes(config: Config) -> dict[str, str | None]:
+    """Return the SHA-256 of the config and of each model, by path as written. It is None for an unreadable file."""
     hashes: dict[str, str | None] = {}
-    for written in [config.path.name, *(own.model for own in config.sensors.values())]:
+    for written in [config.path.name, *(sensor.model for sensor in config.sensors.values())]:
         try:
             hashes[written] = sha256(config.locate(written).read_bytes()).hexdigest()
         except (OSError, ValueError):
@@ -73,25 +80,33 @@ def _hashes(config: Config) -> dict[str, str | None]:
     return hashes
 
 
-def _as_text(findings: list[Finding], verdict: str) -> str:
-    head, *lines = format_table(
-        HEADS, [[own.result.upper(), own.check, own.subject, own.detail] for own in findings]
-    ).split("\n")
-    advised = [
-        "\n".join([line, *(f"        {format_cell(more)}" for more in (own.remedy, own.line) if more)])
-        for line, own in zip(lines, findings, strict=True)
-    ]
-    return "\n".join([head, *advised, "", verdict])
+def _verdict(site: SiteReport) -> str:
+    counts = Counter(finding.result for finding in site.findings)
+    outcome = "Passed" if site.passed else "Failed"
+    return f"{outcome}: {counts['fail']} failed, {counts['warn']} warned, {counts['pass']} passed."
 
 
-def _write_report(
-    path: Path, config: Config, findings: list[Finding], passed: bool, verdict: str, hashes: dict[str, str | None]
-) -> None:
-    site = [[format_stamp(round(wall_ms())), platform.node(), platform.machine(), __version__]]
-    rows = [[own.result.upper(), own.check, own.subject, own.detail, f"{own.remedy} {own.line}"] for own in findings]
+def _cells(finding: Finding) -> list[str]:
+    return [finding.result.upper(), finding.check, finding.subject, finding.detail]
+
+
+def _as_text(site: SiteReport) -> str:
+    """Lay out the findings as a table, with each remedy and suggested line below its finding."""
+    head, *rows = format_table(HEADS, [_cells(finding) for finding in site.findings]).split("\n")
+    lines = [head]
+    for row, finding in zip(rows, site.findings, strict=True):
+        lines.append(row)
+        lines += [ADVICE_INDENT + format_cell(advice) for advice in (finding.remedy, finding.line) if advice]
+    return "\n".join([*lines, "", _verdict(site)])
+
+
+def _write_report(path: Path, config: Config, site: SiteReport, hashes: dict[str, str | None]) -> None:
+    where_and_when = [format_stamp(round(wall_ms())), platform.node(), platform.machine(), __version__]
+    rows = [[*_cells(finding), f"{finding.remedy} {finding.line}"] for finding in site.findings]
     sections = [
-        Section("Where and when", ["Time", "Host", "Processor", "softsense"], site),
+        Section("Where and when", ["Time", "Host", "Processor", "softsense"], [where_and_when]),
         Section("Files", ["Name", "SHA-256"], list(hashes.items())),
         Section("Checks", [*HEADS, "Remedy"], rows),
     ]
-    write_page(path, f"Acceptance of the gateway {config.gateway.name}", passed, verdict, sections)
+    title = f"Acceptance of the gateway {config.gateway.name}"
+    write_page(path, title, passed=site.passed, verdict=_verdict(site), sections=sections)

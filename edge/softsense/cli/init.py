@@ -1,29 +1,30 @@
-"""`softsense init`"""
+"""`softsense init` writes a first config."""
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated
 
 import click
 from msgspec import Meta
 
 from softsense.bundle import load
 from softsense.cli.options import FILE
-from softsense.commission.init.draft import BLANK, Site, draft, tag_lines
+from softsense.commission.init.draft import BLANK, Site, TagLine, draft, tag_lines
 from softsense.commission.init.io_list import read_io_list
 from softsense.errors import InputError, choose_from
 from softsense.files import write_file
 from softsense.settings.network import Name
 from softsense.settings.toml import convert_value
-from softsense.sources.modbus.tags import Type
+from softsense.sources.modbus.tags import NUMERIC_TYPES
 from softsense.text.table import format_cell, format_table
 
-Where = Annotated[
+PlcAddress = Annotated[
     str,
     Meta(pattern=r"^(opc\.tcp://\S+|/\S+|[\w.:-]+)$", description="HOST[:PORT], a serial port or an opc.tcp:// URL"),
 ]
-Broker = Annotated[str, Meta(pattern=r"^[\w.:-]+$", description="HOST or HOST:PORT, with no scheme")]
+BrokerAddress = Annotated[str, Meta(pattern=r"^[\w.:-]+$", description="HOST or HOST:PORT, with no scheme")]
 
 
 @click.command()
@@ -33,7 +34,9 @@ Broker = Annotated[str, Meta(pattern=r"^[\w.:-]+$", description="HOST or HOST:PO
 @click.option("--broker", metavar="HOST[:PORT]")
 @click.option("--name", default="unit1", show_default=True, help="The gateway's name in its topics.")
 @click.option("--first-address", type=click.IntRange(0, 1), help="What the list's plain addresses count from.")
-@click.option("--type", "kind", type=click.Choice(get_args(Type)[1:]), help="For registers that the list gives none.")
+@click.option(
+    "--type", "default_type", type=click.Choice(NUMERIC_TYPES), help="For registers that the list gives none."
+)
 @click.option("--encoding", default="utf-8", show_default=True, help="Of a CSV list.")
 @click.option("--out", type=FILE, default="gateway.toml", show_default=True)
 def command(
@@ -43,46 +46,65 @@ def command(
     broker: str | None,
     name: str,
     first_address: int | None,
-    kind: str | None,
+    default_type: str | None,
     encoding: str,
     out: Path,
 ) -> None:
     """Write a commented config with a sensor for each of MODELS, named after its file."""
     if out.exists():
         raise InputError(f"{out} exists already; move it away, or give another --out.")
+    paths = _name_sensors(models)
+    bundles = {sensor: load(path) for sensor, path in paths.items()}
+    listed = read_io_list(io_list, encoding) if io_list else {}
+    site = Site(name, plc=plc, broker=broker, listed=listed, first_address=first_address, default_type=default_type)
+    lines = tag_lines(bundles, site)
+    text = draft(bundles, {sensor: _path_from(out, path) for sensor, path in paths.items()}, lines, site)
+    _check_options(site)
+    write_file(out, text.encode(errors="replace"))
+    click.echo(format_table(["Tag", "In the list", "In the config"], [_table_row(line) for line in lines]))
+    if listed:
+        _report_on_list(site, lines)
+    has_blanks = any(f'"{BLANK}"' in line for line in text.split("\n") if not line.startswith("#"))
+    next_step = f"Replace each {BLANK} in it, then run" if has_blanks else "Next"
+    click.echo(f"\nWrote {out}. {next_step}: softsense commission {out}")
+
+
+def _name_sensors(models: Sequence[Path]) -> dict[str, Path]:
+    """Name each sensor after its file, without the characters that are wildcards in an MQTT topic."""
     paths = {re.sub(r"[+#]", "_", path.stem): path for path in models}
     if len(paths) < len(models):
         raise InputError("two of the models have the same name, and so would their sensors; rename one.")
-    bundles = {sensor: load(path) for sensor, path in paths.items()}
-    site = Site(name, plc, broker, read_io_list(io_list, encoding) if io_list else {}, first_address, kind)
-    lines = tag_lines(bundles, site)
-    text = draft(bundles, {sensor: _from(out, path) for sensor, path in paths.items()}, lines, site)
-    for key, kind_of, given in (("name", Name, name), ("plc", Where, plc), ("broker", Broker, broker)):
-        if given is not None:
-            convert_value(given, kind_of, f"--{key}")
-    write_file(out, text.encode(errors="replace"))
-    rows = [
-        [line.tag, line.written, ", ".join(f"{key} {own}" for key, own in line.keys.items())]
-        if line.keys
-        else [line.tag, "", BLANK if line.needed else "left out; it is optional"]
-        for line in lines
-    ]
-    click.echo(format_table(["Tag", "In the list", "In the config"], rows))
-    if unread := dict.fromkeys(name for found in site.listed.values() for name in found[0].unread):
-        click.echo(format_cell(f"These columns of the list were not used: {', '.join(unread)}."))
-    for line in lines if site.listed else ():
-        if line.needed and not line.keys:
-            click.echo(
-                format_cell(f"The list has no {line.tag!r}; {choose_from(map(repr, site.listed), repr(line.tag))}.")
-            )
-    blanks = any(f'"{BLANK}"' in line for line in text.split("\n") if not line.startswith("#"))
-    click.echo(
-        f"\nWrote {out}. {f'Replace each {BLANK} in it, then run' if blanks else 'Next'}: softsense commission {out}"
-    )
+    return paths
 
 
-def _from(config: Path, model: Path) -> str:
+def _path_from(config: Path, model: Path) -> str:
+    """Write a model's path as seen from the config's folder."""
     try:
         return Path(os.path.relpath(model, config.parent)).as_posix()
-    except ValueError:  # another drive
+    except ValueError:  # on Windows, it is on another drive
         return model.absolute().as_posix()
+
+
+def _check_options(site: Site) -> None:
+    convert_value(site.name, Name, "--name")
+    if site.plc is not None:
+        convert_value(site.plc, PlcAddress, "--plc")
+    if site.broker is not None:
+        convert_value(site.broker, BrokerAddress, "--broker")
+
+
+def _table_row(line: TagLine) -> list[str]:
+    if line.keys:
+        return [line.tag, line.listed_address, ", ".join(f"{key} {value}" for key, value in line.keys.items())]
+    return [line.tag, "", BLANK if line.needed else "left out; it is optional"]
+
+
+def _report_on_list(site: Site, lines: Sequence[TagLine]) -> None:
+    """Name the columns of the I/O list that were not used, and the needed tags that it lacks."""
+    unused = dict.fromkeys(heading for listed in site.listed.values() for heading in listed[0].unused_headings)
+    if unused:
+        click.echo(format_cell(f"These columns of the list were not used: {', '.join(unused)}."))
+    for line in lines:
+        if line.needed and not line.keys:
+            choices = choose_from(map(repr, site.listed), repr(line.tag))
+            click.echo(format_cell(f"The list has no {line.tag!r}; {choices}."))

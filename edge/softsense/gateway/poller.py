@@ -1,4 +1,4 @@
-"""A source's thread: it reads when the scan loop asks, and posts what arrives in time."""
+"""A source's thread. It reads when the scan loop asks, and delivers the values that arrive in time."""
 
 import logging
 import threading
@@ -16,22 +16,35 @@ log = logging.getLogger(__name__)
 
 Group = tuple[str, int]  # a source's name, and the group's number in it
 
+LATE = "no answer within the scan time"
+
 
 @dataclass(frozen=True, slots=True)
 class Reading:
+    """The values of one group of tags in one scan. `values` has shape (tags in the group,), with NaN for a failure."""
+
     scan: Scan
     group: Group
     values: Floats
 
 
 class Poller:
+    """Runs one source in a thread of its own, so that a slow or hung device holds up nothing else.
+
+    `deliver` is called from that thread. Only `join` waits.
+    """
+
     def __init__(self, name: str, source: Source, deliver: Callable[[Reading], None]) -> None:
-        self.name, self.source, self._deliver = name, source, deliver
+        self.name = name
+        self.source = source
         self.groups = [(name, i) for i in range(len(source.groups))]
-        self._wanted: Scan | None = None  # only the newest request counts, so none pile up behind a hung device
-        self._asked = SimpleQueue[bool]()
+        self._deliver = deliver
+        self._requested: Scan | None = None  # only the newest request counts, so none pile up behind a hung device
+        self._served: Scan | None = None
+        self._wake_ups = SimpleQueue[bool]()
         self._jobs: dict[str, Callable[[], None]] = {}
-        self._stopping = self._crashed = False
+        self._stopping = False
+        self._crash_logged = False
         self._thread = threading.Thread(target=self._run, name=f"source {name}", daemon=True)
 
     def start(self) -> None:
@@ -39,7 +52,8 @@ class Poller:
         self._thread.start()
 
     def request(self, scan: Scan) -> None:
-        self._wanted = scan
+        """Have the thread read every tag for this scan."""
+        self._requested = scan
         self._wake()
 
     def submit(self, key: str, job: Callable[[], None]) -> None:
@@ -55,42 +69,54 @@ class Poller:
         self._wake()
 
     def join(self, deadline: float) -> None:
+        """Wait for the thread to end, at most until `deadline` in seconds of `time.monotonic`."""
         if self._thread.is_alive():
             self._thread.join(max(deadline - time.monotonic(), 0))
 
     def problems(self, late_groups: set[Group]) -> Mapping[str, list[str]]:
-        """The tags that failed in the last scan, by cause."""
-        late = [
-            tag for i, tags in zip(self.groups, self.source.groups, strict=True) if i in late_groups for tag in tags
-        ]
-        by_cause = defaultdict(list)
-        for tag, cause in {**dict.fromkeys(late, "no answer within the scan time"), **self.source.problems()}.items():
-            by_cause[cause].append(tag)
-        return dict(by_cause)
+        """List the tags that failed in the last scan, under the text that says why.
+
+        If a tag was late and its source also knows of a fault, the fault is given because it says more.
+        """
+        texts: dict[str, str] = {}
+        for group, tags in zip(self.groups, self.source.groups, strict=True):
+            if group in late_groups:
+                texts |= dict.fromkeys(tags, LATE)
+        texts |= {tag: fault.text for tag, fault in self.source.faults().items()}
+        tags_by_text = defaultdict(list)
+        for tag, text in texts.items():
+            tags_by_text[text].append(tag)
+        return dict(tags_by_text)
 
     def _wake(self) -> None:
-        if self._asked.empty():
-            self._asked.put(True)
+        if self._wake_ups.empty():
+            self._wake_ups.put(True)
 
     def _run(self) -> None:
-        served = None
-        while self._asked.get() and not self._stopping:
+        while self._wake_ups.get() and not self._stopping:
             try:
-                for key in list(self._jobs):
-                    self._jobs.pop(key)()
-                if (scan := self._wanted) is not served and scan is not None:
-                    self._read(served := scan)
+                self._work()
             except Exception:  # a fault in one source must cost no more than its tags
-                if not self._crashed:
+                if not self._crash_logged:
                     log.exception("%s failed unexpectedly; trying again at each scan", self.name)
-                self._crashed = True
+                self._crash_logged = True
             if self._stopping:
                 break
         self.source.close()
+
+    def _work(self) -> None:
+        """Run the waiting jobs. Then read for the newest scan, unless that has been tried."""
+        for key in list(self._jobs):
+            job = self._jobs.pop(key)
+            job()
+        scan = self._requested
+        if scan is not None and scan is not self._served:
+            self._served = scan
+            self._read(scan)
 
     def _read(self, scan: Scan) -> None:
         for group, values in self.source.read():
             if monotonic_ms() < scan.deadline:
                 self._deliver(Reading(scan, self.groups[group], values))
-            elif self._wanted is not scan:
+            elif self._requested is not scan:
                 break  # the rest would be late too, and a newer scan is waiting

@@ -1,4 +1,7 @@
-"""Tags in. Each protocol is a module with `Settings`, `Tag` and `open_source(settings, tags) -> Source`."""
+"""Sources read tags from the plant.
+
+Each protocol is a module with `Settings`, `Tag` and `open_source(settings, tags) -> Source`, listed in `PROTOCOLS`.
+"""
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -10,6 +13,7 @@ from msgspec import Meta
 from softsense.arrays import Floats
 from softsense.errors import InputError
 from softsense.settings.record import Record
+from softsense.sources.faults import Fault
 
 PROTOCOLS = {
     "modbus-tcp": "softsense.sources.modbus.tcp",
@@ -20,20 +24,49 @@ PROTOCOLS = {
 }
 
 
+# The order of a value's bytes on a Modbus wire. A is the most significant.
 Order = Literal["ABCD", "CDAB", "BADC", "DCBA"]
 Address = Annotated[int, Meta(ge=0, le=65_535, description="Zero-based, as on the wire: 40001 is 0.")]
 Unit = Annotated[int, Meta(ge=0, le=255)]
 
 
+class DeviceIdentity(NamedTuple):
+    """The settings that decide which device answers. A protocol leaves out those that it does not have.
+
+    Saved state holds a hash of these values, so the fields and their order must never change.
+    """
+
+    host: str | None = None
+    port: int | None = None
+    serial_port: str | None = None
+    url: str | None = None
+    unit: int | None = None
+
+
 class SourceSettings(Protocol):
+    """What the `Settings` of every protocol provide."""
+
     @property
     def protocol(self) -> str: ...
 
+    @property
+    def identity(self) -> DeviceIdentity: ...
+
 
 class TagSettings(Record, frozen=True):
-    """The tag's value is `raw * scale + offset`."""
+    """The base of every protocol's `Tag`. Each has a `scale` and an `offset`: its value is `raw * scale + offset`."""
 
     source: str
+
+    @property
+    def origins(self) -> list[Hashable]:
+        """The registers, node or message field that the value comes from. Two tags overlap if they share one."""
+        raise NotImplementedError
+
+    @property
+    def max_wait(self) -> int:
+        """The milliseconds that a healthy tag may take to give its first value. It is zero if we can ask for one."""
+        return 0
 
     def check_scaling(self, scale: float, offset: float) -> None:
         if not scale or not math.isfinite(scale + offset):
@@ -53,58 +86,72 @@ class WriteTarget(Record, frozen=True, kw_only=True):
 
 
 class ControlBlock(NamedTuple):
+    """An estimate as a controller gets it."""
+
     value: float
-    quality: int
+    quality: int  # 0 is bad, 1 is uncertain and 2 is good
     heartbeat: int
     age: int  # seconds since `value` was estimated
 
 
 class WriteFailed(Exception):
-    pass
+    """A control block could not be written. The message says why."""
 
 
 class Source:
-    """One connection. Making it touches no device; `read`, `write` and `close` are called from its own thread."""
+    """One connection to a device or broker.
+
+    Making it touches no device. `read`, `write` and `close` are called from the source's own thread.
+    """
 
     # The tags, in sets that arrive together. A sensor waits only for the groups that it uses.
     groups: Sequence[Sequence[str]]
-    _problems: Mapping[str, str] = MappingProxyType({})  # replaced whole by each read
+    _faults: Mapping[str, Fault] = MappingProxyType({})  # each read replaces it, so that no lock is needed
 
     def read(self) -> Iterator[tuple[int, Floats]]:
-        """Read now. Yield every group's index and values, NaN for each tag that has no fresh, good value."""
+        """Read now, and yield every group's index and values.
+
+        The values have shape (tags in the group,), with NaN for each tag that has no fresh, good value.
+        """
         raise NotImplementedError
 
-    def problems(self) -> Mapping[str, str]:
-        """Why each tag that failed in the last read did. Safe to call from another thread."""
-        return self._problems
+    def faults(self) -> Mapping[str, Fault]:
+        """Return the fault of each tag that failed in the last read. Any thread may call this."""
+        return self._faults
 
     def describe(self) -> Sequence[str]:
-        """What will be asked of the device, for the log."""
+        """Say, for the log, what will be asked of the device."""
         return []
 
-    def places(self, outlet: WriteTarget) -> list[Hashable]:
-        """What writing to an outlet would change, in terms that are equal for two sources to one device."""
+    def places(self, target: WriteTarget) -> list[Hashable]:
+        """List the registers or nodes that a write to `target` would change.
+
+        Two sources that talk to the same device give equal values for the same place.
+        """
         raise InputError("this source cannot be written to")
 
     def tag_places(self) -> Mapping[Hashable, str]:
-        """The same for the tags that could be written over, with their names."""
+        """Map each place that a write could change, and that a tag is read from, to the name of that tag."""
         return {}
 
-    def write(self, outlet: WriteTarget, block: Callable[[], ControlBlock]) -> None:
-        """Write the block as it is once the link is ready, or raise `WriteFailed`."""
+    def write(self, target: WriteTarget, block: Callable[[], ControlBlock]) -> None:
+        """Write a control block, or raise `WriteFailed`.
+
+        `block` is called only once the link is ready, so that a slow connection never sends a stale value.
+        """
         raise NotImplementedError
 
     def close(self) -> None: ...
 
 
 def device_identity(settings: SourceSettings) -> list[object]:
-    """Give what decides which device answers. Saved state holds a hash of its `repr`, so that must never change."""
-    return [getattr(settings, key, None) for key in ("host", "port", "device", "url", "unit")]
+    """Return the device's identity as a plain list. Saved state holds a hash of its `repr`, which must never change."""
+    return list(settings.identity)
 
 
 def as_number(value: object) -> float:
-    """NaN for anything but a finite number or a truth value."""
+    """Return a finite number or a truth value as a float, and anything else as NaN."""
     try:
         return float(value) if isinstance(value, int | float) and math.isfinite(value) else math.nan
-    except OverflowError:
+    except OverflowError:  # an integer that no float can hold
         return math.nan

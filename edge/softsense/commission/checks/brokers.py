@@ -2,87 +2,90 @@
 
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import closing, suppress
 
 from paho.mqtt.client import MQTTMessage
 
 from softsense.commission.checks.certificates import check_validity
+from softsense.commission.checks.remedies import BROKER_REMEDIES
 from softsense.commission.findings import Finding
 from softsense.errors import InputError
 from softsense.mqtt.connection import Connection, Publication
+from softsense.mqtt.failures import classify
 from softsense.mqtt.settings import BrokerSettings
+from softsense.times import SECOND
 
-ECHO_TIME = 3.0
-
-# By a part of the cause; the first that matches.
-REMEDIES = {
-    "expired": "renew that certificate, or check the clock",
-    "not yet valid": "set the clock",
-    "mismatch": "set host to a name or address that is in the broker's certificate",
-    "CERTIFICATE_VERIFY": "set ca_file to the authority that signed the broker's certificate",
-    "ALERT": "the broker wants a client certificate that it trusts; check cert_file and key_file",
-    "SSL": "this port does not seem to speak TLS; check port and tls",
-    "authorized": "check username and password, and the broker's access list",
-    "password": "check username and password",
-    "protocol version": "set version",
-    "Connection refused": "check host and port, and that the broker is running",
-    "name": "the host's name is not known here; give its IP address",
-    "lost": "the broker hung up; if this port wants TLS, set tls = true and ca_file",
-    "reset": "the broker hung up; check port and tls",
-    "": "check host and port, the cable and any firewall",
-}
+ECHO_TIME = 3.0  # seconds for the test message to come back
+STATUS_WAIT_SHARE = 0.1  # of that time: a retained status comes at once, and usually there is none to wait for
 
 
-def check_broker(kind: str, settings: BrokerSettings, gateway: str, running: bool) -> list[Finding]:
-    """Sparkplug's access lists seldom allow another topic, so there the connection alone is tried."""
-    heard: dict[str, bytes] = {}
+def check_broker(kind: str, settings: BrokerSettings, gateway: str, *, running: bool) -> list[Finding]:
+    """Check the broker of one sink. `kind` is the sink's section, and `running` tells whether this gateway runs.
+
+    Sparkplug's access lists seldom allow another topic, so there only the connection is tried.
+    """
+    received: dict[str, bytes] = {}  # the newest payload on each topic
 
     def receive(message: MQTTMessage) -> None:
-        heard[message.topic] = bytes(message.payload)
+        received[message.topic] = bytes(message.payload)
 
-    token, where = secrets.token_hex(4), "{}:{}".format(*settings.address)
-    with closing(Connection(settings, f"softsense-{gateway}-{token}", None, receive)) as connection:
+    token = secrets.token_hex(4)  # makes both the client id and the test message unique
+    host, port = settings.address
+    where = f"{host}:{port}"
+    findings = []
+    with closing(Connection(settings, f"softsense-{gateway}-{token}", will=None, on_message=receive)) as connection:
         try:
             connection.open()
-            found = [check_validity(where, own) for own in [connection.certificate()] if own]
+            certificate = connection.certificate()
+            if certificate:
+                findings.append(check_validity(where, certificate))
             if kind == "mqtt":
-                found.append(_round_trip(connection, f"softsense/{gateway}", token.encode(), heard, running))
+                root = f"softsense/{gateway}"
+                findings.append(_check_topics(connection, root, token.encode(), received, running=running))
             else:
-                found.append(Finding("broker", kind, "pass", f"{where} accepts the connection"))
+                findings.append(Finding("broker", kind, "pass", f"{where} accepts the connection"))
             with suppress(ConnectionError):
                 connection.disconnect()
         except InputError as error:
             return [Finding("broker", kind, "fail", str(error))]
         except (OSError, ValueError) as error:
-            remedy = next(remedy for part, remedy in REMEDIES.items() if part.casefold() in str(error).casefold())
-            return [Finding("broker", kind, "fail", f"{where}: {error}", remedy)]
-    return found
+            return [Finding("broker", kind, "fail", f"{where}: {error}", remedy=BROKER_REMEDIES[classify(error)])]
+    return findings
 
 
-def _round_trip(connection: Connection, root: str, token: bytes, heard: dict[str, bytes], running: bool) -> Finding:
-    topic, status = f"{root}/commission", f"{root}/status"
+def _check_topics(
+    connection: Connection, root: str, token: bytes, received: Mapping[str, bytes], *, running: bool
+) -> Finding:
+    """Check that this gateway may use the topics under `root`, and that no other gateway does."""
+    topic = f"{root}/commission"
+    seconds = _time_round_trip(connection, topic, token, received)
+    if seconds is None:
+        remedy = f"check gateway.name; the broker's access list must let this user read and write {root}/#"
+        return Finding("broker", "mqtt", "fail", f"a message on {topic} did not come back", remedy=remedy)
+    status = _fetch_retained(connection, f"{root}/status", received)
+    if not running and status.replace(b" ", b"").startswith(b'{"online":true'):
+        remedy = "give gateway.name another value"
+        return Finding("broker", "mqtt", "fail", f"another gateway is online as {root}", remedy=remedy)
+    return Finding("broker", "mqtt", "pass", f"a round trip takes {seconds * SECOND:.0f} ms")
+
+
+def _time_round_trip(connection: Connection, topic: str, token: bytes, received: Mapping[str, bytes]) -> float | None:
+    """Publish the token, and return the seconds until it comes back, or None if it does not."""
     with suppress(ConnectionError):  # some brokers refuse by hanging up
         connection.subscribe([topic])
-        _wait(connection, lambda: not connection.unacknowledged)
+        connection.exchange_until(lambda: not connection.unacknowledged, ECHO_TIME)
         began = time.monotonic()
         connection.send(Publication(topic, token))
-        _wait(connection, lambda: heard.get(topic) == token)
-    if heard.get(topic) != token:
-        remedy = f"check gateway.name; the broker's access list must let this user read and write {root}/#"
-        return Finding("broker", "mqtt", "fail", f"a message on {topic} did not come back", remedy)
-    detail = f"a round trip takes {(time.monotonic() - began) * 1000:.0f} ms"
+        connection.exchange_until(lambda: received.get(topic) == token, ECHO_TIME)
+    if received.get(topic) != token:
+        return None
+    return time.monotonic() - began
+
+
+def _fetch_retained(connection: Connection, topic: str, received: Mapping[str, bytes]) -> bytes:
+    """Subscribe to a topic, and return its retained payload, which is empty if there is none."""
     with suppress(ConnectionError):  # a gateway need not be allowed to read its own status
-        connection.subscribe([status])
-        _wait(connection, lambda: status in heard, ECHO_TIME / 10)
-    if not running and heard.get(status, b"").replace(b" ", b"").startswith(b'{"online":true'):
-        return Finding(
-            "broker", "mqtt", "fail", f"another gateway is online as {root}", "give gateway.name another value"
-        )
-    return Finding("broker", "mqtt", "pass", detail)
-
-
-def _wait(connection: Connection, done: Callable[[], bool], seconds: float = ECHO_TIME) -> None:
-    deadline = time.monotonic() + seconds
-    while not done() and (left := deadline - time.monotonic()) > 0:
-        connection.exchange(left)
+        connection.subscribe([topic])
+        connection.exchange_until(lambda: topic in received, ECHO_TIME * STATUS_WAIT_SHARE)
+    return received.get(topic, b"")

@@ -3,53 +3,70 @@
 import os
 import re
 import ssl
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from softsense.commission.findings import Finding
+from softsense.commission.findings import BEST_FIRST, Finding
 from softsense.gateway.config.load import Config
+from softsense.settings.credentials import Login
 
-SOON_DAYS = 60
-CERTIFICATES = ("ca_file", "cert_file", "server_cert_file", "user_cert_file")
-SECRETS = ("key_file", "user_key_file", "password_file")
+WARNING_DAYS = 60  # a certificate that expires sooner should be renewed while the technician is still on site
 # The base install has no X.509 parser. A certificate's first two times are its validity (RFC 5280, 4.1.2.5).
+# In DER, each is a UTCTime with a year of two digits, or a GeneralizedTime with a year of four.
 _TIME = re.compile(rb"\x17\x0d(\d{12})Z|\x18\x0f(\d{14})Z")
 _PEM = re.compile(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
 
 
 def check_files(config: Config) -> Iterator[Finding]:
-    """One that cannot be read is its link's finding."""
-    sections = [*config.sources.values(), *config.sinks.values()]
-    certificates, secrets = (
-        [Path(path) for path in dict.fromkeys(getattr(own, key, "") for own in sections for key in keys) if path]
-        for keys in (CERTIFICATES, SECRETS)
-    )
-    for path in certificates:
+    """Check every certificate and secret that the config names.
+
+    A file that cannot be read gives no finding here, because the check of its link reports that.
+    """
+    logins = [section for section in (*config.sources.values(), *config.sinks.values()) if isinstance(section, Login)]
+    for path in _distinct_paths(name for login in logins for name in login.certificate_files):
         try:
-            content = path.read_bytes()
-            chain = list(map(ssl.PEM_cert_to_DER_cert, _PEM.findall(content.decode("latin-1")))) or [content]
-            # A bundle of authorities is good for as long as any of them is.
-            yield min((check_validity(path.name, own) for own in chain), key=lambda own: "pwf".index(own.result[0]))
+            findings = [check_validity(path.name, der) for der in _read_certificates(path)]
         except (OSError, ValueError):
             continue
-    for path in secrets:
-        if os.name == "posix" and path.exists() and path.stat().st_mode & 0o007:
-            yield Finding("certificate", path.name, "warn", "every user can read this secret", f"run: chmod o= {path}")
+        # A bundle of authorities is good for as long as any of them is.
+        yield min(findings, key=lambda finding: BEST_FIRST.index(finding.result))
+    for path in _distinct_paths(name for login in logins for name in login.secret_files):
+        if os.name == "posix" and path.exists() and path.stat().st_mode & stat.S_IRWXO:
+            remedy = f"run: chmod o= {path}"
+            yield Finding("certificate", path.name, "warn", "every user can read this secret", remedy=remedy)
 
 
 def check_validity(subject: str, der: bytes) -> Finding:
-    first, last = (
-        datetime.strptime((long or (b"20" if short < b"50" else b"19") + short).decode(), "%Y%m%d%H%M%S").replace(
-            tzinfo=UTC
-        )
-        for short, long in _TIME.findall(der)[:2]
-    )
+    """Check a certificate's dates against the clock. Raise `ValueError` if it holds no dates."""
+    first, last = (_parse_time(short, long) for short, long in _TIME.findall(der)[:2])
     now = datetime.now(UTC)
     if now < first:
-        return Finding("certificate", subject, "fail", f"it is not valid until {first:%Y-%m-%d}", "check the clock")
+        detail = f"it is not valid until {first:%Y-%m-%d}"
+        return Finding("certificate", subject, "fail", detail, remedy="check the clock")
     if now > last:
-        return Finding("certificate", subject, "fail", f"it expired on {last:%Y-%m-%d}", "renew it, or check the clock")
-    if (last - now).days < SOON_DAYS:
-        return Finding("certificate", subject, "warn", f"it expires on {last:%Y-%m-%d}", "renew it before you leave")
+        detail = f"it expired on {last:%Y-%m-%d}"
+        return Finding("certificate", subject, "fail", detail, remedy="renew it, or check the clock")
+    if (last - now).days < WARNING_DAYS:
+        detail = f"it expires on {last:%Y-%m-%d}"
+        return Finding("certificate", subject, "warn", detail, remedy="renew it before you leave")
     return Finding("certificate", subject, "pass", f"valid until {last:%Y-%m-%d}")
+
+
+def _distinct_paths(names: Iterable[str]) -> list[Path]:
+    return [Path(name) for name in dict.fromkeys(names) if name]
+
+
+def _read_certificates(path: Path) -> list[bytes]:
+    """Return each certificate in a PEM file as DER. Any other file is taken to be one certificate in DER."""
+    content = path.read_bytes()
+    pems = _PEM.findall(content.decode("latin-1"))
+    return [ssl.PEM_cert_to_DER_cert(pem) for pem in pems] or [content]
+
+
+def _parse_time(utc_time: bytes, generalized_time: bytes) -> datetime:
+    """Read whichever of the two forms is not empty. By RFC 5280, a year of two digits is from 1950 to 2049."""
+    century = b"20" if utc_time < b"50" else b"19"
+    digits = generalized_time or century + utc_time
+    return datetime.strptime(digits.decode(), "%Y%m%d%H%M%S").replace(tzinfo=UTC)

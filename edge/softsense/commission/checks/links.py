@@ -1,7 +1,7 @@
-"""Reading every source for a few seconds, and saying what to do about whatever does not answer."""
+"""Reading every source for a few seconds, and saying what to do about a link that does not answer."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
@@ -10,123 +10,154 @@ import numpy as np
 from msgspec.structs import replace
 
 from softsense.arrays import Floats
+from softsense.commission.checks.remedies import read_remedy
 from softsense.commission.findings import Finding
 from softsense.errors import InputError
 from softsense.gateway.clock.scan_clock import wall_ms
 from softsense.gateway.config.load import Config
 from softsense.sources import Source
+from softsense.sources.faults import Fault, FaultKind
+from softsense.sources.modbus.faults import fault_from_text
 from softsense.sources.modbus.source import ModbusSource
+from softsense.sources.modbus.tags import Tag
 from softsense.times import SECOND
 
-READS, PAUSE = 4, 0.25
-LONGEST_WAIT = 15.0  # for a device, or for the first message on a topic
+MIN_READS = 4  # the first also connects, and several are needed to see whether a value leaps about
+PAUSE = 0.25  # seconds between reads, unless they are recorded
+MAX_MESSAGE_WAIT = 15.0  # seconds to wait for the first message on a topic
+MAX_TIME_FOR_READS = 5.0  # seconds after which a slow or silent device gets fewer than `MIN_READS`
+MAX_UNIT_SEARCH = 7.5  # seconds for trying other unit ids, each of which may cost a timeout
 USUAL_UNITS = (1, 255, 0, 2, 3, 4, 247)
-
-# By a part of the cause; the first that matches.
-REMEDIES = {
-    "cannot connect to /": "check device, that this user is in its group (dialout), and that nothing else has it",
-    "cannot connect": "check host and port, the cable, and that the device's Modbus server is switched on",
-    "closed the connection": "check protocol; the device may also allow few connections, or only listed addresses",
-    "no valid reply": "check unit and protocol; on a serial line also baud, parity, stop_bits, and A and B",
-    "cannot reach unit": "check unit, and the bridge's serial settings",
-    "illegal address": "check table and address; an I/O list's 40001 is holding 0",
-    "illegal function": "the device has no such table; try the other one",
-    "NaN": "check order and type, and the instrument itself",
-    "BadNodeIdUnknown": "check the node's namespace index and spelling",
-    "BadUserAccessDenied": "check username and password, and that this user may read it",
-    "BadIdentityToken": "check username and password, or user_cert_file",
-    "ertificate": "check server_cert_file, and have the server trust the gateway's certificate",
-    "BadSecurity": "have the server trust the gateway's certificate, and check that it offers this security policy",
-    "the server says": "the server has no good value for it; look at the instrument",
-    "opc.tcp": "check url and security, and that the server is running",
-    "nothing new within": "check topic, and that its publisher is running; retained messages do not count",
-    "no good number": "check field",
-    "": "check the device, and this source's settings",
+BROADCAST_UNIT = 0  # on a serial line; only over Modbus TCP does a device answer to it
+SERIAL_PROTOCOLS = ("modbus-rtu", "modbus-rtu-over-tcp")  # a serial line has only one master
+# With these faults the link is open, so the unit id may be what is wrong.
+FAULTS_OF_A_UNIT = {
+    FaultKind.NO_REPLY,
+    FaultKind.BRIDGE_CANNOT_REACH_UNIT,
+    FaultKind.WRONG_REPLY_LENGTH,
+    FaultKind.WRONG_REPLY_FUNCTION,
+    FaultKind.STILL_BOOTING,
 }
 
 
 @dataclass
-class Heard:
-    """What one source gave."""
+class SourceCheck:
+    """What one source gave, and what the checks made of it."""
 
     name: str
     source: Source | None = None  # None where it cannot be asked for more
-    stamps: list[int] = field(default_factory=list)
-    samples: dict[str, Floats] = field(default_factory=dict)
-    problems: Mapping[str, str] = field(default_factory=dict)
-    seconds: float | None = None  # that a read takes
+    stamps: list[int] = field(default_factory=list)  # of the reads
+    samples: dict[str, Floats] = field(default_factory=dict)  # by tag, of shape (reads,), with NaN for a failure
+    faults: Mapping[str, Fault] = field(default_factory=dict)  # by tag, in the last read
+    read_seconds: float | None = None  # how long a read takes, if the link works
     findings: list[Finding] = field(default_factory=list)
 
     @property
-    def down(self) -> bool:
-        """Whether the fault is the link's, rather than any one tag's."""
-        causes = set(self.problems.values())
-        return bool(causes) and len(self.problems) == len(self.samples) and not any(map(_is_of_a_tag, causes))
+    def link_fault(self) -> Fault | None:
+        """The first fault, if every tag failed because of the link. Otherwise it is None."""
+        faults = list(self.faults.values())
+        if faults and len(faults) == len(self.samples) and all(fault.of_link for fault in faults):
+            return faults[0]
+        return None
 
 
-def remedy_for(cause: str) -> str:
-    return next(remedy for part, remedy in REMEDIES.items() if part in cause)
+def check_link(config: Config, name: str, status: Mapping[str, Any] | None, record_for: int) -> SourceCheck:
+    """Read one source, and judge its link. The caller closes the source.
 
-
-def listen(config: Config, name: str, running: Any, record: int) -> Heard:
-    """`running` is the status of a gateway that is using this config, if one is. `record` is for how long to read."""
-    tags, settings = list(config.tags_of(name)), config.sources[name]
-    heard = Heard(name, samples={tag: np.full(1, np.nan) for tag in tags})
-    if running and settings.protocol in ("modbus-rtu", "modbus-rtu-over-tcp"):
-        return _through_gateway(heard, running)
+    `status` is that of a gateway that runs with this config, if one does. `record_for` is how many milliseconds to
+    keep reading, or zero for a short check.
+    """
+    tags = config.tags_of(name)
+    check = SourceCheck(name, samples={tag: np.full(1, np.nan) for tag in tags})
+    if status and config.sources[name].protocol in SERIAL_PROTOCOLS:
+        _take_from_gateway(check, config, status)
+        return check
     try:
-        heard.source = config.open_source(name)
+        check.source = config.open_source(name)
     except InputError as error:
-        heard.findings.append(Finding("link", name, "fail", str(error)))
-        return heard
-    patience = max((getattr(own, "max_age", 0) for own in config.tags_of(name).values()), default=0) / SECOND
-    _read(heard, heard.source, min(patience, LONGEST_WAIT), record, config.gateway.scan)
-    heard.findings += _judge(heard, config)
-    return heard
+        check.findings.append(Finding("link", name, "fail", str(error)))
+        return check
+    longest_wait = max((tag.max_wait for tag in tags.values()), default=0) / SECOND
+    _take_samples(check, check.source, min(longest_wait, MAX_MESSAGE_WAIT), record_for, config.gateway.scan)
+    fault = check.link_fault
+    if fault:
+        check.read_seconds = None
+        check.findings.append(_explain_dead_link(check, config, fault))
+    else:
+        answering = len(check.samples) - len(check.faults)
+        check.findings.append(Finding("link", name, "pass", f"{answering} of {len(check.samples)} tags answer"))
+    return check
 
 
-def _read(heard: Heard, source: Source, patience: float, record: int, scan: int) -> None:
-    rows, spent, began = list[dict[str, float]](), [], time.monotonic()
+def _take_samples(check: SourceCheck, source: Source, patience: float, record_for: int, scan: int) -> None:
+    """Read again and again, and fill in `check`. While any tag has no value, go on for `patience` seconds."""
+    rows: list[dict[str, float]] = []
+    durations = []
+    began = time.monotonic()
     while True:
-        time.sleep(-wall_ms() % scan / SECOND if record else PAUSE * bool(rows))
-        heard.stamps.append(round(wall_ms() / scan) * scan)
-        start = time.monotonic()
-        rows.append({tag: value for i, own in source.read() for tag, value in zip(source.groups[i], own, strict=True)})
-        spent.append((now := time.monotonic()) - start)
-        waited = now - began >= (patience if source.problems() else 0)
-        if now - began >= record / SECOND and waited and (len(rows) >= READS or now - began > LONGEST_WAIT / 3):
+        if record_for:
+            time.sleep((-wall_ms() % scan) / SECOND)  # until the next scan, as the gateway would
+        elif rows:
+            time.sleep(PAUSE)
+        check.stamps.append(round(wall_ms() / scan) * scan)
+        read_began = time.monotonic()
+        rows.append(_read_row(source))
+        now = time.monotonic()
+        durations.append(now - read_began)
+        elapsed = now - began
+        recorded = elapsed >= record_for / SECOND
+        waited = not source.faults() or elapsed >= patience
+        enough_reads = len(rows) >= MIN_READS or elapsed > MAX_TIME_FOR_READS
+        if recorded and waited and enough_reads:
             break
-    heard.samples = {tag: np.array([row[tag] for row in rows]) for tag in heard.samples}
-    heard.problems, heard.seconds = source.problems(), median(spent[1:] or spent)  # the first also connects
+    check.samples = {tag: np.array([row[tag] for row in rows]) for tag in check.samples}
+    check.faults = source.faults()
+    check.read_seconds = median(durations[1:] or durations)  # the first read also connects
 
 
-def _judge(heard: Heard, config: Config) -> Iterator[Finding]:
-    if not heard.down:
-        detail = f"{len(heard.samples) - len(heard.problems)} of {len(heard.samples)} tags answer"
-        yield Finding("link", heard.name, "pass", detail)
-        return
-    cause, heard.seconds = next(iter(heard.problems.values())), None
-    if isinstance(heard.source, ModbusSource) and "unit" in cause:
-        tag, deadline = next(iter(config.tags_of(heard.name).values())), time.monotonic() + LONGEST_WAIT / 2
-        for unit in (own for own in USUAL_UNITS if own or config.sources[heard.name].protocol == "modbus-tcp"):
-            if time.monotonic() < deadline and np.isfinite(heard.source.try_tags([replace(tag, unit=unit)])[0]):  # type: ignore[list-item]
-                remedy = f"unit {unit} answers; if that is the right device, set it"
-                yield Finding("link", heard.name, "fail", cause, remedy, f"unit = {unit}")
-                return
-    yield Finding("link", heard.name, "fail", cause, remedy_for(cause))
+def _read_row(source: Source) -> dict[str, float]:
+    row: dict[str, float] = {}
+    for group, values in source.read():
+        row.update(zip(source.groups[group], values, strict=True))
+    return row
 
 
-def _through_gateway(heard: Heard, running: Any) -> Heard:
-    known = running["sources"].get(heard.name, {"problems": {}})
-    heard.samples = {tag: np.array([running["tags"].get(tag)], float) for tag in heard.samples}
-    heard.problems = {tag: cause for cause, tags in known["problems"].items() for tag in tags if tag in heard.samples}
+def _explain_dead_link(check: SourceCheck, config: Config, fault: Fault) -> Finding:
+    """Give the remedy for the fault. For Modbus, first look for a unit id that does answer."""
+    settings = config.sources[check.name]
+    tag = next(iter(config.tags_of(check.name).values()))
+    if isinstance(check.source, ModbusSource) and isinstance(tag, Tag) and fault.kind in FAULTS_OF_A_UNIT:
+        unit = _find_answering_unit(check.source, tag)
+        if unit is not None:
+            remedy = f"unit {unit} answers; if that is the right device, set it"
+            return Finding("link", check.name, "fail", fault.text, remedy=remedy, line=f"unit = {unit}")
+    return Finding("link", check.name, "fail", fault.text, remedy=read_remedy(fault, settings))
+
+
+def _find_answering_unit(source: ModbusSource, tag: Tag) -> int | None:
+    """Return the first of the usual unit ids from which the tag can be read."""
+    deadline = time.monotonic() + MAX_UNIT_SEARCH
+    for unit in USUAL_UNITS:
+        if time.monotonic() >= deadline:
+            break
+        if unit == BROADCAST_UNIT and source.settings.protocol in SERIAL_PROTOCOLS:
+            continue
+        (value,) = source.try_tags([replace(tag, unit=unit)])
+        if np.isfinite(value):
+            return unit
+    return None
+
+
+def _take_from_gateway(check: SourceCheck, config: Config, status: Mapping[str, Any]) -> None:
+    """Fill in `check` from the status of the running gateway, which has the serial line."""
+    check.samples = {tag: np.array([status["tags"].get(tag)], float) for tag in check.samples}
+    health = status["sources"].get(check.name, {"problems": {}})
+    check.faults = {
+        tag: fault_from_text(text) for text, tags in health["problems"].items() for tag in tags if tag in check.samples
+    }
     detail = "a serial line has one master, so these are the running gateway's values, read by the config that it has"
-    heard.findings.append(Finding("link", heard.name, "warn", detail, "stop the gateway for a full check of this link"))
-    if heard.down:
-        cause = next(iter(heard.problems.values()))
-        heard.findings.append(Finding("link", heard.name, "fail", cause, remedy_for(cause)))
-    return heard
-
-
-def _is_of_a_tag(cause: str) -> bool:
-    return any(part in cause for part in ("answered", "NaN", "the server says", "number", "nothing new"))
+    remedy = "stop the gateway for a full check of this link"
+    check.findings.append(Finding("link", check.name, "warn", detail, remedy=remedy))
+    fault = check.link_fault
+    if fault:
+        check.findings.append(_explain_dead_link(check, config, fault))

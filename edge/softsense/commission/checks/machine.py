@@ -4,6 +4,7 @@ import shutil
 import socket
 import tempfile
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from softsense.commission.checks.models import Tried
 from softsense.commission.findings import Finding
@@ -12,48 +13,62 @@ from softsense.gateway.config.load import Config
 from softsense.times import DAY, format_stamp, parse_stamp
 
 RELEASED = "2026-12-01T00:00Z"  # no clock that is right shows an earlier time
-MIN_FREE_MB = 50
+TIME_ZONE_SLACK = DAY  # the training data's stamps may be in another time zone than they claim
+MIN_FREE_MB = 50  # for the saved state, beyond what the spool and the recorder may take
+LISTENING_SINKS = ("modbus_server", "metrics")
 
 
-def check_clock(tried: Sequence[Tried]) -> Finding:
+def check_clock(models: Sequence[Tried]) -> Finding:
+    """Check that the time is possible, and that a time service keeps it."""
     now = this_moment()
-    detail, remedy = format_stamp(round(now.wall)), "point it at the plant's time server, or fit a real-time clock"
-    newest = max((own.bundle.manifest.training.last for own in tried if own.bundle.manifest.training), default=0)
+    shown = format_stamp(round(now.wall))
+    remedy = "point it at the plant's time server, or fit a real-time clock"
+    trainings = [model.bundle.manifest.training for model in models]
+    end_of_training = max((training.last for training in trainings if training), default=0)
     if now.wall < parse_stamp(RELEASED):
-        return Finding("clock", "time", "fail", f"{detail} is long past", f"set the clock; then {remedy}")
-    if now.wall < newest - DAY:
-        return Finding("clock", "time", "warn", f"{detail} is before the end of the training data", "check the date")
+        return Finding("clock", "time", "fail", f"{shown} is long past", remedy=f"set the clock; then {remedy}")
+    if now.wall < end_of_training - TIME_ZONE_SLACK:
+        detail = f"{shown} is before the end of the training data"
+        return Finding("clock", "time", "warn", detail, remedy="check the date")
     if not now.synchronised:
-        return Finding("clock", "time", "warn", f"{detail}, kept by no time service", remedy)
-    return Finding("clock", "time", "pass", f"{detail}, synchronised")
+        return Finding("clock", "time", "warn", f"{shown}, kept by no time service", remedy=remedy)
+    return Finding("clock", "time", "pass", f"{shown}, synchronised")
 
 
 def check_disk(config: Config) -> Finding:
-    """It leaves nothing behind, since the gateway may run as another user."""
-    folder = next(own for own in (config.state_dir, *config.state_dir.absolute().parents) if own.exists())
+    """Check that the state folder can be written, and has room.
+
+    This makes no folder and leaves no file, because the gateway may run as another user.
+    """
+    folder = next(path for path in (config.state_dir, *config.state_dir.absolute().parents) if path.exists())
     try:
-        free = shutil.disk_usage(folder).free // 2**20
+        free_mb = shutil.disk_usage(folder).free // 2**20
         tempfile.NamedTemporaryFile(dir=folder).close()
     except OSError as error:
         detail = f"{config.state_dir} cannot be written: {error.strerror}"
-        return Finding("disk", "state", "fail", detail, "set gateway.state_dir to a folder that this user may write")
-    wanted = sum(getattr(own, key, 0) for own in config.sinks.values() for key in ("spool_mb", "keep_mb"))
-    detail = f"{free:,} MB are free in {folder}, and the spool and recorder may take {wanted:,}"
-    if free >= wanted + MIN_FREE_MB:
+        remedy = "set gateway.state_dir to a folder that this user may write"
+        return Finding("disk", "state", "fail", detail, remedy=remedy)
+    wanted_mb = sum(getattr(sink, "spool_mb", 0) + getattr(sink, "keep_mb", 0) for sink in config.sinks.values())
+    detail = f"{free_mb:,} MB are free in {folder}, and the spool and recorder may take {wanted_mb:,}"
+    if free_mb >= wanted_mb + MIN_FREE_MB:
         return Finding("disk", "state", "pass", detail)
     remedy = "free some space, or lower spool_mb and keep_mb"
-    return Finding("disk", "state", "warn" if free >= MIN_FREE_MB else "fail", detail, remedy)
+    return Finding("disk", "state", "warn" if free_mb >= MIN_FREE_MB else "fail", detail, remedy=remedy)
 
 
 def check_ports(config: Config) -> Iterator[Finding]:
-    for kind in ("modbus_server", "metrics"):
-        if kind in config.sinks:
-            host, port = (getattr(config.sinks[kind], key) for key in ("host", "port"))
-            try:
-                socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
-                yield Finding("output", kind, "pass", f"it can listen on {host}:{port}")
-            except OSError as error:
-                detail = f"it cannot listen on {host}:{port}: {error.strerror}"
-                yield Finding(
-                    "output", kind, "fail", detail, "give it a free port, and one of this machine's addresses"
-                )
+    """Check that each sink that is a server can listen where the config says."""
+    for kind in LISTENING_SINKS:
+        settings: Any = config.sinks.get(kind)
+        if settings is not None:
+            yield _check_port(kind, settings.host, settings.port)
+
+
+def _check_port(kind: str, host: str, port: int) -> Finding:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        remedy = "give it a free port, and one of this machine's addresses"
+        return Finding("output", kind, "fail", f"it cannot listen on {host}:{port}: {error.strerror}", remedy=remedy)
+    return Finding("output", kind, "pass", f"it can listen on {host}:{port}")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,106 +17,142 @@ from softsense.errors import InputError
 from softsense.gateway.config.load import Config
 from softsense.gateway.reload.runtime import make_running_sensor
 from softsense.gateway.sensors.model_files import ModelFiles
-from softsense.sensor.estimates import Quality
+from softsense.sensor.estimates import Estimates, Quality
 from softsense.sensor.sensor import Sensor
 from softsense.text.table import format_cell
-from softsense.times import format_duration
+from softsense.times import SECOND, format_duration
 
-TIMED_ROWS, MIN_RECORDED_ROWS = 9, 11
-ANALYSER_INTERVALS = 3
-EASY_SHARE, MAX_SHARE = 0.5, 0.9  # of a scan
+TIMED_ROWS = 9  # the median of these ignores a slow first estimate
+MIN_RECORDED_ROWS = 11  # `reconcile` needs ten complete rows, and a recording seldom starts where a row does
+MAX_ANALYSER_GAP = 3  # in half-widths of the estimate's interval; beyond it, the analyser's line is in doubt
+WARN_SCAN_SHARE = 0.5  # of a scan that reading and estimating take; above it, there is little time to spare
+MAX_SCAN_SHARE = 0.9  # above it, scans will overrun
+# A trial always starts cold, and a model without skill has a finding of its own.
+EXPECTED_REASONS = ("warming_up", "no_skill")
 
 
 @dataclass(frozen=True)
 class Tried:
+    """A model that loaded and suits the config, with a new sensor to try it on."""
+
     name: str
     bundle: Bundle
     sensor: Sensor
-    analyser: str | None
+    analyser: str | None  # the tag of the analyser that corrects it
+
+
+class Trial(NamedTuple):
+    finding: Finding
+    seconds: float  # that one estimate takes
 
 
 def load_models(config: Config) -> tuple[list[Tried], list[Finding]]:
-    files, columns = ModelFiles(config), config.columns
-    tried, found = [], []
-    for name, settings in config.sensors.items():
+    """Load each sensor's model as the gateway would. Return those that loaded, and the findings for all."""
+    files = ModelFiles(config)
+    models = []
+    findings = []
+    for name in config.sensors:
         try:
-            channel = files.use(name, settings.model, partial(make_running_sensor, config, name, columns=columns))
-            if name in files.problems:
-                raise InputError(files.problems[name])
+            bundle = _load_bundle(config, files, name)
         except InputError as error:
-            found.append(Finding("model", name, "fail", str(error)))
+            findings.append(Finding("model", name, "fail", str(error)))
             continue
-        bundle, verdict = channel.bundle, channel.bundle.spec.verdict
-        tried.append(
-            Tried(
-                name,
-                bundle,
-                bundle.sensor(settings.update_every or None, None, settings, columns),
-                settings.analyser.tag if settings.analyser else None,
-            )
-        )
-        detail = f"{bundle.id} passed its self-test; {VERDICTS[verdict]}"
-        if verdict == "usable":
-            found.append(Finding("model", name, "pass", detail))
-        else:
-            remedy = "ask for a model trained on more history or more tags"
-            found.append(Finding("model", name, "warn" if verdict == "weak" else "fail", detail, remedy))
-        if unwired := [tag for tag in bundle.spec.tags if tag not in columns]:
-            detail = f"it could check its inputs and the plant's state better with {', '.join(unwired)}"
-            found.append(Finding("model", name, "warn", detail, "add to [tags] any of these that the PLC has"))
-    return tried, found
+        settings = config.sensors[name]
+        sensor = bundle.sensor(update_every=settings.update_every or None, upkeep=settings, present=config.columns)
+        analyser = settings.analyser.tag if settings.analyser else None
+        models.append(Tried(name=name, bundle=bundle, sensor=sensor, analyser=analyser))
+        findings += _judge_model(config, name, bundle)
+    return models, findings
 
 
-def trial(tried: Tried, samples: Mapping[str, Floats]) -> tuple[Finding, float]:
-    """The estimate if the plant has been steady at its newest values; and the seconds that one estimate takes."""
-    sensor, spent, estimates = tried.sensor, [], []
-    newest = np.array([np.append(np.nan, samples[tag][np.isfinite(samples[tag])])[-1] for tag in sensor.tags])
+def run_trial(model: Tried, samples: Mapping[str, Floats]) -> Trial:
+    """Estimate as if the plant had been steady at its newest values, and time that."""
+    sensor = model.sensor
+    newest = {tag: _newest_value(samples[tag]) for tag in sensor.tags}
+    sample = np.array([newest[tag] for tag in sensor.tags])
+    estimates = []
+    durations = []
     for row in range(TIMED_ROWS):
-        stamp, began = sensor.grid.phase + row * sensor.grid.period, time.perf_counter()
-        sensor.add_samples([stamp], [newest])
+        stamp = sensor.grid.phase + row * sensor.grid.period
+        began = time.perf_counter()
+        sensor.add_samples([stamp], [sample])
         estimates.append(sensor.advance(stamp))
-        spent.append(time.perf_counter() - began)
-    first, seconds = estimates[0][-1:], median(spent)
-    reasons = [word for word in first.reasons[0] if word not in ("warming_up", "no_skill")]
-    if first.quality[0] == Quality.BAD:
-        remedy = "commission with the plant running" if reasons == ["not_running"] else "mend the tags that it names"
-        return Finding("estimate", tried.name, "fail", f"none: {', '.join(reasons)}", remedy), seconds
-    value, low, high = (format_cell(own.item()) for own in (first.value, first.low, first.high))
-    detail = f"{value} {sensor.spec.output.unit}".strip() + f" ({low} to {high}), if the plant is steady"
-    if (
-        tried.analyser
-        and abs(newest[sensor.tags.index(tried.analyser)] - first.value[0])
-        > ANALYSER_INTERVALS * (first.high - first.value)[0]
-    ):
-        reading = f"{detail}; but the analyser reads {format_cell(float(newest[sensor.tags.index(tried.analyser)]))}"
-        return Finding(
-            "estimate", tried.name, "warn", reading, f"check the line of {tried.analyser}, and its unit"
-        ), seconds
+        durations.append(time.perf_counter() - began)
+    return Trial(_judge_estimate(model, estimates[0][-1:], newest), median(durations))
+
+
+def check_scan_time(config: Config, read_seconds: Mapping[str, float], estimate_seconds: float) -> Finding:
+    """Check that a scan is long enough, given the time to read each source and the time for all the estimates.
+
+    Sources are read side by side, so the slowest counts. Every estimate may then fall due in the same scan.
+    """
+    slowest = max(read_seconds, key=lambda name: read_seconds[name], default=None)
+    reading = read_seconds[slowest] if slowest else 0.0
+    share = (reading + estimate_seconds) / (config.gateway.scan / SECOND)
+    detail = (
+        f"reading takes {reading * SECOND:.1f} ms and estimating {estimate_seconds * SECOND:.1f} ms: "
+        f"{share:.0%} of a scan"
+    )
+    if share <= WARN_SCAN_SHARE:
+        return Finding("timing", "scan", "pass", detail)
+    if reading > estimate_seconds:
+        remedy = f"lengthen gateway.scan, or read fewer tags from {slowest}, or raise its baud rate"
+    else:
+        remedy = "lengthen gateway.scan, or run fewer sensors"
+    return Finding("timing", "scan", "fail" if share > MAX_SCAN_SHARE else "warn", detail, remedy=remedy)
+
+
+def check_recording(models: Sequence[Tried], record_for: int) -> Iterator[Finding]:
+    """Warn if a recording of `record_for` milliseconds is too short. A model's rows are taken to be the historian's."""
+    shortest = MIN_RECORDED_ROWS * max((model.bundle.spec.grid.period for model in models), default=0)
+    if 0 < record_for < shortest:
+        remedy = f"record for {format_duration(shortest)}"
+        yield Finding("timing", "recording", "warn", "it is too short for `reconcile`", remedy=remedy)
+
+
+def _load_bundle(config: Config, files: ModelFiles, name: str) -> Bundle:
+    """Raise `InputError` if the model cannot be used, also where the gateway would fall back on an earlier one."""
+    make_sensor = partial(make_running_sensor, config, name, columns=config.columns)
+    running = files.use(name, config.sensors[name].model, make_sensor)
+    if name in files.problems:
+        raise InputError(files.problems[name])
+    return running.bundle
+
+
+def _judge_model(config: Config, name: str, bundle: Bundle) -> Iterator[Finding]:
+    verdict = bundle.spec.verdict
+    detail = f"{bundle.id} passed its self-test; {VERDICTS[verdict]}"
+    if verdict == "usable":
+        yield Finding("model", name, "pass", detail)
+    else:
+        remedy = "ask for a model trained on more history or more tags"
+        yield Finding("model", name, "warn" if verdict == "weak" else "fail", detail, remedy=remedy)
+    unwired = [tag for tag in bundle.spec.tags if tag not in config.columns]
+    if unwired:
+        detail = f"it could check its inputs and the plant's state better with {', '.join(unwired)}"
+        yield Finding("model", name, "warn", detail, remedy="add to [tags] any of these that the PLC has")
+
+
+def _newest_value(samples: Floats) -> float:
+    finite = samples[np.isfinite(samples)]
+    return float(finite[-1]) if len(finite) else np.nan
+
+
+def _judge_estimate(model: Tried, estimate: Estimates, newest: Mapping[str, float]) -> Finding:
+    """Judge one estimate, which was made from the `newest` value of each tag."""
+    reasons = [reason for reason in estimate.reasons[0] if reason not in EXPECTED_REASONS]
+    if estimate.quality[0] == Quality.BAD:
+        remedy = "commission with the plant running" if reasons == ["not_running"] else "fix the tags that it names"
+        return Finding("estimate", model.name, "fail", f"none: {', '.join(reasons)}", remedy=remedy)
+    value = estimate.value.item()
+    high = estimate.high.item()
+    with_unit = f"{format_cell(value)} {model.sensor.spec.output.unit}".strip()
+    detail = f"{with_unit} ({format_cell(estimate.low.item())} to {format_cell(high)}), if the plant is steady"
+    if model.analyser and abs(newest[model.analyser] - value) > MAX_ANALYSER_GAP * (high - value):
+        detail += f"; but the analyser reads {format_cell(newest[model.analyser])}"
+        remedy = f"check the line of {model.analyser}, and its unit"
+        return Finding("estimate", model.name, "warn", detail, remedy=remedy)
     if reasons:
         remedy = "check that those tags are the right ones; `softsense reconcile` can tell"
-        return Finding("estimate", tried.name, "warn", f"{detail}; but {', '.join(reasons)}", remedy), seconds
-    return Finding("estimate", tried.name, "pass", detail), seconds
-
-
-def budget(config: Config, reading: Mapping[str, float], estimating: float) -> Iterator[Finding]:
-    """Sources are read side by side, and then every estimate may fall due in the same scan."""
-    slowest = max(reading, key=lambda name: reading[name], default=None)
-    read, scan = reading[slowest] if slowest else 0.0, config.gateway.scan / 1000
-    share = (read + estimating) / scan
-    detail = f"reading takes {read * 1000:.1f} ms and estimating {estimating * 1000:.1f} ms: {share:.0%} of a scan"
-    if share <= EASY_SHARE:
-        yield Finding("timing", "scan", "pass", detail)
-    else:
-        cure = f"read fewer tags from {slowest}, or raise its baud rate" if read > estimating else "run fewer sensors"
-        yield Finding(
-            "timing", "scan", "fail" if share > MAX_SHARE else "warn", detail, f"lengthen gateway.scan, or {cure}"
-        )
-
-
-def check_recording(tried: Sequence[Tried], record: int) -> Iterator[Finding]:
-    """A model's rows are taken to be the historian's."""
-    least = MIN_RECORDED_ROWS * max((own.bundle.spec.grid.period for own in tried), default=0)
-    if 0 < record < least:
-        yield Finding(
-            "timing", "recording", "warn", "it is too short for `reconcile`", f"record for {format_duration(least)}"
-        )
+        return Finding("estimate", model.name, "warn", f"{detail}; but {', '.join(reasons)}", remedy=remedy)
+    return Finding("estimate", model.name, "pass", detail)

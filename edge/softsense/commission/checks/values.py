@@ -1,112 +1,176 @@
 """Each tag's live value against the range that its model was trained on."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from softsense.arrays import Floats
-from softsense.commission.checks.links import Heard, remedy_for
+from softsense.commission.checks.links import SourceCheck
 from softsense.commission.checks.models import Tried
+from softsense.commission.checks.remedies import read_remedy
 from softsense.commission.findings import Finding
-from softsense.commission.suggestions import Guess, guesses, plausible, swaps
+from softsense.commission.suggestions import Suggestion, find_swaps, plausible, suggest_lines
 from softsense.gateway.config.load import Config
 from softsense.sensor.spec import Input
 from softsense.settings.toml import inline_table, key_path
-from softsense.sources import TagSettings
-from softsense.sources.modbus.tags import Tag
+from softsense.sources.faults import Fault
 from softsense.text.table import format_cell
 
-GUESSING_TIME = 20.0  # seconds for each source; a slow serial line may not have time for every tag
-NEARLY_AS_LIKELY, PLAINER_THAN_A_SWAP, PLAIN_SLIP = 1.0, 2.0, 2.3  # costs of guesses
-NO_GUESS = "compare it with the instrument's own display. If that agrees, the model has never seen the plant like this"
+MAX_SEARCH_TIME = 20.0  # seconds for each source; a slow serial line may not have time for every tag
+MAX_STEP_IN_SPIKES = 3  # a tag whose typical step is this many times its spike limit is leaping, not just noisy
+MIN_READS_FOR_LEAPS = 3  # with fewer, one real step would look like leaping
+MAX_RIVALS = 2  # further suggestions that a remedy names
+# These three are costs of suggestions.
+RIVAL_MARGIN = 1.0  # a suggestion that is this close to the best one is named too
+COST_OF_A_SWAP = 2.0  # only a cheaper suggestion is preferred to a swap with another tag
+MAX_PLAIN_COST = 2.3  # admits one wrong byte order, type or table, or an address that is off by one
+
+NO_SUGGESTION = (
+    "compare it with the instrument's own display. If that agrees, the model has never seen the plant like this"
+)
 
 
-def trained_ranges(tried: Sequence[Tried]) -> dict[str, Input]:
-    """Where models share a tag, the first has the say."""
-    return {entry.tag: entry for own in tried[::-1] for entry in own.sensor.spec.inputs if entry.expression is None}
+class _LiveTag(NamedTuple):
+    """What is known of one tag after its source was read."""
+
+    name: str
+    entry: Input | None  # None if no model has a range for it
+    values: Floats  # shape (reads that gave a value,)
+    fault: Fault | None  # in the last read
+
+    @property
+    def has_value(self) -> bool:
+        return len(self.values) > 0
+
+    @property
+    def newest(self) -> float:
+        return float(self.values[-1]) if self.has_value else np.nan
+
+    @property
+    def in_range(self) -> bool:
+        return self.entry is not None and self.has_value and bool(plausible(self.entry, self.values).all())
 
 
-def check_values(config: Config, heard: Heard, entries: Mapping[str, Input]) -> list[Finding]:
-    if heard.down or any(own.result == "fail" for own in heard.findings):
+def trained_ranges(models: Sequence[Tried]) -> dict[str, Input]:
+    """Collect the measured inputs of all the models by tag. Where models share a tag, the first model's counts."""
+    return {
+        entry.tag: entry for model in reversed(models) for entry in model.sensor.spec.inputs if entry.expression is None
+    }
+
+
+def check_values(config: Config, check: SourceCheck, entries: Mapping[str, Input]) -> list[Finding]:
+    """Give one finding for each tag of a source whose link works. `entries` come from `trained_ranges`."""
+    if check.link_fault or any(finding.result == "fail" for finding in check.findings):
         return []
-    values = {tag: own[np.isfinite(own)] for tag, own in heard.samples.items()}
-    odd = {tag for tag, own in values.items() if not len(own) or (tag in entries and _suspect(entries[tag], own))}
-    read = {tag: float(own[-1]) for tag, own in values.items() if len(own)}
-    swapped = swaps(entries, read, odd)
-    deadline, found = time.monotonic() + GUESSING_TIME, []
-    for name, own in values.items():
-        tag, entry = config.tags[name], entries.get(name)
-        trained = (
-            f"; trained on {format_cell(entry.low)} to {format_cell(entry.high)} {entry.unit}"
-            if entry
-            else "; no model has a range for it"
-        )
-        cause = heard.problems.get(name, "")
-        detail = f"reads {format_cell(float(own[-1]))}{trained}".strip() if len(own) else cause or "no value"
-        if name not in odd:
-            flaky = f"{detail}; but the last read failed: {cause}"
-            found.append(
-                Finding("tag", name, "warn", flaky, remedy_for(cause))
-                if cause
-                else Finding("tag", name, "pass", detail)
-            )
+    tags = [
+        _LiveTag(name=name, entry=entries.get(name), values=samples[np.isfinite(samples)], fault=check.faults.get(name))
+        for name, samples in check.samples.items()
+    ]
+    suspects = {tag.name for tag in tags if _is_suspect(tag)}
+    good_tags = [config.tags[tag.name] for tag in tags if tag.name not in suspects]
+    newest = {tag.name: tag.newest for tag in tags if tag.has_value}
+    swaps = find_swaps(entries, newest, suspects)
+    deadline = time.monotonic() + MAX_SEARCH_TIME
+    findings = []
+    for tag in tags:
+        fault_remedy = read_remedy(tag.fault, config.sources[check.name])
+        if tag.name not in suspects:
+            findings.append(_judge_good_tag(tag, fault_remedy))
             continue
-        unit = getattr(tag, "unit", None)
-        sound = [
-            config.tags[other] for other in values.keys() - odd if getattr(config.tags[other], "unit", None) == unit
-        ]
-        source = heard.source if time.monotonic() < deadline else None
-        likely = guesses(entry, tag, read.get(name, np.nan), source, sound) if entry else []
-        if (other := swapped.get(name)) and not (likely and likely[0].cost < PLAINER_THAN_A_SWAP):
-            likely = [Guess(0, f"swapped with {other}", config.tags[other], read[other]), *likely[:1]]
-        found.append(_implausible(name, detail, likely, entry, own, cause))
-    return found
+        suggestions = []
+        if tag.entry:
+            source = check.source if time.monotonic() < deadline else None
+            suggestions = suggest_lines(tag.entry, config.tags[tag.name], tag.newest, source, good_tags)
+        partner = swaps.get(tag.name)
+        if partner and not any(suggestion.cost < COST_OF_A_SWAP for suggestion in suggestions):
+            swap = Suggestion(0, f"swapped with {partner}", tag=config.tags[partner], value=newest[partner])
+            suggestions = [swap, *suggestions[:1]]
+        findings.append(_judge_suspect(tag, suggestions, fault_remedy))
+    return findings
 
 
-def check_overlaps(config: Config, tried: Sequence[Tried]) -> Iterator[Finding]:
-    """Two models may know one instrument by two names, but one model cannot."""
-    by_place: dict[object, list[str]] = {}
+def check_overlaps(config: Config, models: Sequence[Tried]) -> Iterator[Finding]:
+    """Fail each tag that is read from the same place as another.
+
+    Two models may know one instrument by two names. So tags with exactly the same place pass, unless one model
+    uses both.
+    """
+    names_by_origin: dict[Hashable, list[str]] = defaultdict(list)
     for name, tag in config.tags.items():
-        for place in _places(tag):
-            by_place.setdefault(place, []).append(name)
-    for first, second in dict.fromkeys(pair for names in by_place.values() for pair in combinations(names, 2)):
-        together = any({first, second} <= set(own.sensor.tags) for own in tried)
-        if together or _places(config.tags[first]) != _places(config.tags[second]):
+        for origin in tag.origins:
+            names_by_origin[origin].append(name)
+    pairs = [pair for names in names_by_origin.values() for pair in combinations(names, 2)]
+    for first, second in dict.fromkeys(pairs):
+        in_one_model = any({first, second} <= set(model.sensor.tags) for model in models)
+        if in_one_model or config.tags[first].origins != config.tags[second].origins:
             detail = f"it is read from the same place as {first}"
-            yield Finding("tag", second, "fail", detail, "check both addresses and types against the I/O list")
+            yield Finding("tag", second, "fail", detail, remedy="check both addresses and types against the I/O list")
 
 
-def _places(tag: TagSettings) -> list[object]:
-    if isinstance(tag, Tag):
-        return [(tag.source, tag.unit, tag.table, address, tag.bit) for address in range(tag.address, tag.end)]
-    return [(tag.source, *(getattr(tag, key, None) for key in ("node", "topic", "field")))]
+def _is_suspect(tag: _LiveTag) -> bool:
+    """Tell whether the tag has no value, is out of range, or looks misread although it is in range."""
+    if not tag.has_value:
+        return True
+    if tag.entry is None:
+        return False
+    return not tag.in_range or _looks_unused(tag.entry, tag.values) or _leaps(tag.entry, tag.values)
 
 
-def _suspect(entry: Input, values: Floats) -> bool:
-    """Exact zeros too: that is what an unused register reads. And misread bytes leap about from read to read."""
-    zeros = bool(entry.frozen_after) and 0 not in entry.rests_at and not values.any()
-    leaps = entry.spike is not None and len(values) > 2 and np.median(np.abs(np.diff(values))) > 3 * entry.spike
-    return zeros or bool(leaps) or not plausible(entry, values).all()
+def _looks_unused(entry: Input, values: Floats) -> bool:
+    """An unused register reads exactly zero. That is suspect, unless the tag may rest at zero."""
+    return bool(entry.frozen_after) and 0 not in entry.rests_at and not values.any()
 
 
-def _implausible(
-    name: str, detail: str, likely: list[Guess], entry: Input | None, values: Floats, cause: str
-) -> Finding:
-    in_range = entry is not None and len(values) > 0 and bool(plausible(entry, values).all())
-    if in_range or (entry and entry.guard):  # the value may well be true, so only a plain slip is worth naming
-        likely = [own for own in likely if own.cost < PLAIN_SLIP and not own.rescaled]
-    if entry and entry.guard and len(values) and not likely:
+def _leaps(entry: Input, values: Floats) -> bool:
+    """Misread bytes make a value leap about from one read to the next."""
+    if entry.spike is None or len(values) < MIN_READS_FOR_LEAPS:
+        return False
+    return bool(np.median(np.abs(np.diff(values))) > MAX_STEP_IN_SPIKES * entry.spike)
+
+
+def _describe(tag: _LiveTag) -> str:
+    if not tag.has_value:
+        return tag.fault.text if tag.fault else "no value"
+    reads = f"reads {format_cell(tag.newest)}"
+    if tag.entry is None:
+        return f"{reads}; no model has a range for it"
+    return f"{reads}; trained on {format_cell(tag.entry.low)} to {format_cell(tag.entry.high)} {tag.entry.unit}".strip()
+
+
+def _judge_good_tag(tag: _LiveTag, fault_remedy: str) -> Finding:
+    if tag.fault:
+        detail = f"{_describe(tag)}; but the last read failed: {tag.fault.text}"
+        return Finding("tag", tag.name, "warn", detail, remedy=fault_remedy)
+    return Finding("tag", tag.name, "pass", _describe(tag))
+
+
+def _judge_suspect(tag: _LiveTag, suggestions: Sequence[Suggestion], fault_remedy: str) -> Finding:
+    """Give the likeliest line for a suspect tag if there is one, and otherwise the next thing to check."""
+    detail = _describe(tag)
+    is_guard = tag.entry is not None and tag.entry.guard
+    if tag.in_range or is_guard:  # the value may well be true, so only a plain mistake is worth naming
+        suggestions = [
+            suggestion for suggestion in suggestions if suggestion.cost < MAX_PLAIN_COST and not suggestion.rescaled
+        ]
+    if suggestions:
+        line = f"{key_path(tag.name)} = {inline_table(suggestions[0].tag)}"
+        return Finding("tag", tag.name, "fail", detail, remedy=_word_suggestions(suggestions), line=line)
+    if not tag.has_value:
+        return Finding("tag", tag.name, "fail", detail, remedy=fault_remedy)
+    if is_guard:
         remedy = "it never moved in training. Check its line; if that is right, the model needs training on this state"
-        return Finding("tag", name, "fail", detail, remedy)
-    if not likely:
-        return Finding(
-            "tag", name, "warn" if in_range else "fail", detail, NO_GUESS if len(values) else remedy_for(cause)
-        )
-    best, *others = likely
-    remedy = f"likely {best.what}, which reads {format_cell(best.value)}"
-    if rivals := [own.what for own in others[:2] if own.cost < best.cost + NEARLY_AS_LIKELY]:
-        remedy += f" (or else {', or '.join(rivals)})"
-    line = f"{key_path(name)} = {inline_table(best.tag)}"
-    return Finding("tag", name, "fail", detail, f"{remedy}. If the instrument agrees, use this line", line)
+        return Finding("tag", tag.name, "fail", detail, remedy=remedy)
+    return Finding("tag", tag.name, "warn" if tag.in_range else "fail", detail, remedy=NO_SUGGESTION)
+
+
+def _word_suggestions(suggestions: Sequence[Suggestion]) -> str:
+    best, *others = suggestions
+    text = f"likely {best.description}, which reads {format_cell(best.value)}"
+    rivals = [other.description for other in others[:MAX_RIVALS] if other.cost < best.cost + RIVAL_MARGIN]
+    if rivals:
+        text += f" (or else {', or '.join(rivals)})"
+    return f"{text}. If the instrument agrees, use this line"

@@ -1,128 +1,185 @@
 """A first `gateway.toml`, from models and what is known of the site."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from softsense.bundle import Bundle
-from softsense.commission.init.io_list import Listed
+from softsense.commission.init.cells import tag_keys
+from softsense.commission.init.io_list import ListedTag
 from softsense.errors import InputError
+from softsense.mqtt.settings import PLAIN_PORT
+from softsense.sensor.spec import Input
 from softsense.settings.toml import as_toml, convert, key_path
 from softsense.sources.modbus.tags import Tag
+from softsense.sources.modbus.tcp import MODBUS_PORT
 from softsense.tag_names import find_name
 from softsense.text.table import format_cell
 from softsense.times import MINUTE, SECOND, Duration
 
 BLANK = "FILL IN"  # no config that holds this loads, so a gap cannot pass for an address
+OPCUA_SCHEME = "opc.tcp://"
+OPCUA_PORT = 4840
+MAX_UPDATES_PER_PERIOD = 3_600  # a sensor allows no more, so a still longer period gets no `update_every`
+
+_HEADER = "# Made by `softsense init`. Check it with `softsense commission`. A commented-out value is the default."
+_TAGS_NOTE = (
+    "# Named as in the training data, with the range that each had there. An address is the zero-based one on the\n"
+    '# wire: 40001 is table = "holding", address = 0. Bytes are in the order ABCD, or CDAB, BADC or DCBA.'
+)
+_TLS_NOTE = '# For TLS and a login: port = 8883, ca_file = "ca.pem", username = "...", password_file = "mqtt.password"'
+_RECORDER_NOTE = "# To keep tags and estimates on the gateway, for retraining and audits, add a line: [recorder]"
 
 
 @dataclass(frozen=True)
 class Site:
+    """What the user has said about the site."""
+
     name: str
-    plc: str | None  # a host with any port, a serial port, or an OPC UA URL
+    plc: str | None  # a host with an optional port, a serial port, or an OPC UA URL
     broker: str | None
-    listed: Mapping[str, list[Listed]] = field(default_factory=dict)
-    first_address: int | None = None
-    type: str | None = None
+    listed: Mapping[str, list[ListedTag]] = field(default_factory=dict)  # the I/O list
+    first_address: int | None = None  # what the list's plain addresses count from
+    default_type: str | None = None  # for registers that the list gives no type
+
+
+class _Device(NamedTuple):
+    """Tags that have the same device share a source."""
+
+    opcua: bool
+    host: str  # empty where the list names none, so that the site's PLC is meant
 
 
 @dataclass(frozen=True)
-class Line:
+class TagLine:
+    """One line of [tags]."""
+
     tag: str
-    needed: bool
+    needed: bool  # false for a tag that the models can do without
     note: str
-    written: str = ""  # its address in the list
+    listed_address: str = ""
     host: str = ""
-    keys: dict[str, Any] | None = None
+    keys: dict[str, Any] | None = None  # None if the I/O list does not have the tag
 
 
-def tag_lines(bundles: Mapping[str, Bundle], site: Site) -> list[Line]:
+def tag_lines(bundles: Mapping[str, Bundle], site: Site) -> list[TagLine]:
+    """Make a line for each tag that the models can use, starting with those that they need."""
     specs = [bundle.spec for bundle in bundles.values()]
     needed = dict.fromkeys(tag for spec in specs for tag in spec.needed)
     entries = {entry.tag: entry for spec in specs for entry in spec.inputs if entry.expression is None}
     lines = []
     for tag in needed | entries:
-        entry = entries.get(tag)
-        note = (
-            f"{format_cell(entry.low)} to {format_cell(entry.high)} {entry.unit}".strip() if entry else "running_when"
-        )
-        if (name := find_name(tag, site.listed)) is None:
-            lines.append(Line(tag, tag in needed, note))
-            continue
-        listed, *others = site.listed[name]
-        try:
-            if differing := [own for own in others if own.cells != listed.cells]:
-                raise InputError(
-                    f"it is listed again, differently, on {differing[0].place.rpartition(': ')[2]}; keep one"
-                )
-            keys = listed.keys(site.first_address, site.type)
-            if "node" not in keys:
-                convert({"source": "", **keys}, Tag)
-        except InputError as error:
-            raise InputError(f"{listed.place}: {name!r}: {error}.") from None
-        lines.append(
-            Line(tag, tag in needed, note, listed.cells.get("address", ""), listed.cells.get("host", ""), keys)
-        )
+        line = TagLine(tag, needed=tag in needed, note=_note(entries.get(tag)))
+        name = find_name(tag, site.listed)
+        lines.append(line if name is None else _fill_from_list(line, name, site))
     return lines
 
 
-def draft(bundles: Mapping[str, Bundle], paths: Mapping[str, str], lines: list[Line], site: Site) -> str:
-    """`bundles` and `paths` are by the sensors' names."""
-    usual = (bool(site.plc and site.plc.startswith("opc.tcp://")), "")
-    links = [("node" in line.keys, line.host) if line.keys else None for line in lines]
-    sources = {link: f"plc{i + 1 if i else ''}" for i, link in enumerate(dict.fromkeys(filter(None, links)) or [usual])}
+def draft(bundles: Mapping[str, Bundle], paths: Mapping[str, str], lines: Sequence[TagLine], site: Site) -> str:
+    """Return the text of the config. `bundles` and their `paths` are keyed by the sensors' names."""
+    source_names = _name_sources(lines, site)
     scan = min(SECOND, *(bundle.spec.grid.period for bundle in bundles.values()))
-    parts = [
-        "# Made by `softsense init`. Check it with `softsense commission`. A commented-out value is the default.",
+    sections = [
+        _HEADER,
         f"[gateway]\nname = {as_toml(site.name)}  # a level of every topic, so unique on the broker\n"
         f"scan = {as_toml(Duration(scan))}  # how often every tag is read",
-        *(f"[sources.{name}]\n{_source(host or site.plc, opcua)}" for (opcua, host), name in sources.items()),
-        "# Named as in the training data, with the range that each had there. An address is the zero-based one on the\n"
-        '# wire: 40001 is table = "holding", address = 0. Bytes are in the order ABCD, or CDAB, BADC or DCBA.\n'
-        "[tags]\n"
-        + "\n".join(_tag(line, link or next(iter(sources)), sources) for line, link in zip(lines, links, strict=True)),
-        *(_sensor(name, paths[name], bundle) for name, bundle in bundles.items()),
-        f"[mqtt]\n{_address(site.broker, 1883)}\n"
-        '# For TLS and a login: port = 8883, ca_file = "ca.pem", username = "...", password_file = "mqtt.password"',
-        "# To keep tags and estimates on the gateway, for retraining and audits, add a line: [recorder]",
+        *(_source_section(name, device, site) for device, name in source_names.items()),
+        f"{_TAGS_NOTE}\n[tags]\n" + "\n".join(_tag_text(line, source_names) for line in lines),
+        *(_sensor_section(name, paths[name], bundle) for name, bundle in bundles.items()),
+        f"[mqtt]\n{_host_and_port(site.broker, PLAIN_PORT)}\n{_TLS_NOTE}",
+        _RECORDER_NOTE,
     ]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(sections) + "\n"
 
 
-def _source(where: str | None, opcua: bool) -> str:
-    if opcua:
-        url = (
-            where if not where or where.startswith("opc.tcp://") else f"opc.tcp://{where}{':4840' * (':' not in where)}"
-        )
-        return (
-            f'protocol = "opcua"\nurl = {as_toml(url or BLANK)}\n'
+def _note(entry: Input | None) -> str:
+    """Give an input's trained range. A tag that is no input is needed only by the model's `running_when`."""
+    if entry is None:
+        return "running_when"
+    return f"{format_cell(entry.low)} to {format_cell(entry.high)} {entry.unit}".strip()
+
+
+def _fill_from_list(line: TagLine, name: str, site: Site) -> TagLine:
+    """Complete a line from the I/O list, in which the tag is called `name`."""
+    listed, *repeats = site.listed[name]
+    try:
+        for repeat in repeats:
+            if repeat.cells != listed.cells:
+                raise InputError(f"it is listed again, differently, on {repeat.place}; keep one")
+        keys = tag_keys(listed.cells, site.first_address, site.default_type)
+        if "node" not in keys:  # checking a node would need the opcua extra
+            convert({"source": "", **keys}, Tag)
+    except InputError as error:
+        raise InputError(f"{listed.path}: {listed.place}: {name!r}: {error}.") from None
+    return replace(line, listed_address=listed.cells.get("address", ""), host=listed.cells.get("host", ""), keys=keys)
+
+
+def _device_of(line: TagLine) -> _Device | None:
+    return _Device(opcua="node" in line.keys, host=line.host) if line.keys else None
+
+
+def _name_sources(lines: Sequence[TagLine], site: Site) -> dict[_Device, str]:
+    """Name the devices plc, plc2, plc3 and so on. If no tag is listed, the site's PLC is the only one."""
+    devices = list(dict.fromkeys(filter(None, map(_device_of, lines))))
+    if not devices:
+        devices = [_Device(opcua=(site.plc or "").startswith(OPCUA_SCHEME), host="")]
+    return {device: "plc" if number == 1 else f"plc{number}" for number, device in enumerate(devices, 1)}
+
+
+def _source_section(name: str, device: _Device, site: Site) -> str:
+    where = device.host or site.plc
+    if device.opcua:
+        keys = (
+            f'protocol = "opcua"\nurl = {as_toml(_opcua_url(where))}\n'
             'cert_file = "opcua-cert.der"  # from `softsense certificate`\nkey_file = "opcua-key.pem"\n'
             'server_cert_file = "server.der"  # exported from the server'
         )
-    if where and (where.startswith("/") or where.upper().rstrip("0123456789") == "COM"):
-        return f'protocol = "modbus-rtu"\ndevice = {as_toml(where)}\n# baud = 19200\n# parity = "even"\n# unit = 1'
-    return f'protocol = "modbus-tcp"\n{_address(where, 502)}\n# unit = 1'
+    elif where and _is_serial_port(where):
+        keys = f'protocol = "modbus-rtu"\ndevice = {as_toml(where)}\n# baud = 19200\n# parity = "even"\n# unit = 1'
+    else:
+        keys = f'protocol = "modbus-tcp"\n{_host_and_port(where, MODBUS_PORT)}\n# unit = 1'
+    return f"[sources.{name}]\n{keys}"
 
 
-def _address(where: str | None, usual_port: int) -> str:
-    host, _, port = (where or BLANK).rpartition(":")
-    if ":" in host or not port.isdecimal() or not host:
-        return f"host = {as_toml(where or BLANK)}\n# port = {usual_port}"
-    return f"host = {as_toml(host)}\nport = {int(port)}"
+def _opcua_url(where: str | None) -> str:
+    if not where:
+        return BLANK
+    if where.startswith(OPCUA_SCHEME):
+        return where
+    return f"{OPCUA_SCHEME}{where}" if ":" in where else f"{OPCUA_SCHEME}{where}:{OPCUA_PORT}"
 
 
-def _tag(line: Line, link: tuple[bool, str], sources: Mapping[tuple[bool, str], str]) -> str:
-    blank = {"node": BLANK} if link[0] else {"table": "holding", "address": BLANK, "type": "float32"}
-    keys = ", ".join(
-        f"{key} = {as_toml(own)}" for key, own in ({"source": sources[link]} | (line.keys or blank)).items()
-    )
-    notes = [line.written and f"{line.written} in the list", line.note, "optional" * (not line.needed)]
-    text = f"{key_path(line.tag)} = {{ {keys} }}  # {format_cell('; '.join(filter(None, notes)))}"
+def _is_serial_port(where: str) -> bool:
+    return where.startswith("/") or where.upper().rstrip("0123456789") == "COM"
+
+
+def _host_and_port(where: str | None, default_port: int) -> str:
+    """Write HOST or HOST:PORT as two keys. Text with several colons is an IPv6 address without a port."""
+    where = where or BLANK
+    host, _, port = where.rpartition(":")
+    if host and ":" not in host and port.isdecimal():
+        return f"host = {as_toml(host)}\nport = {int(port)}"
+    return f"host = {as_toml(where)}\n# port = {default_port}"
+
+
+def _tag_text(line: TagLine, source_names: Mapping[_Device, str]) -> str:
+    """Write a tag's line. An unlisted tag gets the first source and a blank, and is commented out if it is optional."""
+    device = _device_of(line) or next(iter(source_names))
+    blank = {"node": BLANK} if device.opcua else {"table": "holding", "address": BLANK, "type": "float32"}
+    keys = {"source": source_names[device]} | (line.keys or blank)
+    table = ", ".join(f"{key} = {as_toml(value)}" for key, value in keys.items())
+    notes = [line.note]
+    if line.listed_address:
+        notes.insert(0, f"{line.listed_address} in the list")
+    if not line.needed:
+        notes.append("optional")
+    text = f"{key_path(line.tag)} = {{ {table} }}  # {format_cell('; '.join(notes))}"
     return text if line.needed or line.keys else f"# {text}"
 
 
-def _sensor(name: str, path: str, bundle: Bundle) -> str:
+def _sensor_section(name: str, path: str, bundle: Bundle) -> str:
     text = f"[{key_path('sensors', name)}]  # {format_cell(bundle.spec.output.tag)}\nmodel = {as_toml(path)}"
-    period = bundle.spec.grid.period
-    often = period > MINUTE and not period % MINUTE and period <= 3_600 * MINUTE
-    return text + '\nupdate_every = "1min"  # or it would speak only once in each of its long periods' * often
+    minutes, remainder = divmod(bundle.spec.grid.period, MINUTE)
+    if remainder == 0 and 1 < minutes <= MAX_UPDATES_PER_PERIOD:
+        text += '\nupdate_every = "1min"  # or it would speak only once in each of its long periods'
+    return text

@@ -1,33 +1,53 @@
-"""A CSV file or a workbook as rows of text, on the base install and the xlsx extra."""
+"""A CSV file or a workbook as rows of text. CSV needs only the base install, and a workbook the xlsx extra."""
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from softsense.errors import InputError, import_extra
 
-MAX_BYTES = 32 * 2**20
+MAX_LIST_BYTES = 32 * 2**20  # a larger file was almost surely named by mistake
+WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # a zip archive such as xlsx, and the older xls
+SEPARATORS = ",;\t|"
 
 
-def sheets(path: Path, encoding: str) -> Iterator[tuple[str, Sequence[Sequence[str]]]]:
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB. Is it the I/O list?")
-    if (content := path.read_bytes())[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        calamine = import_extra("python_calamine", "xlsx")
-        try:
-            book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-            for name in book.sheet_names:
-                rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-                yield f"sheet {name}, ", [list(map(_cell_text, row)) for row in rows]
-        except calamine.CalamineError as error:
-            raise InputError(f"{path} is not a workbook that can be read ({error}); save it again.") from None
+class Sheet(NamedTuple):
+    name: str | None  # None for a CSV file
+    rows: list[list[str]]
+
+
+def read_sheets(path: Path, encoding: str) -> Iterator[Sheet]:
+    """Yield each sheet of a workbook.
+
+    A CSV file is yielded once for each separator that it might have. Only the right one will show the headings.
+    """
+    if path.stat().st_size > MAX_LIST_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_LIST_BYTES // 2**20} MiB. Is it the I/O list?")
+    content = path.read_bytes()
+    if content.startswith(WORKBOOK_STARTS):
+        yield from _workbook_sheets(path, content)
         return
     text = content.decode(encoding).removeprefix("\ufeff")
-    for separator in ",;\t|":  # only the right one shows the headings
+    for separator in SEPARATORS:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-        yield "", [[cell.strip() for cell in row] for row in reader]
+        yield Sheet(None, [[cell.strip() for cell in row] for row in reader])
+
+
+def _workbook_sheets(path: Path, content: bytes) -> Iterator[Sheet]:
+    calamine = import_extra("python_calamine", "xlsx")
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
+        for name in book.sheet_names:
+            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            yield Sheet(name, [list(map(_cell_text, row)) for row in rows])
+    except calamine.CalamineError as error:
+        raise InputError(f"{path} is not a workbook that can be read ({error}); save it again.") from None
 
 
 def _cell_text(cell: object) -> str:
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+    """A workbook holds the address 40001 as 40001.0, so a float with no fraction is written as an integer."""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return str(cell).strip()

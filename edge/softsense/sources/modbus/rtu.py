@@ -6,15 +6,17 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from pymodbus.client import ModbusSerialClient
 
-from softsense.sources.modbus.link import Link
-from softsense.sources.modbus.source import ModbusSettings, ModbusSource
+from softsense.sources import DeviceIdentity
+from softsense.sources.modbus.link import RTU_DRAIN_SHARE, Link
+from softsense.sources.modbus.settings import ModbusSettings
+from softsense.sources.modbus.source import ModbusSource
 from softsense.sources.modbus.tags import Tag
 from softsense.times import SECOND
 
 __all__ = ["Settings", "Tag", "open_source"]
 
-# Frames must be three and a half characters apart, and at high rates 1.75 ms.
-FRAME_GAP_BITS, MIN_FRAME_GAP = 3.5 * 11, 0.00175
+FRAME_GAP_BITS = 3.5 * 11  # Modbus wants frames three and a half characters apart, and a character has 11 bits
+MIN_FRAME_GAP = 0.00175  # seconds; at high baud rates Modbus asks for this fixed gap instead
 
 
 class Settings(ModbusSettings, frozen=True, kw_only=True):
@@ -23,11 +25,17 @@ class Settings(ModbusSettings, frozen=True, kw_only=True):
     parity: Literal["even", "odd", "none"] = "even"
     stop_bits: Literal[1, 2] = 1
 
+    @property
+    def identity(self) -> DeviceIdentity:
+        return DeviceIdentity(serial_port=self.device, unit=self.unit)
+
 
 def open_source(settings: Settings, tags: Mapping[str, Tag]) -> ModbusSource:
-    timeout, parity = settings.timeout / SECOND, settings.parity[0].upper()
+    timeout = settings.timeout / SECOND
+    parity = settings.parity[0].upper()  # pyserial wants "E", "O" or "N"
     client = ModbusSerialClient(
         settings.device, baudrate=settings.baud, parity=parity, stopbits=settings.stop_bits, timeout=timeout, retries=0
     )
     pause = max(settings.pause / SECOND, FRAME_GAP_BITS / settings.baud, MIN_FRAME_GAP)
-    return ModbusSource(Link(client, settings.device, pause, drain=timeout / 2), settings, tags)
+    link = Link(client, settings.device, pause=pause, drain=timeout * RTU_DRAIN_SHARE)
+    return ModbusSource(link, settings, tags)

@@ -1,35 +1,36 @@
-"""Where a Modbus tag lives, and how neighbouring tags are fetched and decoded together."""
+"""Where a Modbus tag or a control block lives, and how its bytes are laid out in registers."""
 
 import struct
-from collections import defaultdict
-from collections.abc import Sequence
-from itertools import groupby
-from typing import Annotated, Literal
+from collections.abc import Hashable
+from typing import Annotated, Literal, get_args
 
 import numpy as np
 from msgspec import Meta
 
-from softsense.arrays import Floats
 from softsense.errors import InputError
 from softsense.sources import Address, ControlBlock, Order, TagSettings, Unit, WriteTarget
 
 Table = Literal["holding", "input", "coil", "discrete"]
 Type = Literal["bool", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"]
 
+Bit = Annotated[int, Meta(ge=0, le=15, description="One bit of a register; 0 is the least significant.")]
+
+NUMERIC_TYPES: tuple[Type, ...] = tuple(name for name in get_args(Type) if name != "bool")
 BIT_TABLES = ("coil", "discrete")
 LAST_ADDRESS = 65_535
-BLOCK_REGISTERS = 5
-MAX_REGISTERS = 125  # in one request, by the Modbus specification; for bits it is 16 times as many
+BLOCK_REGISTERS = 5  # of a control block: two for the value, and one each for the quality, heartbeat and age
+BYTES_SWAPPED = ("BADC", "DCBA")  # the orders in which each register has its low byte first
+WORDS_SWAPPED = ("CDAB", "DCBA")  # the orders in which the least significant register comes first
 
 
 class Tag(TagSettings, frozen=True):
+    """A number in one or more registers, one bit of a register, or a coil or discrete input."""
+
     table: Table
     address: Address
     type: Type = "bool"
     order: Annotated[Order, Meta(description="The order of the bytes on the wire; A is the most significant.")] = "ABCD"
-    bit: Annotated[int, Meta(ge=0, le=15, description="One bit of a register; 0 is the least significant.")] | None = (
-        None
-    )
+    bit: Bit | None = None
     scale: float = 1.0
     offset: float = 0.0
     unit: Annotated[Unit, Meta(description="A unit id other than the source's, behind the same bridge.")] | None = None
@@ -46,92 +47,41 @@ class Tag(TagSettings, frozen=True):
 
     @property
     def word_type(self) -> str:
+        """The numpy type to decode. A bit is decoded as the register that holds it."""
         return "uint16" if self.type == "bool" else self.type
 
     @property
     def end(self) -> int:
+        """The first address after the tag."""
         return self.address + np.dtype(self.word_type).itemsize // 2
 
+    @property
+    def addresses(self) -> range:
+        return range(self.address, self.end)
 
-class Block:
-    """One request, and the tags in it. `places` says where each tag's value belongs among its unit's."""
-
-    def __init__(self, placed: Sequence[tuple[int, Tag]]) -> None:
-        self._placed = placed
-        tags = [tag for _, tag in placed]
-        self.places = np.array([place for place, _ in placed])
-        self.table, self.address = tags[0].table, tags[0].address
-        self.count = max(tag.end for tag in tags) - self.address
-        self.words_used = [address - self.address for tag in tags for address in range(tag.address, tag.end)]
-        self._scale, self._offset = np.array([(tag.scale, tag.offset) for tag in tags]).T
-        self._bits = [(i, tag.bit) for i, tag in enumerate(tags) if tag.bit is not None]
-        by_type = defaultdict(list)
-        for i, tag in enumerate(tags):
-            by_type[tag.word_type].append(i)
-        self._layouts = [
-            (np.dtype(kind).newbyteorder(">"), np.array(which), np.array([self._byte_places(tags[i]) for i in which]))
-            for kind, which in by_type.items()
-        ]
-
-    def decode(self, words: Sequence[int]) -> Floats:
-        """Turn the reply's registers, or bits, into each tag's value."""
-        wire = np.frombuffer(struct.pack(f">{len(words)}H", *words), np.uint8)
-        values = np.empty(len(self.places))
-        with np.errstate(all="ignore"):  # devices do send signalling NaNs
-            for kind, which, byte_places in self._layouts:
-                values[which] = wire.take(byte_places).view(kind)[:, 0]
-            for i, bit in self._bits:
-                values[i] = int(values[i]) >> bit & 1
-            scaled: Floats = values * self._scale + self._offset
-        return scaled
-
-    def halves(self) -> list["Block"]:
-        """Two smaller requests for the same tags, or none where all of them lie at one place."""
-        spans = [(tag.address, tag.end) for _, tag in self._placed]
-        cuts = [i for i in range(1, len(spans)) if spans[i] != spans[i - 1]]
-        if not cuts:
-            return []
-        cut = cuts[len(cuts) // 2]
-        return [Block(self._placed[:cut]), Block(self._placed[cut:])]
-
-    def __str__(self) -> str:
-        return f"{self.table} {self.address}" + (f" to {self.address + self.count - 1}" if self.count > 1 else "")
-
-    def _byte_places(self, tag: Tag) -> list[int]:
-        """Where the tag's bytes lie in the reply, most significant first."""
-        return _byte_places(
-            range(tag.address - self.address, tag.end - self.address), "ABCD" if self.table in BIT_TABLES else tag.order
-        )
+    @property
+    def origins(self) -> list[Hashable]:
+        return [(self.source, self.unit, self.table, address, self.bit) for address in self.addresses]
 
 
-def _byte_places(words: range, order: Order) -> list[int]:
-    inside = (1, 0) if order in ("BADC", "DCBA") else (0, 1)
-    return [2 * word + byte for word in (words[::-1] if order in ("CDAB", "DCBA") else words) for byte in inside]
+def byte_positions(registers: range, order: Order) -> list[int]:
+    """List where the bytes of a value in these registers lie on the wire, from the most significant to the least."""
+    if order in WORDS_SWAPPED:
+        registers = registers[::-1]
+    within_register = (1, 0) if order in BYTES_SWAPPED else (0, 1)
+    return [2 * register + byte for register in registers for byte in within_register]
 
 
-def block_address(outlet: WriteTarget) -> int:
-    if outlet.address is None or outlet.address + BLOCK_REGISTERS > LAST_ADDRESS + 1:
+def block_address(target: WriteTarget) -> int:
+    """Return the first holding register of a control block. Raise `InputError` if it has none, or does not fit."""
+    if target.address is None or target.address + BLOCK_REGISTERS > LAST_ADDRESS + 1:
         raise InputError(f"give the address of the first of {BLOCK_REGISTERS} holding registers")
-    return outlet.address
+    return target.address
 
 
 def block_words(block: ControlBlock, order: Order) -> list[int]:
-    """The value as a float32 in `order`, then the quality code, the heartbeat and the age."""
-    value = struct.pack(">f", block.value)
-    return [*struct.unpack(">2H", bytes(value[place] for place in _byte_places(range(2), order))), *block[1:]]
-
-
-def plan_blocks(tags: Sequence[Tag], most_registers: int, most_skipped: int) -> list[Block]:
-    """Merge one unit's tags into few requests, reading across at most `most_skipped` unused registers."""
-    runs: list[list[tuple[int, Tag]]] = []
-    placed = sorted(enumerate(tags), key=lambda entry: (entry[1].table, entry[1].address, entry[1].end))
-    for table, entries in groupby(placed, lambda entry: entry[1].table):
-        per_register = 16 if table in BIT_TABLES else 1
-        start = end = -2 * LAST_ADDRESS
-        for place, tag in entries:
-            if tag.address - end > most_skipped * per_register or tag.end - start > most_registers * per_register:
-                runs.append([])
-                start, end = tag.address, tag.end
-            runs[-1].append((place, tag))
-            end = max(end, tag.end)
-    return [Block(run) for run in runs]
+    """Lay out a control block: the value as a float32 in `order`, then the quality code, the heartbeat and the age."""
+    big_endian = struct.pack(">f", block.value)
+    # Each order is its own inverse, so the positions that decode a value also encode it.
+    on_wire = bytes(big_endian[position] for position in byte_positions(range(2), order))
+    return [*struct.unpack(">2H", on_wire), block.quality, block.heartbeat, block.age]

@@ -1,0 +1,52 @@
+"""Why a tag has no value."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class FaultKind(Enum):
+    # Modbus
+    CANNOT_CONNECT = auto()
+    CONNECTION_CLOSED = auto()
+    NO_REPLY = auto()
+    BRIDGE_CANNOT_REACH_UNIT = auto()
+    WRONG_REPLY_LENGTH = auto()
+    WRONG_REPLY_FUNCTION = auto()
+    STILL_BOOTING = auto()
+    ILLEGAL_FUNCTION = auto()
+    ILLEGAL_ADDRESS = auto()
+    REQUEST_DECLINED = auto()  # with any other Modbus exception
+    NOT_FINITE = auto()
+    # OPC UA
+    SERVER_UNREACHABLE = auto()
+    SECURITY_REJECTED = auto()
+    LOGIN_REJECTED = auto()
+    ACCESS_DENIED = auto()
+    UNKNOWN_NODE = auto()
+    BAD_STATUS = auto()  # any other status of a node that is not good
+    # MQTT
+    NO_NEW_MESSAGE = auto()
+    NO_NUMBER_IN_MESSAGE = auto()
+    # Any protocol
+    CERTIFICATE = auto()
+    OTHER = auto()
+
+
+class Fault(NamedTuple):
+    """The cause of a failed read. Code decides by `kind`, and `text` is only for people.
+
+    `of_link` is true if the link or the whole device failed. It is false if the other end works, but has no good
+    value for this tag.
+    """
+
+    kind: FaultKind
+    text: str
+    of_link: bool
+
+
+class ReadFailed(Exception):
+    """Carries a fault from a link up to its source. A source's `read` never lets it out."""
+
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault.text)
+        self.fault = fault

@@ -1,0 +1,44 @@
+"""The faults of a Modbus link, and their texts."""
+
+import re
+
+from softsense.sources.faults import Fault, FaultKind
+
+# Where two texts overlap, the more particular one comes first, for `fault_from_text`.
+_TEXTS = {
+    FaultKind.CANNOT_CONNECT: "cannot connect to {where}",
+    FaultKind.CONNECTION_CLOSED: "{where} closed the connection",
+    FaultKind.NO_REPLY: "unit {unit} at {where} gave no valid reply in time",
+    FaultKind.BRIDGE_CANNOT_REACH_UNIT: "the bridge at {where} cannot reach unit {unit}",
+    FaultKind.WRONG_REPLY_LENGTH: "unit {unit} gave a reply of the wrong length for {request}",
+    FaultKind.WRONG_REPLY_FUNCTION: "unit {unit} gave a reply of the wrong function for {request}",
+    FaultKind.STILL_BOOTING: "unit {unit} is all zeros after a break",
+    FaultKind.ILLEGAL_FUNCTION: "unit {unit} answered illegal function for {request}",
+    FaultKind.ILLEGAL_ADDRESS: "unit {unit} answered illegal address for {request}",
+    FaultKind.REQUEST_DECLINED: "unit {unit} answered {exception} for {request}",
+    FaultKind.NOT_FINITE: "the device sent NaN or infinity",
+}
+_FAULTS_OF_TAGS = {
+    FaultKind.ILLEGAL_FUNCTION,
+    FaultKind.ILLEGAL_ADDRESS,
+    FaultKind.REQUEST_DECLINED,
+    FaultKind.NOT_FINITE,
+}
+
+
+def modbus_fault(kind: FaultKind, **details: object) -> Fault:
+    """Make a fault of this kind. `details` fill the gaps in its text."""
+    return Fault(kind, _TEXTS[kind].format(**details), of_link=kind not in _FAULTS_OF_TAGS)
+
+
+def fault_from_text(text: str) -> Fault:
+    """Turn the text of a Modbus fault back into the fault.
+
+    This is only for the status of a running gateway, which publishes the texts alone. It is the inverse of
+    `modbus_fault` and uses the same table, so a text can be reworded there without breaking anything.
+    """
+    for kind, template in _TEXTS.items():
+        fixed_parts = re.split(r"\{\w+\}", template)
+        if re.fullmatch(".+".join(map(re.escape, fixed_parts)), text):
+            return Fault(kind, text, of_link=kind not in _FAULTS_OF_TAGS)
+    return Fault(FaultKind.OTHER, text, of_link=True)
