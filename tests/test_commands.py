@@ -40,23 +40,23 @@ def test_predict_keeps_the_stamps_needs_no_target_and_follows_the_lab(folder):
     history = planted(seed=1, rows=400)
     history = replace(history, times=history.times + 3_500)
     replace(history, tags=history.tags[:-1], values=history.values[:, :-1]).save(folder / "inputs.csv")
-    stamps, truth = pd.to_datetime(history.times, unit="ms", utc=True), history.values[:, -1] + 1
+    stamps = pd.to_datetime(history.times, unit="ms", utc=True)
+    truth = history.values[:, -1] + 1
     pd.DataFrame({"time": stamps, "value": truth})[::10].to_csv(folder / "lab.csv", index=False)
     softsense("predict", "y.model", "inputs.csv", "--out", "out.csv", "--reference", "lab.csv", cwd=folder)
-    found = pd.read_csv(folder / "out.csv", parse_dates=["time"])
-    assert list(found) == ["time", "value", "low", "high", "quality", "reasons", "raw"]
-    assert found.time.tolist() == stamps.tolist()
-    assert (truth - found.raw)[200:].mean() == pytest.approx(1, abs=0.1)
-    assert (truth - found.value)[200:].mean() == pytest.approx(0, abs=0.1)
+    estimates = pd.read_csv(folder / "out.csv", parse_dates=["time"])
+    assert list(estimates) == ["time", "value", "low", "high", "quality", "reasons", "raw"]
+    assert estimates.time.tolist() == stamps.tolist()
+    assert (truth - estimates.raw)[200:].mean() == pytest.approx(1, abs=0.1)
+    assert (truth - estimates.value)[200:].mean() == pytest.approx(0, abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_model_without_skill_is_written_but_exits_1(tmp_path):
     rng = np.random.default_rng(0)
     table({"a": wander(rng, 800), "y": rng.normal(size=800)}).save(tmp_path / "noise.csv")
-    assert (
-        "no skill"
-        in softsense("train", "noise.csv", "--target", "y", "--out", "y.model", cwd=tmp_path, status=1).stdout
-    )
+    shown = softsense("train", "noise.csv", "--target", "y", "--out", "y.model", cwd=tmp_path, status=1).stdout
+    assert "no skill" in shown
     assert (tmp_path / "y.model").exists()
 
 
@@ -77,7 +77,8 @@ def test_bad_input_exits_2_with_its_cause(folder, line, message):
 
 
 def test_simulate_writes_history_and_serves_it_to_another_modbus_client(tmp_path):
-    mbpoll, port = program("mbpoll"), free_port()
+    mbpoll = program("mbpoll")
+    port = free_port()
     softsense("simulate", "boiler", "--duration", "1h", "--out", "boiler.csv", cwd=tmp_path)
     history = pd.read_csv(tmp_path / "boiler.csv")
     assert len(history) == 360
@@ -95,6 +96,7 @@ def test_simulate_writes_history_and_serves_it_to_another_modbus_client(tmp_path
     assert np.isclose(history.iloc[:3, 1:], served, rtol=1e-5).all(axis=1).any()
 
 
+@pytest.mark.slow
 def test_the_demo_shows_good_estimates_near_the_truth_and_ends():
     output = softsense("demo", "--duration", "8s").stdout
     good = [line.split() for line in output.splitlines() if line.endswith("  good")]
@@ -103,22 +105,13 @@ def test_the_demo_shows_good_estimates_near_the_truth_and_ends():
     assert "softsense train" in output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["opcua", "modbus-rtu"])
 def test_the_gateway_reads_what_simulate_serves_and_sees_its_faults(tmp_path, site, broker, scada, started, protocol):
     line = started(SerialLine(tmp_path)).start()
     words = ["--device", line.far] if protocol == "modbus-rtu" else ["--port", str(free_port())]
-    words += [
-        "--protocol",
-        protocol,
-        "--fault",
-        "busy",
-        "--fault",
-        "nan",
-        "--fault-every",
-        "3s",
-        "--fault-for",
-        "1500ms",
-    ]
+    words += ["--protocol", protocol, "--fault", "busy", "--fault", "nan"]
+    words += ["--fault-every", "3s", "--fault-for", "1500ms"]
     command = [sys.executable, "-m", "softsense", "simulate", "boiler", "--serve", *words]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:

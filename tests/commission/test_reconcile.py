@@ -1,3 +1,5 @@
+"""`softsense reconcile` finds planted faults in a gateway's tags and clock."""
+
 import json
 from dataclasses import replace
 
@@ -25,12 +27,11 @@ def test_swapped_tags_a_wrong_scale_and_the_clock_are_found(plant, tmp_path, row
     names = {"overfire_air": "burner_tilt", "burner_tilt": "overfire_air"}
     values = plant.columns([names.get(tag, tag) for tag in plant.tags]) * [1, 1, 1, 10, 1, 1, 1, 1, 1, 1]
     replace(plant, times=plant.times + 1000 * ahead, values=values)[3000:3600].save(tmp_path / "recording.csv")
-    found = json.loads(
-        softsense("reconcile", "recording.csv", "historian.csv", "--json", cwd=tmp_path, status=1).stdout
-    )
-    assert (found["clock_offset_s"], found["clock_agrees"]) == (ahead, not ahead)
-    wrong = {own["tag"]: own for own in found["tags"] if own["result"] != "same"}
-    assert {tag: (own["result"], own["historian_tag"]) for tag, own in wrong.items()} == {
+    done = softsense("reconcile", "recording.csv", "historian.csv", "--json", cwd=tmp_path, status=1)
+    outcome = json.loads(done.stdout)
+    assert (outcome["clock_offset_s"], outcome["clock_agrees"]) == (ahead, not ahead)
+    wrong = {match["tag"]: match for match in outcome["tags"] if match["result"] != "same"}
+    assert {tag: (match["result"], match["historian_tag"]) for tag, match in wrong.items()} == {
         "oxygen": ("scaled", "oxygen"),
         **{tag: ("swapped", other) for tag, other in names.items()},
     }
@@ -48,7 +49,7 @@ def test_a_right_recording_passes_and_one_of_another_time_proves_nothing(plant):
 def test_on_the_sinter_plant_every_address_off_by_one_is_caught(real_data):
     history = read(real_data / "cases/sinter_co.csv")
     shifted = replace(history, values=np.roll(history.values, -1, axis=1))[1000:1300]
-    assert {own.result for own in reconcile(history[1000:1300], history).tags} <= {"same", "unproven"}
-    results = [own.result for own in reconcile(shifted, history).tags]
+    assert {match.result for match in reconcile(history[1000:1300], history).tags} <= {"same", "unproven"}
+    results = [match.result for match in reconcile(shifted, history).tags]
     really_differ = (shifted.values != history.values[1000:1300]).any(axis=0)
     assert [result not in ("same", "unproven") for result in results] == really_differ.tolist()

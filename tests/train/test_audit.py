@@ -1,3 +1,5 @@
+"""`softsense audit`, checked against SciPy's statistics."""
+
 import json
 
 import numpy as np
@@ -11,7 +13,8 @@ from peers.programs import softsense
 @pytest.fixture
 def files(tmp_path):
     """27 runs of 21 minutes, half an hour apart, over estimates a minute apart."""
-    rng, times = np.random.default_rng(1), pd.date_range("2027-01-05", periods=830, freq="min")
+    rng = np.random.default_rng(1)
+    times = pd.date_range("2027-01-05", periods=830, freq="min")
     level = np.repeat([15.0, 150, 400], [270, 270, 290])
     values = level + np.repeat(rng.normal(0, 0.06, 83), 10) * level
     estimates = pd.DataFrame({"time": times, "value": values, "quality": "good"})
@@ -37,19 +40,22 @@ def files(tmp_path):
 
 def test_the_numbers_are_scipys(files, tmp_path):
     _, runs, audit = files
-    found = audit("--per-ppm", "2.86", "--limit", "100")
-    assert found["correlation"] == pytest.approx(stats.pearsonr(runs.value, runs.estimate).statistic)
-    for own, (name, rows) in zip(found["levels"], runs.groupby("level", sort=False), strict=True):
+    outcome = audit("--per-ppm", "2.86", "--limit", "100")
+    assert outcome["correlation"] == pytest.approx(stats.pearsonr(runs.value, runs.estimate).statistic)
+    for level, (name, rows) in zip(outcome["levels"], runs.groupby("level", sort=False), strict=True):
         low, high = stats.ttest_rel(rows.value, rows.estimate).confidence_interval()
-        assert (own["level"], own["runs"], own["biased"]) == (name, 9, low > 0)
-        assert own["confidence_coefficient"] == pytest.approx((high - low) / 2)
+        assert (level["level"], level["runs"], level["biased"]) == (name, 9, low > 0)
+        assert level["confidence_coefficient"] == pytest.approx((high - low) / 2)
         base = 100 if name == "low" else rows.value.mean()
-        assert own["relative_accuracy"] == pytest.approx(100 * max(-low, high) / base)
-        assert own["f"] == pytest.approx(stats.tvar(rows.estimate) / stats.tvar(rows.value))
-        assert own["f_critical"] == pytest.approx(stats.f.isf(0.05, 8, 8))
-    assert [own["criterion"].split()[-2:] for own in found["levels"]] == [["2", "ppm"], ["of", "20%"], ["of", "10%"]]
+        assert level["relative_accuracy"] == pytest.approx(100 * max(-low, high) / base)
+        assert level["f"] == pytest.approx(stats.tvar(rows.estimate) / stats.tvar(rows.value))
+        assert level["f_critical"] == pytest.approx(stats.f.isf(0.05, 8, 8))
+    criteria = [level["criterion"].split()[-2:] for level in outcome["levels"]]
+    assert criteria == [["2", "ppm"], ["of", "20%"], ["of", "10%"]]
     page = (tmp_path / "audit.html").read_text()
-    assert ("Passed." in page, "<i>" in page, "&lt;i&gt;" in page) == (True, False, True)
+    assert "Passed." in page
+    assert "<i>" not in page
+    assert "&lt;i&gt;" in page
 
 
 def test_an_inaccurate_level_and_a_run_that_was_not_good_each_fail_it(files):
@@ -71,5 +77,6 @@ def test_no_run_is_passed_over(files):
 def test_a_forecast_is_audited_at_the_time_that_it_was_for(files):
     estimates, _, audit = files
     plain = audit("--per-ppm", "2.86")
-    estimates["for_time"], estimates["time"] = estimates.time, estimates.time - pd.Timedelta("1h")
+    estimates["for_time"] = estimates.time
+    estimates["time"] = estimates.time - pd.Timedelta("1h")
     assert audit("--per-ppm", "2.86") == plain

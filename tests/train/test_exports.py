@@ -94,18 +94,17 @@ def test_a_quality_column_beside_each_tag(tmp_path):
 
 
 def test_change_only_logging_is_held_forward_but_not_for_ever_and_never_backwards(tmp_path):
-    rng, start = np.random.default_rng(0), pd.Timestamp("2026-01-01")
+    rng = np.random.default_rng(0)
+    start = pd.Timestamp("2026-01-01")
     seconds = {
         "fast": rng.integers(5, 20, 2000).cumsum(),
         "slow": rng.integers(30, 200, 100).cumsum() + 600,
         "other": rng.integers(5, 20, 2000).cumsum(),
     }
-    lines = [f"{start + pd.Timedelta(seconds=s)},{tag},{s}" for tag, own in seconds.items() for s in own]
+    lines = [f"{start + pd.Timedelta(seconds=s)},{tag},{s}" for tag, logged in seconds.items() for s in logged]
     table = read_lines(tmp_path, ["time,tag,value", *lines], hold=5 * MINUTE)
-    now, slow = (
-        (table.times - table.times[0]) // 1000 + (table.times[0] // 1000) % 86_400,
-        table.columns(["slow"])[:, 0],
-    )
+    now = (table.times - table.times[0]) // 1000 + (table.times[0] // 1000) % 86_400
+    slow = table.columns(["slow"])[:, 0]
     last = np.append(NAN, seconds["slow"])[seconds["slow"].searchsorted(now, side="right")]
     np.testing.assert_array_equal(slow, np.where(now - last <= 300, last, NAN))
     assert set(np.diff(table.times)) == {10_000}
@@ -145,10 +144,8 @@ def test_an_unknown_zone_is_refused(tmp_path):
 
 
 def test_a_mean_stamped_at_its_start_is_known_only_at_its_end(tmp_path):
-    assert utc(read_lines(tmp_path, ["time,a", "2026-01-01 00:00,1", "2026-01-01 00:05,2"], rows="mean-start")) == [
-        "00:05",
-        "00:10",
-    ]
+    table = read_lines(tmp_path, ["time,a", "2026-01-01 00:00,1", "2026-01-01 00:05,2"], rows="mean-start")
+    assert utc(table) == ["00:05", "00:10"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -160,27 +157,27 @@ def test_a_tag_list_gives_units_and_names_and_keeps_to_the_plc(tmp_path, encodin
     lines = [f"{stamps[i]},{a[i]},{b[i]},{b[i - 1]},{a[i - 2] + b[i - 3]}" for i in range(300)]
     table = read_lines(tmp_path, ["time,10FT01,10PT02,unlisted,AT03", *lines], tags=str(tmp_path / "tags.csv"))
     spec = train(table, Recipe(target="AT03")).bundle.spec
-    assert ([(entry.tag, entry.unit) for entry in spec.inputs], spec.output.tag, spec.output.unit) == (
-        [("flow", "m³/h")],
-        "SO2",
-        "mg/m³",
-    )
+    assert [(entry.tag, entry.unit) for entry in spec.inputs] == [("flow", "m³/h")]
+    assert (spec.output.tag, spec.output.unit) == ("SO2", "mg/m³")
 
 
 def test_inspect_reports_gaps_spikes_and_suspect_spans(tmp_path):
     values = np.random.default_rng(0).normal(50, 2, 400).round(2)
-    values[30], values[100:130] = 9000, 51.5
+    values[30] = 9000
+    values[100:130] = 51.5
     stamps = pd.date_range("2026-01-01", periods=500, freq="1min").delete(range(200, 300))
     pd.DataFrame({"time": stamps, "a": values, "copy": values, "n": range(400)}).to_csv(tmp_path / "x.csv", index=False)
-    found = json.loads(softsense("inspect", "x.csv", "--json", "--out", "tidy.csv", cwd=tmp_path).stdout)
-    assert (found["rows"], found["period_s"], [gap["start"][11:16] for gap in found["gaps"]]) == (400, 60, ["03:19"])
-    assert [tag["no_input"] for tag in found["tags"]] == [None, "is a copy of 'a'", "only counts up"]
-    assert (found["tags"][0]["spikes"], [span["what"] for span in found["tags"][0]["suspect"]]) == (1, ["frozen"])
+    inspection = json.loads(softsense("inspect", "x.csv", "--json", "--out", "tidy.csv", cwd=tmp_path).stdout)
+    assert (inspection["rows"], inspection["period_s"]) == (400, 60)
+    assert [gap["start"][11:16] for gap in inspection["gaps"]] == ["03:19"]
+    assert [tag["no_input"] for tag in inspection["tags"]] == [None, "is a copy of 'a'", "only counts up"]
+    assert inspection["tags"][0]["spikes"] == 1
+    assert [span["what"] for span in inspection["tags"][0]["suspect"]] == ["frozen"]
     assert pd.read_csv(tmp_path / "tidy.csv").a.tolist() == values.tolist()
 
 
 def test_past_the_row_budget_a_period_is_suggested(tmp_path, monkeypatch):
-    monkeypatch.setattr("softsense_train.dataset.prepare.MAX_ROWS", 10)
+    monkeypatch.setattr("softsense_train.dataset.prepare.MAX_DATASET_ROWS", 10)
     with pytest.raises(InputError, match="60 rows.*--period 10min"):
         train(read_lines(tmp_path, ["time,a,y", *(f"2026-01-01 00:{i:02},1,2" for i in range(60))]), Recipe(target="y"))
 
@@ -204,10 +201,11 @@ def test_real_exports(real_data, name, rows, tags, mean, bad_cells):
     if "_no_" in name:
         with pytest.raises(InputError, match="--period"):
             read(path)
-    found = inspect(read(path, ReadOptions(period=1000 if "_no_" in name else None)))
-    assert (found.rows, len(found.tags), sum(tag.bad_cells for tag in found.tags)) == (rows, tags, bad_cells)
+    inspection = inspect(read(path, ReadOptions(period=1000 if "_no_" in name else None)))
+    assert (inspection.rows, len(inspection.tags)) == (rows, tags)
+    assert sum(tag.bad_cells for tag in inspection.tags) == bad_cells
     if mean:
-        assert {tag.tag: tag.mean for tag in found.tags}[mean[0]] == pytest.approx(mean[1], rel=2e-5)
+        assert {tag.tag: tag.mean for tag in inspection.tags}[mean[0]] == pytest.approx(mean[1], rel=2e-5)
 
 
 def minutes(template, count=12):
@@ -256,9 +254,8 @@ def minutes(template, count=12):
 def test_each_column_gets_its_true_role(tmp_path, lines, expected):
     table = read_lines(tmp_path, lines)
     assert utc(table)[3] == "08:03"
-    assert {
-        tag: None if np.isnan(own) else own for tag, own in zip(table.tags, table.values[3], strict=True)
-    } == expected
+    row = {tag: None if np.isnan(value) else value for tag, value in zip(table.tags, table.values[3], strict=True)}
+    assert row == expected
 
 
 @pytest.mark.parametrize(
@@ -281,7 +278,8 @@ def test_24_00_ends_its_day(tmp_path):
 
 
 def test_a_lab_file_with_a_column_that_changes_its_meaning_is_not_half_read(tmp_path):
-    (path := tmp_path / "lab.csv").write_text("time,value,Reported at\n1970-01-01 00:00,1,1970-01-01 00:01")
+    path = tmp_path / "lab.csv"
+    path.write_text("time,value,Reported at\n1970-01-01 00:00,1,1970-01-01 00:01")
     assert read_references(path)[0][0].reported == MINUTE
     path.write_text("time,analyte,value\n1970-01-01 00:00,SO2,50\n1970-01-01 00:01,pH,5")
     with pytest.raises(InputError, match="'analyte' changes what the rows mean"):

@@ -12,6 +12,7 @@ TIMES = pd.date_range("2026-03-12 22:00", periods=8, freq="30min")
 FRAME = pd.DataFrame({"time": TIMES, "机组负荷 MW": np.arange(8) * 100.25 + 950, "烟气含氧量": np.arange(8) / -8})
 CLEAN = FRAME.to_csv(index=False, lineterminator="\n")
 HEADER, BODY = CLEAN.split("\n", 1)
+LONG = FRAME.melt("time", var_name="Tag Name", value_name="Value")
 
 
 def read_text(tmp_path, text, encoding="utf-8", **options):
@@ -51,7 +52,7 @@ SAVED = {
     "month first": dates("%m/%d/%Y %I:%M:%S %p"),
     "month names": dates("%d-%b-%y %H:%M:%S"),
     "dots": dates("%Y.%m.%d %H:%M:%S.000"),
-    "long": (LONG := FRAME.melt("time", var_name="Tag Name", value_name="Value")).to_csv(index=False),
+    "long": LONG.to_csv(index=False),
     "long, bare": LONG.sort_values("time").to_csv(index=False, header=False),
     "long, any names": LONG.set_axis(["when", "what", "value"], axis=1).to_csv(index=False, sep=";", decimal=","),
     "blocks": FRAME.iloc[:, [0, 1, 0, 2]].to_csv(index=False),
@@ -115,8 +116,8 @@ def test_a_log_that_runs_through_midnight_shows_its_date_order(tmp_path, spellin
 def test_dates_that_the_file_leaves_open_follow_the_option(tmp_path):
     text = "time,a\n01/02/2026 10:00,1\n01/02/2026 11:00,2\n"
     months = [
-        pd.Timestamp(read_text(tmp_path, text, date_order=o).times[0], unit="ms").month
-        for o in ("day-first", "month-first")
+        pd.Timestamp(read_text(tmp_path, text, date_order=order).times[0], unit="ms").month
+        for order in ("day-first", "month-first")
     ]
     assert months == [2, 1]
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from html import unescape
 
 import numpy as np
+import pytest
 
 from made_up import planted
 from peers.programs import program
@@ -32,13 +33,15 @@ def opened(path):
         "--host-resolver-rules=MAP * ~NOTFOUND",
         "--enable-logging=stderr",
     ]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags.append("--no-sandbox")
     words = [program("chromium"), *flags, f"--user-data-dir={path.parent / 'profile'}", "--virtual-time-budget=5000"]
     done = subprocess.run([*words, "--dump-dom", path.as_uri()], capture_output=True, encoding="utf-8", timeout=120)
     assert "CONSOLE" not in done.stderr, done.stderr
     return done.stdout
 
 
+@pytest.mark.slow
 def test_every_chart_is_drawn_and_names_stay_text(tmp_path):
     history = replace(planted(rows=800, useless=0), tags=NAMES, units=dict.fromkeys(NAMES, "<i>mg</i>"))
     (tmp_path / "report.html").write_bytes(render_report(train(history, Recipe(target=NAMES[3], limit=55))))
@@ -54,9 +57,16 @@ def test_every_chart_is_drawn_and_names_stay_text(tmp_path):
 
 def test_a_million_rows_make_a_small_chart_that_keeps_its_peak():
     measured = np.random.default_rng(0).normal(size=10**6)
-    estimate, measured[777_777] = measured + 0.1, 50
+    estimate = measured + 0.1
+    measured[777_777] = 50
     estimates = Estimates(
-        np.arange(10**6), estimate, estimate - 1, estimate + 1, estimate, np.zeros(10**6, np.uint8), []
+        time=np.arange(10**6),
+        value=estimate,
+        low=estimate - 1,
+        high=estimate + 1,
+        raw=estimate,
+        quality=np.zeros(10**6, np.uint8),
+        reasons=[],
     )
     holdout = Holdout(estimates, measured, {})
     for figure in (figures.trend(holdout, "", 0, None), figures.parity(holdout)):

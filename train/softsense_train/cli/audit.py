@@ -1,4 +1,4 @@
-"""`softsense audit`"""
+"""`softsense audit` tests estimates against runs of a reference method, and writes a page to print."""
 
 from hashlib import sha256
 from pathlib import Path
@@ -14,12 +14,26 @@ from softsense_train.historian.options import ReadOptions
 from softsense_train.tools.audit.files import read_estimates, read_runs
 from softsense_train.tools.audit.statistics import Audit, audit
 
-POSITIVE = click.FloatRange(0, 1e100, min_open=True)
+POSITIVE = click.FloatRange(0, 1e100, min_open=True)  # the upper end keeps infinity out
 METHOD = (
     "With d the reference less the estimate over n runs, cc = t(0.975, n - 1) sd(d) / sqrt(n), and relative accuracy = "
     "100 (|mean d| + cc) / the mean reference, or / the limit where the mean is under half of it. The sensor is biased "
     "if mean d > cc. These are PS-16-style statistics, not a certification."
 )
+# Each line of the statistics, and the field of `Level` that it shows.
+STATISTICS = {
+    "Runs": "runs",
+    "Mean reference": "mean_reference",
+    "Mean d": "mean_difference",
+    "sd(d)": "sd_difference",
+    "cc": "confidence_coefficient",
+    "Relative accuracy, %": "relative_accuracy",
+    "Criterion": "criterion",
+    "Met": "accurate",
+    "Biased": "biased",
+    "F": "f",
+    "Its limit at 95%": "f_critical",
+}
 
 
 @click.command()
@@ -41,43 +55,43 @@ def command(
 ) -> None:
     """Test ESTIMATES, from `export` or `predict`, against reference runs. The exit status is 1 if they fail."""
     check_outputs([out], [estimates, reference])
-    found = audit(*read_estimates(estimates, reading), read_runs(reference, reading), limit, per_ppm)
-    verdict = "Passed." if found.passed else f"Failed: {'; '.join(found.failures)}."
-    given: list[list[Cell]] = [[path.name, sha256(path.read_bytes()).hexdigest()] for path in (estimates, reference)]
-    given += [["Emission limit", limit], ["One ppm", per_ppm]]
-    sections = [statistics := _statistics(found), _runs(found), Section("Given", ["", "SHA-256, or value"], given)]
-    write_page(out, "PS-16-style audit", found.passed, verdict, sections)
-    text = f"{format_table(statistics.heads, statistics.rows)}\n\n{format_cell(verdict)} Wrote {out}."
-    click.echo(json_text(found) if json else text)
-    raise SystemExit(0 if found.passed else 1)
+    times, values = read_estimates(estimates, reading)
+    outcome = audit(times, values, read_runs(reference, reading), limit, per_ppm)
+    verdict = "Passed." if outcome.passed else f"Failed: {'; '.join(outcome.failures)}."
+    statistics = _statistics_section(outcome)
+    sections = [statistics, _runs_section(outcome), _given_section([estimates, reference], limit, per_ppm)]
+    write_page(out, "PS-16-style audit", passed=outcome.passed, verdict=verdict, sections=sections)
+    if json:
+        click.echo(json_text(outcome))
+    else:
+        click.echo(f"{format_table(statistics.heads, statistics.rows)}\n\n{format_cell(verdict)} Wrote {out}.")
+    raise SystemExit(0 if outcome.passed else 1)
 
 
-def _statistics(found: Audit) -> Section:
-    lines = {
-        "Runs": "runs",
-        "Mean reference": "mean_reference",
-        "Mean d": "mean_difference",
-        "sd(d)": "sd_difference",
-        "cc": "confidence_coefficient",
-        "Relative accuracy, %": "relative_accuracy",
-        "Criterion": "criterion",
-        "Met": "accurate",
-        "Biased": "biased",
-        "F": "f",
-        "Its limit at 95%": "f_critical",
-    }
-    rows = [[label, *(_cell(getattr(own, name)) for own in found.levels)] for label, name in lines.items()]
-    rows.append(["Correlation, all runs", *(found.correlation for _ in found.levels)])
-    return Section("Statistics", ["Level", *(own.level for own in found.levels)], rows, METHOD)
+def _statistics_section(outcome: Audit) -> Section:
+    rows: list[list[Cell]] = []
+    for label, field in STATISTICS.items():
+        rows.append([label, *(_as_cell(getattr(level, field)) for level in outcome.levels)])
+    rows.append(["Correlation, all runs", *(outcome.correlation for _ in outcome.levels)])
+    return Section("Statistics", ["Level", *(level.level for level in outcome.levels)], rows, METHOD)
 
 
-def _runs(found: Audit) -> Section:
+def _runs_section(outcome: Audit) -> Section:
     rows: list[list[Cell]] = [
-        [run.level, format_stamp(run.start), format_stamp(run.end), run.reference, run.estimate] for run in found.runs
+        [run.level, format_stamp(run.start), format_stamp(run.end), run.reference, run.estimate] for run in outcome.runs
     ]
     text = "A run has no estimate, and is left out, unless the sensor read good for nine tenths of it."
     return Section("Runs", ["Level", "From", "To", "Reference", "Estimate"], rows, text)
 
 
-def _cell(figure: Cell) -> Cell:
-    return ("yes" if figure else "no") if isinstance(figure, bool) else figure
+def _given_section(files: list[Path], limit: float | None, per_ppm: float | None) -> Section:
+    """List what the audit was given. The hashes tie the printed page to the very files."""
+    rows: list[list[Cell]] = [[path.name, sha256(path.read_bytes()).hexdigest()] for path in files]
+    rows += [["Emission limit", limit], ["One ppm", per_ppm]]
+    return Section("Given", ["", "SHA-256, or value"], rows)
+
+
+def _as_cell(statistic: Cell) -> Cell:
+    if isinstance(statistic, bool):
+        return "yes" if statistic else "no"
+    return statistic

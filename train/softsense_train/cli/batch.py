@@ -1,17 +1,18 @@
-"""`softsense batch`"""
+"""`softsense batch` trains many sensors from one list."""
 
 from pathlib import Path
 
 import click
 
+from softsense.bundle import Bundle
 from softsense.cli.options import FILE, check_outputs
 from softsense.errors import InputError
 from softsense.text.table import Cell, format_table
-from softsense_train.cli.options import cluster_option, tell
+from softsense_train.cli.options import cluster_option, print_notes
 from softsense_train.parallel import cluster
 from softsense_train.progress import progress_bars
-from softsense_train.report.outputs import paths_beside
-from softsense_train.tools.batch import read_list, train_many
+from softsense_train.report.outputs import output_paths
+from softsense_train.tools.batch import Failure, read_list, train_many
 
 
 @click.command()
@@ -20,33 +21,40 @@ from softsense_train.tools.batch import read_list, train_many
 @cluster_option
 def command(sensors: Path, out: Path, address: str | None) -> None:
     """Train each sensor that the TOML file SENSORS lists. The exit status is 1 if one fails or has no skill."""
-    listed, lines = read_list(sensors), dict[str, list[Cell]]()
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{out} cannot be made: {error.strerror}.") from None
-    for name, wanted in listed.items():
-        check_outputs(paths_beside(out / f"{name}.model"), [sensors, *wanted.data])
-    usable, warnings = 0, list[str]()
+    entries = read_list(sensors)
+    _make_folder(out)
+    paths = {name: output_paths(out / f"{name}.model") for name in entries}
+    for name, entry in entries.items():
+        check_outputs(paths[name], [sensors, *entry.data])
+    rows: dict[str, list[Cell]] = {}
+    warnings = []
+    usable = 0
     with progress_bars(), cluster(address):
-        for name, found in train_many(listed):
-            if isinstance(found, str):
-                lines[name] = [name, None, None, None, f"failed: {found}"]
+        for name, outcome in train_many(entries):
+            if isinstance(outcome, Failure):
+                rows[name] = [name, None, None, None, f"failed: {outcome.cause}"]
                 continue
-            found.save(out / f"{name}.model")
-            training, verdict = found.bundle.manifest.training, found.bundle.spec.verdict
-            assert training is not None
-            usable, warnings = (
-                usable + (verdict != "no_skill"),
-                warnings + [f"{name}: {own}" for own in training.warnings],
-            )
-            lines[name] = [
-                name,
-                found.bundle.id,
-                training.scores["model"].rmse,
-                len(training.warnings),
-                verdict.replace("_", " "),
-            ]
-    tell(warnings, "Warning")
-    click.echo(format_table(["Sensor", "Model", "RMSE", "Warnings", "Verdict"], [lines[name] for name in listed]))
-    raise SystemExit(0 if usable == len(listed) else 1)
+            outcome.save(paths[name])
+            rows[name], sensor_warnings = _row_and_warnings(name, outcome.bundle)
+            warnings += sensor_warnings
+            if outcome.bundle.spec.verdict != "no_skill":
+                usable += 1
+    print_notes(warnings, label="Warning")
+    click.echo(format_table(["Sensor", "Model", "RMSE", "Warnings", "Verdict"], [rows[name] for name in entries]))
+    raise SystemExit(0 if usable == len(entries) else 1)
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be made: {error.strerror}.") from None
+
+
+def _row_and_warnings(name: str, bundle: Bundle) -> tuple[list[Cell], list[str]]:
+    """Give a trained sensor's row of the summary, and its warnings with its name before each."""
+    training = bundle.manifest.training
+    assert training is not None
+    verdict = bundle.spec.verdict.replace("_", " ")
+    row: list[Cell] = [name, bundle.id, training.scores["model"].rmse, len(training.warnings), verdict]
+    return row, [f"{name}: {warning}" for warning in training.warnings]

@@ -1,6 +1,5 @@
-"""`softsense compare`"""
+"""`softsense compare` scores variations of a recipe side by side."""
 
-from itertools import groupby
 from pathlib import Path
 from typing import get_args
 
@@ -11,15 +10,16 @@ from softsense.bundle import load
 from softsense.cli.options import FILE, check_outputs
 from softsense.files import replacing, write_file
 from softsense.text.table import format_table
-from softsense_train.cli.options import cluster_option, data_argument, read_options, tell
+from softsense_train.cli.options import cluster_option, data_argument, print_notes, read_options
 from softsense_train.cli.recipe_options import recipe_options
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
 from softsense_train.parallel import cluster
 from softsense_train.progress import progress_bars
 from softsense_train.recipe import Comparison, Recipe
+from softsense_train.report.comparison import COMPARISON_HEADS, ComparisonResult, comparison_tables
 from softsense_train.report.page import render_report
-from softsense_train.tools.compare import HEADS, compare
+from softsense_train.tools.compare import compare
 
 
 @click.command()
@@ -43,22 +43,24 @@ def command(
 
     Choosing the best line makes its score a little flattering; "fold RMSE" owes nothing to the last fifth.
     """
-    report, journal = out.with_suffix(".html"), out.with_suffix(".journal")
+    report = out.with_suffix(".html")
+    journal = out.with_suffix(".journal")
     check_outputs([out, report, journal], [*data, recipe.reference, against, reading.tags])
-    old = load(against) if against else None
+    old_model = load(against) if against else None
     table = read(data, reading)
-    tell(table.notes)
+    print_notes(table.notes)
     with progress_bars(), cluster(address):
-        base, results = compare(table, recipe, by, journal, old)
-    for name, own in groupby(results, lambda result: result.table):
-        click.echo(
-            format_table([name.replace("-", " ").capitalize(), *HEADS], [result.cells() for result in own]) + "\n"
-        )
-    rows = [[result.table, *result.cells()] for result in results]
-    with replacing(out) as file:
-        pl.DataFrame(rows, ["table", "variant", *HEADS], orient="row", infer_schema_length=None).write_csv(
-            file, include_bom=True
-        )
+        base, results = compare(table, recipe, by, journal, old_model)
+    for name, rows in comparison_tables(results):
+        click.echo(format_table([name.capitalize(), *COMPARISON_HEADS], rows) + "\n")
+    _save_results(results, out)
     write_file(report, render_report(base, results))
     journal.unlink(missing_ok=True)
     click.echo(f"Wrote {out} and {report}.")
+
+
+def _save_results(results: list[ComparisonResult], path: Path) -> None:
+    rows = [[result.table, *result.cells()] for result in results]
+    frame = pl.DataFrame(rows, ["table", "variant", *COMPARISON_HEADS], orient="row", infer_schema_length=None)
+    with replacing(path) as file:
+        frame.write_csv(file, include_bom=True)  # so that Excel reads the tags' names as UTF-8

@@ -1,4 +1,4 @@
-"""`softsense demo`"""
+"""`softsense demo` shows the whole product at work on a simulated plant."""
 
 import asyncio
 import signal
@@ -8,7 +8,7 @@ import click
 
 from softsense.cli.options import INTERVAL
 from softsense_train.simulator import PLANTS
-from softsense_train.tools.demo import run_demo
+from softsense_train.tools.demo.script import run_demo
 
 
 @click.command()
@@ -19,6 +19,7 @@ def command(duration: int, plant: str) -> None:
 
     Everything listens on loopback only, and nothing is left behind.
     """
+    # asyncio handles Ctrl-C by unwinding the demo, which stops the gateway. SIGTERM is to do the same.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     with suppress(KeyboardInterrupt):
         if not asyncio.run(run_demo(plant, duration, click.echo)):

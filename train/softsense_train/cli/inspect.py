@@ -1,18 +1,19 @@
-"""`softsense inspect`"""
+"""`softsense inspect` shows what is understood of an export."""
 
 from pathlib import Path
 
 import click
 
 from softsense.cli.options import FILE, check_outputs, json_option, json_text
-from softsense.text.table import format_cell, format_table
+from softsense.text.table import Cell, format_cell, format_table
 from softsense.times import SECOND, format_duration
 from softsense_train.cli.options import data_argument, read_options
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
-from softsense_train.tools.inspect import Inspection, inspect
+from softsense_train.tools.inspect import Inspection, TagSummary, inspect
 
 MAX_SPANS_SHOWN = 3  # for each tag; --json has more
+TAG_HEADS = ("Tag", "Unit", "Samples", "Bad", "Min", "Mean", "Max", "Spikes", "Suspect", "No input, as it")
 
 
 @click.command()
@@ -26,35 +27,39 @@ def command(data: tuple[Path, ...], out: Path | None, json: bool, reading: ReadO
     table = read(data, reading)
     if out:
         table.save(out)
-    found = inspect(table)
-    click.echo(json_text(found) if json else _as_text(found))
+    inspection = inspect(table)
+    click.echo(json_text(inspection) if json else _as_text(inspection))
 
 
-def _as_text(found: Inspection) -> str:
-    every = f", one every {format_duration(round(found.period_s * SECOND))}" if found.period_s else ""
-    heads = ["Tag", "Unit", "Samples", "Bad", "Min", "Mean", "Max", "Spikes", "Suspect", "No input, as it"]
-    rows = [
-        (
-            t.tag,
-            t.unit,
-            t.samples,
-            t.bad_cells + t.huge_values,
-            t.min,
-            t.mean,
-            t.max,
-            t.spikes,
-            t.suspect_count,
-            t.no_input or "",
-        )
-        for t in found.tags
+def _as_text(inspection: Inspection) -> str:
+    paragraphs = [_headline(inspection), format_table(TAG_HEADS, [_tag_row(summary) for summary in inspection.tags])]
+    spans = [("(all)", gap.start, gap.end, gap.what) for gap in inspection.gaps]
+    for summary in inspection.tags:
+        spans += [(summary.tag, span.start, span.end, span.what) for span in summary.suspect[:MAX_SPANS_SHOWN]]
+    if spans:
+        paragraphs.append(format_table(["Gap or suspect span", "From", "To", ""], spans))
+    if inspection.notes:
+        paragraphs.append("\n".join(f"Note: {format_cell(note)}" for note in inspection.notes))
+    return "\n\n".join(paragraphs)
+
+
+def _headline(inspection: Inspection) -> str:
+    size = f"{inspection.rows:,} rows of {len(inspection.tags):,} tags"
+    if inspection.period_s:
+        size += f", one every {format_duration(round(inspection.period_s * SECOND))}"
+    return f"{size}, from {inspection.first} to {inspection.last}. Gaps: {inspection.gap_count:,}."
+
+
+def _tag_row(summary: TagSummary) -> list[Cell]:
+    return [
+        summary.tag,
+        summary.unit,
+        summary.samples,
+        summary.bad_cells + summary.huge_values,
+        summary.min,
+        summary.mean,
+        summary.max,
+        summary.spikes,
+        summary.suspect_count,
+        summary.no_input or "",
     ]
-    spans = [("(all)", gap.start, gap.end, gap.what) for gap in found.gaps]
-    spans += [(t.tag, span.start, span.end, span.what) for t in found.tags for span in t.suspect[:MAX_SPANS_SHOWN]]
-    parts = [
-        f"{found.rows:,} rows of {len(found.tags):,} tags{every}, from {found.first} to {found.last}. Gaps: "
-        f"{found.gap_count:,}.",
-        format_table(heads, rows),
-        format_table(["Gap or suspect span", "From", "To", ""], spans) if spans else "",
-        "\n".join(f"Note: {format_cell(note)}" for note in found.notes),
-    ]
-    return "\n\n".join(filter(None, parts))

@@ -1,4 +1,4 @@
-"""The arguments and checks that the desktop commands share."""
+"""The arguments and options that the desktop commands share, and their way of printing notes."""
 
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -12,7 +12,7 @@ from softsense.text.table import format_cell
 from softsense_train.historian.options import ReadOptions
 
 Command = Callable[..., Any]
-MAX_NOTES = 12
+MAX_NOTES = 12  # a file with many faulty tags must not bury the command's result
 ROW_KINDS = get_args(ReadOptions.__annotations__["rows"])
 
 data_argument = click.argument("data", nargs=-1, required=True, type=FILE)
@@ -21,6 +21,8 @@ cluster_option = click.option("--cluster", "address", metavar="URL", help="Work 
 
 
 def stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Make one decorator of several, which act as if they were written above one another."""
+
     def decorate(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -44,18 +46,26 @@ def read_options(command: Command) -> Command:
         click.option("--tags", metavar="FILE", help="A list of tag,alias,unit,plc."),
     )
     @wraps(command)
-    def with_reading(day_first: bool, month_first: bool, **rest: Any) -> Any:
-        if day_first and month_first:
-            raise InputError("give --day-first or --month-first, not both.")
-        rest["date_order"] = "day-first" if day_first else "month-first" if month_first else None
-        given = {name: value for name in ReadOptions.__struct_fields__ if (value := rest.pop(name)) is not None}
-        return command(reading=ReadOptions(**given), **rest)
+    def with_reading(*, day_first: bool, month_first: bool, **arguments: Any) -> Any:
+        arguments["date_order"] = _date_order(day_first=day_first, month_first=month_first)
+        values = {name: arguments.pop(name) for name in ReadOptions.__struct_fields__}
+        given = {name: value for name, value in values.items() if value is not None}
+        return command(reading=ReadOptions(**given), **arguments)
 
     return with_reading
 
 
-def tell(notes: Sequence[str], word: str = "Note") -> None:
+def _date_order(*, day_first: bool, month_first: bool) -> str | None:
+    if day_first and month_first:
+        raise InputError("give --day-first or --month-first, not both.")
+    if day_first:
+        return "day-first"
+    return "month-first" if month_first else None
+
+
+def print_notes(notes: Sequence[str], label: str = "Note") -> None:
+    """Print the first few notes on standard error, and count the rest."""
     for note in notes[:MAX_NOTES]:
-        click.echo(f"{word}: {format_cell(note)}", err=True)
+        click.echo(f"{label}: {format_cell(note)}", err=True)
     if len(notes) > MAX_NOTES:
-        click.echo(f"{word}: and {len(notes) - MAX_NOTES} more like these.", err=True)
+        click.echo(f"{label}: and {len(notes) - MAX_NOTES} more like these.", err=True)

@@ -1,4 +1,4 @@
-"""The options that make up a recipe."""
+"""The command-line options that make up a recipe."""
 
 from functools import wraps
 from typing import Any, get_args
@@ -14,63 +14,89 @@ from softsense_train.models import FAMILIES
 from softsense_train.recipe import BUILT_IN, Cleaning, Ranking, Recipe, SelectionMethod, load_recipe
 from softsense_train.search import METHODS
 
+_click_options = stacked(
+    click.option("--target", "targets", metavar="TAG", multiple=True, help="The tag to estimate; may be repeated."),
+    click.option("--recipe", "recipe_name", metavar="NAME|FILE", help=f"{', '.join(BUILT_IN)}, or a saved one."),
+    click.option("--model", type=click.Choice(["auto", *FAMILIES]), help="The family of model.  [default: auto]"),
+    click.option("--inputs", metavar="GLOB", multiple=True, help="Choose inputs among these tags only."),
+    click.option("--exclude", metavar="GLOB", multiple=True, help="Never use these tags."),
+    click.option("--derive", metavar="NAME=EXPRESSION", multiple=True, help="Offer a derived tag as an input."),
+    click.option("--unit", help="The target's unit, as it is to be published."),
+    click.option("--reference", metavar="FILE", help="Learn from lab results (time,value), not from a column."),
+    click.option("--valid-when", metavar="CONDITION", help="The target is real only while, say, 'blowback == 0'."),
+    click.option("--running-when", metavar="CONDITION", help="The plant is running only while, say, 'load > 200'."),
+    click.option("--skip", metavar="FROM..TO", multiple=True, help="Leave this span out."),
+    click.option("--hold-off", type=DURATION, help="Also leave out this long after those.  [default: 3 rows]"),
+    click.option("--keep", metavar="TAG", multiple=True, help="Allow a tag that was set aside, such as a twin."),
+    click.option("--keep-suspect", is_flag=True, default=None, help="Keep what look like analyser outages."),
+    click.option("--manipulated", metavar="TAG:+|TAG:-", multiple=True, help="The sign of a dosed input's effect."),
+    click.option("--limit", type=float, help="Report how exceedances of this value are caught."),
+    click.option("--max-delay", type=DURATION, help="The longest dead time to look for."),
+    click.option("--horizon", type=DURATION, help="Forecast this far ahead."),
+    click.option("--own-past/--no-own-past", default=None, help="Use the target's past as an input.  [default: no]"),
+    click.option("--clean", type=click.Choice(get_args(Cleaning)), help="What is an outlier.  [default: spikes]"),
+    click.option("--ranking", type=click.Choice(get_args(Ranking)), help="How to rank tags.  [default: mrmr]"),
+    click.option(
+        "--selection", type=click.Choice(get_args(SelectionMethod)), help="How many to keep.  [default: auto]"
+    ),
+    click.option("--budget", type=INTERVAL, help="About how long `auto` may take; less is quicker, more is finer."),
+    click.option("--search", type=click.Choice(list(METHODS)), help="How to tune the model.  [default: grid]"),
+    click.option("--refit/--no-refit", default=None, help="After scoring, refit on all rows.  [default: refit]"),
+    click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="[default: 0]"),
+)
+
 
 def recipe_options(command: Command) -> Command:
-    """Add the options, and pass on one `recipe`. Goes under `read_options`, whose period it shares."""
+    """Add the options for a recipe, and pass them on as one `recipe` argument.
 
-    @stacked(
-        click.option("--target", "targets", metavar="TAG", multiple=True, help="The tag to estimate; may be repeated."),
-        click.option("--recipe", "recipe_name", metavar="NAME|FILE", help=f"{', '.join(BUILT_IN)}, or a saved one."),
-        click.option("--model", type=click.Choice(["auto", *FAMILIES]), help="The family of model.  [default: auto]"),
-        click.option("--inputs", metavar="GLOB", multiple=True, help="Choose inputs among these tags only."),
-        click.option("--exclude", metavar="GLOB", multiple=True, help="Never use these tags."),
-        click.option("--derive", metavar="NAME=EXPRESSION", multiple=True, help="Offer a derived tag as an input."),
-        click.option("--unit", help="The target's unit, as it is to be published."),
-        click.option("--reference", metavar="FILE", help="Learn from lab results (time,value), not from a column."),
-        click.option("--valid-when", metavar="CONDITION", help="The target is real only while, say, 'blowback == 0'."),
-        click.option("--running-when", metavar="CONDITION", help="The plant is running only while, say, 'load > 200'."),
-        click.option("--skip", metavar="FROM..TO", multiple=True, help="Leave this span out."),
-        click.option("--hold-off", type=DURATION, help="Also leave out this long after those.  [default: 3 rows]"),
-        click.option("--keep", metavar="TAG", multiple=True, help="Allow a tag that was set aside, such as a twin."),
-        click.option("--keep-suspect", is_flag=True, default=None, help="Keep what look like analyser outages."),
-        click.option("--manipulated", metavar="TAG:+|TAG:-", multiple=True, help="The sign of a dosed input's effect."),
-        click.option("--limit", type=float, help="Report how exceedances of this value are caught."),
-        click.option("--max-delay", type=DURATION, help="The longest dead time to look for."),
-        click.option("--horizon", type=DURATION, help="Forecast this far ahead."),
-        click.option(
-            "--own-past/--no-own-past", default=None, help="Use the target's past as an input.  [default: no]"
-        ),
-        click.option("--clean", type=click.Choice(get_args(Cleaning)), help="What is an outlier.  [default: spikes]"),
-        click.option("--ranking", type=click.Choice(get_args(Ranking)), help="How to rank tags.  [default: mrmr]"),
-        click.option(
-            "--selection", type=click.Choice(get_args(SelectionMethod)), help="How many to keep.  [default: auto]"
-        ),
-        click.option("--budget", type=INTERVAL, help="About how long `auto` may take; less is quicker, more is finer."),
-        click.option("--search", type=click.Choice(list(METHODS)), help="How to tune the model.  [default: grid]"),
-        click.option("--refit/--no-refit", default=None, help="After scoring, refit on all rows.  [default: refit]"),
-        click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="[default: 0]"),
-    )
+    Put this under `read_options`. A saved recipe also says how to read the data, so `reading` is passed on with
+    whatever the command line left open filled in from the recipe.
+    """
+
+    @_click_options
     @wraps(command)
     def with_recipe(
-        reading: ReadOptions, recipe_name: str | None, targets: tuple[str, ...], derive: tuple[str, ...], **rest: Any
+        reading: ReadOptions,
+        recipe_name: str | None,
+        targets: tuple[str, ...],
+        derive: tuple[str, ...],
+        **arguments: Any,
     ) -> Any:
-        given = {name: rest.pop(name) for name in Recipe.__struct_fields__ if name in rest}
-        given |= {"period": reading.period, "derived": dict(map(_name_and_expression, derive))}
-        given["manipulated"] = dict(map(_tag_and_sign, given["manipulated"]))
-        given = {name: value for name, value in given.items() if value not in (None, (), {})}
-        recipe = load_recipe(recipe_name) if recipe_name else Recipe(target="")
-        if targets:
-            given |= {"target": targets[0], "other_targets": targets[1:]}
-        if given.get("model", recipe.model) != recipe.model:  # the recipe's settings were for its own model
-            given["settings"] = {}
-        changed = {name: value for name, value in asdict(reading).items() if value != getattr(ReadOptions(), name)}
-        reading = replace(recipe.read_options, **changed)
-        recipe = replace(recipe, **{"period": reading.period} | given, reading=replace(reading, period=None))
+        options = {name: arguments.pop(name) for name in Recipe.__struct_fields__ if name in arguments}
+        changes = _given_keys(options, targets, derive)
+        base = load_recipe(recipe_name) if recipe_name else Recipe(target="")
+        reading = _reading_over(base.read_options, reading)
+        recipe = _recipe_over(base, changes, reading)
         if not recipe.target:
             raise click.UsageError("Missing option '--target': the tag to estimate.")
-        return command(reading=reading, recipe=recipe, **rest)
+        return command(reading=reading, recipe=recipe, **arguments)
 
     return with_recipe
+
+
+def _given_keys(options: dict[str, Any], targets: tuple[str, ...], derive: tuple[str, ...]) -> dict[str, Any]:
+    """Give the recipe keys that the user set. `options` holds those options that have the name of their key."""
+    keys = options | {
+        "derived": dict(map(_name_and_expression, derive)),
+        "manipulated": dict(map(_tag_and_sign, options["manipulated"])),
+    }
+    given = {name: value for name, value in keys.items() if value not in (None, (), {})}
+    if targets:
+        given |= {"target": targets[0], "other_targets": targets[1:]}
+    return given
+
+
+def _reading_over(saved: ReadOptions, given: ReadOptions) -> ReadOptions:
+    """Give the saved options, changed by each given one that is not at its default."""
+    defaults = asdict(ReadOptions())
+    return replace(saved, **{name: value for name, value in asdict(given).items() if value != defaults[name]})
+
+
+def _recipe_over(base: Recipe, changes: dict[str, Any], reading: ReadOptions) -> Recipe:
+    """Give the base recipe with the changes. A recipe keeps the period as a key of its own, and not in `reading`."""
+    if changes.get("model", base.model) != base.model:  # the base's settings were for its own model
+        changes = changes | {"settings": {}}
+    return replace(base, **changes, period=reading.period, reading=replace(reading, period=None))
 
 
 def _name_and_expression(text: str) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""`softsense reconcile`"""
+"""`softsense reconcile` proves a gateway's tags and clock against the historian's."""
 
 from collections import Counter
 from pathlib import Path
@@ -8,10 +8,10 @@ import click
 from softsense.cli.options import FILE, json_option, json_text
 from softsense.text.table import format_table
 from softsense.times import SECOND, format_duration
-from softsense_train.cli.options import data_argument, read_options, tell
+from softsense_train.cli.options import data_argument, print_notes, read_options
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
-from softsense_train.tools.reconcile.matching import reconcile
+from softsense_train.tools.reconcile.matching import Reconciled, reconcile
 
 
 @click.command()
@@ -25,16 +25,28 @@ def command(recording: Path, data: tuple[Path, ...], json: bool, reading: ReadOp
     The exit status is 1 if a tag is swapped, scaled or different, or if the clocks disagree.
     """
     history = read(data, reading)
-    tell(history.notes)
-    found = reconcile(read(recording), history)
-    apart = format_duration(round(abs(found.clock_offset_s) * SECOND))
-    clock = (
-        f"The gateway's stamps are {apart} {'ahead of' if found.clock_offset_s > 0 else 'behind'} the historian's. Set "
-        "the clock; or if the export has local times, give --timezone."
+    print_notes(history.notes)
+    outcome = reconcile(read(recording), history)
+    click.echo(json_text(outcome) if json else _as_text(outcome))
+    raise SystemExit(0 if outcome.passed else 1)
+
+
+def _as_text(outcome: Reconciled) -> str:
+    table = format_table(
+        ["Tag", "Result", "Found"], [[match.tag, match.result, match.detail] for match in outcome.tags]
     )
-    table = format_table(["Tag", "Result", "Found"], [[own.tag, own.result, own.detail] for own in found.tags])
-    counts = ", ".join(f"{count} {word}" for word, count in Counter(own.result for own in found.tags).items())
-    text = f"{table}\n\nCompared over {found.rows:,} rows. {'The clocks agree.' if found.clock_agrees else clock}"
-    text += f"\n{'Passed' if found.passed else 'Failed'}: {counts}."
-    click.echo(json_text(found) if json else text)
-    raise SystemExit(0 if found.passed else 1)
+    counts = Counter(match.result for match in outcome.tags)
+    listed = ", ".join(f"{count} {result}" for result, count in counts.items())
+    verdict = "Passed" if outcome.passed else "Failed"
+    return f"{table}\n\nCompared over {outcome.rows:,} rows. {_clock_text(outcome)}\n{verdict}: {listed}."
+
+
+def _clock_text(outcome: Reconciled) -> str:
+    if outcome.clock_agrees:
+        return "The clocks agree."
+    offset = format_duration(round(abs(outcome.clock_offset_s) * SECOND))
+    direction = "ahead of" if outcome.clock_offset_s > 0 else "behind"
+    return (
+        f"The gateway's stamps are {offset} {direction} the historian's. "
+        "Set the clock; or if the export has local times, give --timezone."
+    )

@@ -1,4 +1,4 @@
-"""`softsense simulate`"""
+"""`softsense simulate` writes a simulated history, or serves a history as a PLC would."""
 
 import asyncio
 import signal
@@ -11,12 +11,12 @@ import click
 from softsense.cli.options import FILE, INTERVAL, check_outputs
 from softsense.errors import InputError, choose_from
 from softsense.settings.network import LOOPBACK
-from softsense_train.cli.options import read_options, tell
+from softsense_train.cli.options import print_notes, read_options
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
 from softsense_train.simulator import PERIOD, PLANTS, simulate
 from softsense_train.simulator.playback import Fault, Playback, Timetable
-from softsense_train.simulator.serving import Protocol, Where, config_lines, serving
+from softsense_train.simulator.serving import Endpoint, PlcProtocol, config_lines, serving
 
 
 @click.command()
@@ -28,7 +28,7 @@ from softsense_train.simulator.serving import Protocol, Where, config_lines, ser
 @click.option("--host", default=LOOPBACK, show_default=True, help="The address to serve on.")
 @click.option("--port", type=click.IntRange(1, 65_535), default=5020, show_default=True)
 @click.option("--speed", type=click.FloatRange(1e-3, 1e6), default=1.0, show_default=True, help="Times real time.")
-@click.option("--protocol", type=click.Choice(get_args(Protocol)), default="modbus-tcp", show_default=True)
+@click.option("--protocol", type=click.Choice(get_args(PlcProtocol)), default="modbus-tcp", show_default=True)
 @click.option("--device", help="The serial port, for modbus-rtu (19200 baud, no parity).")
 @click.option("--fault", "faults", type=click.Choice(get_args(Fault)), multiple=True, help="Inject these, in turn.")
 @click.option("--fault-every", type=INTERVAL, default="1min", show_default=True)
@@ -43,7 +43,7 @@ def command(
     host: str,
     port: int,
     speed: float,
-    protocol: Protocol,
+    protocol: PlcProtocol,
     device: str | None,
     faults: tuple[Fault, ...],
     fault_every: int,
@@ -59,26 +59,27 @@ def command(
     if plant in PLANTS:
         period = reading.period or PERIOD
         simulation = simulate(plant, duration // period, period, seed)
-        table, next_step = (
-            simulation.table,
-            f" Next: softsense train {out} --target {simulation.target} --out {plant}.model",
-        )
+        table = simulation.table
+        next_step = f" Next: softsense train {out} --target {simulation.target} --out {plant}.model"
     elif Path(plant).exists():
-        table, next_step = read(plant, reading), ""
-        tell(table.notes)
+        table = read(plant, reading)
+        next_step = ""
+        print_notes(table.notes)
     else:
         raise InputError(f"{plant!r} is neither a file nor a plant; {choose_from(PLANTS)}.")
     if out:
         table.save(out)
+        # While it serves, standard output holds only the lines for gateway.toml.
         click.echo(f"Wrote {len(table.times):,} rows to {out}.{next_step}", err=serve)
     if serve:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
-            playback = Playback(table, speed, Timetable(faults, fault_every, fault_for))
+            playback = Playback(table, speed, Timetable(faults, every=fault_every, length=fault_for))
             asyncio.run(_serve(playback, device or (host, port), protocol))
 
 
-async def _serve(playback: Playback, where: Where, protocol: Protocol) -> None:
-    async with serving(playback, where, protocol):
-        click.echo(f"# Serving until Ctrl-C. For gateway.toml:\n{config_lines(playback.table.tags, where, protocol)}")
+async def _serve(playback: Playback, endpoint: Endpoint, protocol: PlcProtocol) -> None:
+    async with serving(playback, endpoint, protocol):
+        config = config_lines(playback.table.tags, endpoint, protocol)
+        click.echo(f"# Serving until Ctrl-C. For gateway.toml:\n{config}")
         await asyncio.Event().wait()

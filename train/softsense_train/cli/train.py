@@ -1,19 +1,21 @@
-"""`softsense train`"""
+"""`softsense train` trains a sensor on plant history."""
 
 from pathlib import Path
 
 import click
 
+from softsense.bundle import Bundle
 from softsense.bundle.summary import as_text
 from softsense.cli.options import FILE, check_outputs
-from softsense_train.cli.options import cluster_option, data_argument, read_options, tell
+from softsense_train.cli.options import cluster_option, data_argument, print_notes, read_options
 from softsense_train.cli.recipe_options import recipe_options
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
+from softsense_train.historian.table import Table
 from softsense_train.parallel import cluster
 from softsense_train.progress import progress_bars
 from softsense_train.recipe import Recipe
-from softsense_train.report.outputs import outputs_of, paths_beside
+from softsense_train.report.outputs import OutputPaths, output_paths, outputs_of
 from softsense_train.training.pipeline import each_target, train
 
 
@@ -30,19 +32,23 @@ def command(data: tuple[Path, ...], out: Path, address: str | None, reading: Rea
     A second --target goes to a second file, such as so2-2.model. The exit status is 1 if a model has no skill.
     """
     recipes = each_target(recipe)
-    paths = [out, *(out.with_stem(f"{out.stem}-{number}") for number in range(2, len(recipes) + 1))]
-    check_outputs([own for path in paths for own in paths_beside(path)], [*data, recipe.reference, reading.tags])
+    models = [out, *(out.with_stem(f"{out.stem}-{number}") for number in range(2, len(recipes) + 1))]
+    check_outputs([path for model in models for path in output_paths(model)], [*data, recipe.reference, reading.tags])
     table = read(data, reading)
-    tell(table.notes)
+    print_notes(table.notes)
     verdicts = []
-    for own, path in zip(recipes, paths, strict=True):
-        _, report, recipe_path, journal = paths_beside(path)
-        with progress_bars(), cluster(address):
-            trained = train(table, own, journal)
-        tell([f"left out {what}: {cause}." for what, cause in trained.dropped.items()])
-        outputs_of(trained).save(path)
-        journal.unlink(missing_ok=True)
-        click.echo(f"{as_text(trained.bundle)}\n\nWrote {path}, {report} and {recipe_path}.")
-        verdicts.append(trained.bundle.spec.verdict)
+    for target_recipe, model in zip(recipes, models, strict=True):
+        bundle = _train_and_save(table, target_recipe, output_paths(model), address)
+        verdicts.append(bundle.spec.verdict)
     if "no_skill" in verdicts:
         raise SystemExit(1)
+
+
+def _train_and_save(table: Table, recipe: Recipe, paths: OutputPaths, cluster_address: str | None) -> Bundle:
+    with progress_bars(), cluster(cluster_address):
+        trained = train(table, recipe, paths.journal)
+    print_notes([f"left out {what}: {cause}." for what, cause in trained.dropped.items()])
+    outputs_of(trained).save(paths)
+    paths.journal.unlink(missing_ok=True)
+    click.echo(f"{as_text(trained.bundle)}\n\nWrote {paths.model}, {paths.report} and {paths.recipe}.")
+    return trained.bundle

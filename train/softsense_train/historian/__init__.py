@@ -1,1 +1,6 @@
-"""Files as plants save them, to one tidy table."""
+"""Exports, as plants save them, are read into one tidy table here.
+
+    file -> formats: sheets of cells -> parsing: series -> ordering -> merging -> Table
+
+`reader.read` runs these steps. The modules here import `parsing`, which imports `formats`, and never the reverse.
+"""

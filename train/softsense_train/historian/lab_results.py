@@ -1,4 +1,4 @@
-"""`lab.csv`: when each sample was taken, its result, and when that became known."""
+"""A file of lab results: when each sample was taken, its result, and when the result became known."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,115 +11,126 @@ from softsense.errors import InputError
 from softsense.sensor.correction.kalman import SLIPS
 from softsense.sensor.correction.references import Reference
 from softsense.times import format_stamp
-from softsense_train.historian.formats.sheet import open_sheets
+from softsense_train.historian.file_errors import errors_naming
 from softsense_train.historian.grid import usual_step
+from softsense_train.historian.named_columns import open_named_columns, utc_stamps
 from softsense_train.historian.options import ReadOptions
-from softsense_train.historian.parsing.columns import Columns, blaming
-from softsense_train.historian.parsing.header import Kind, NoTable
+from softsense_train.historian.parsing.columns import Columns
+from softsense_train.historian.parsing.header import Kind
+from softsense_train.historian.parsing.roles import MIN_KEY_GAIN
 from softsense_train.historian.table import Table
 
-SLIP_WIDTHS = 3.0  # of the middle eight tenths
+KNOWN_HEADINGS = ("time", "value", "reported")
+ANALYTE_HEADINGS = ("analyte", "parameter", "tag", "component", "test")
+USUAL_QUANTILES = (0.1, 0.9)  # the usual results lie between these, so that a few slips cannot widen their range
+MIN_SLIP_DISTANCE = 3.0  # from the usual range, in widths of it; a nearer result may well be true
+MAX_SLIPS_LISTED = 5  # keeps the note short
 
 
 def read_references(path: str | Path, options: ReadOptions | None = None) -> tuple[list[Reference], list[str]]:
-    """Give the references, each once, and a note on rows that had to be left out."""
-    options = options or ReadOptions()
-    with blaming(Path(path)):
-        columns, names = named_columns(Path(path), options, "time,value,reported")
-        # An unknown column may hold the time of reporting, or say that the rows are of different analytes.
+    """Give the references in a lab file, each once, and a note if rows had to be left out."""
+    with errors_naming(Path(path)):
+        columns, names = open_named_columns(Path(path), options or ReadOptions(), ",".join(KNOWN_HEADINGS))
         names = ["reported" if name.startswith("report") else name for name in names]
-        for i, name in enumerate(names):
-            if name not in ("time", "value", "reported") and (
-                columns.layout.kinds[i] is Kind.STAMP or _is_key(columns, i, names)
-            ):
-                raise InputError(
-                    f"its column {columns.layout.names[i]!r} changes what the rows mean; keep one analyte, and "
-                    "the columns time,value,reported"
-                )
-        time, value = names.index("time"), names.index("value")
-        sampled, values = stamps_of(columns, time), columns.numbers(value)
-        reported = sampled
-        if "reported" in names:
-            column = names.index("reported")
-            reported = np.where(columns.written(column).to_numpy(), stamps_of(columns, column), sampled)
-            if len(early := np.flatnonzero(reported < sampled)):
-                raise InputError(f"{columns.place(int(early[0]), column)} is before its sample was taken")
+        _check_unknown_columns(columns, names)
+        time_column = names.index("time")
+        value_column = names.index("value")
+        sampled = utc_stamps(columns, time_column)
+        values = columns.numbers(value_column)
+        reported = _reported_times(columns, names, sampled)
         usable = np.isfinite(sampled + values + reported)
-        lost = np.flatnonzero(~usable & (columns.written(time) | columns.written(value)).to_numpy())
         if not usable.any():
             raise InputError("no row has both a readable time and a number")
-        notes = [
-            f"{path}: no readable time or value in {len(lost):,} of its rows, "
-            f"first on {columns.place(int(row), value)}; left out."
-            for row in lost[:1]
-        ]
+        written = (columns.written(time_column) | columns.written(value_column)).to_numpy()
+        lost = np.flatnonzero(~usable & written)
+        notes = []
+        if len(lost):
+            first = columns.cite(int(lost[0]), value_column)
+            notes.append(f"{path}: no readable time or value in {len(lost):,} of its rows, first on {first}; left out.")
     rows = zip(sampled[usable].tolist(), values[usable].tolist(), reported[usable].tolist(), strict=True)
     return [Reference(int(taken), result, int(known)) for taken, result, known in dict.fromkeys(rows)], notes
 
 
-def named_columns(path: Path, options: ReadOptions, header: str) -> tuple[Columns, list[str]]:
-    """A file with a `time` and a `value`, and its names in lower case. `header` is its first line at its best."""
-    if not (sheets := open_sheets(path, options.encoding)):
-        raise NoTable
-    columns = Columns(sheets[0], options)
-    names = [name.casefold() for name in columns.layout.names]
-    for needed in ("time", "value"):
-        if names.count(needed) != 1:
-            raise InputError(f"it needs one column named {needed}; write its first line as {header}")
-    return columns, names
+def _check_unknown_columns(columns: Columns, names: list[str]) -> None:
+    """Refuse a column that may hold the time of reporting, or that says that the rows are of different analytes."""
+    for column, name in enumerate(names):
+        if name in KNOWN_HEADINGS:
+            continue
+        if columns.layout.kinds[column] is Kind.STAMP or _names_analytes(columns, column, names):
+            raise InputError(
+                f"its column {columns.layout.names[column]!r} changes what the rows mean; keep one analyte, and "
+                "the columns time,value,reported"
+            )
 
 
-def stamps_of(columns: Columns, column: int) -> Floats:
-    stamps = columns.stamps(column)
-    return np.full(columns.rows, np.nan) if stamps is None else columns.in_utc(column, stamps)
+def _names_analytes(columns: Columns, column: int, names: list[str]) -> bool:
+    """Whether a column names several analytes, by its heading or because it tells apart rows of the same time."""
+    cells = pl.DataFrame({"time": columns.text(names.index("time")), "label": columns.text(column)})
+    if names[column] in ANALYTE_HEADINGS and cells["label"].drop_nulls().n_unique() > 1:
+        return True
+    return columns.layout.kinds[column] is Kind.TEXT and cells.n_unique() > MIN_KEY_GAIN * cells["time"].n_unique()
 
 
-def _is_key(columns: Columns, column: int, names: list[str]) -> bool:
-    cells = pl.DataFrame({"time": columns.text(names.index("time")), "own": columns.text(column)})
-    telling = (
-        names[column] in ("analyte", "parameter", "tag", "component", "test")
-        and cells["own"].drop_nulls().n_unique() > 1
-    )
-    return telling or (columns.layout.kinds[column] is Kind.TEXT and cells.n_unique() > 1.4 * cells["time"].n_unique())
-
-
-def _slips(references: list[Reference]) -> list[Reference]:
-    """Those that lie far from all the usual results, and would lie among them but for a power of ten."""
-    values = np.array([own.value for own in references])
-    low, high = np.quantile(values, [0.1, 0.9])
-    far = (values < low - SLIP_WIDTHS * (high - low)) | (values > high + SLIP_WIDTHS * (high - low))
-    moved = values[:, None] * 10.0 ** np.array(SLIPS)
-    slipped = far & ((moved >= low - (high - low) / 2) & (moved <= high + (high - low) / 2)).any(axis=1)
-    return [references[i] for i in np.flatnonzero(slipped)]
+def _reported_times(columns: Columns, names: list[str], sampled: Floats) -> Floats:
+    """Give when each result became known. Where the file does not say, that is when its sample was taken."""
+    if "reported" not in names:
+        return sampled
+    column = names.index("reported")
+    reported = np.where(columns.written(column).to_numpy(), utc_stamps(columns, column), sampled)
+    early = np.flatnonzero(reported < sampled)
+    if len(early):
+        raise InputError(f"{columns.cite(int(early[0]), column)} is before its sample was taken")
+    return reported
 
 
 def with_references(table: Table, path: str, target: str, options: ReadOptions) -> Table:
-    """Make the lab results the target's column, each at the first sample from its own time on."""
+    """Give the table with the lab results in `path` as its last column, in place of any that the target had."""
     references, notes = read_references(path, options)
-    if slips := _slips(references):
-        listed = ", ".join(f"{own.value:g} at {format_stamp(own.time)}" for own in slips[:5])
-        notes = [
-            " ".join(
-                [*notes, f"{path}: {len(slips)} results seem to have a misplaced decimal point: {listed}; left out."]
-            )
-        ]
-        references = [own for own in references if own not in slips]
-    taken, results = np.array([own.time for own in references]), np.array([own.value for own in references])
-    rows = np.minimum(table.times.searchsorted(taken), len(table.times) - 1)
-    near = (table.times[rows] >= taken) & (table.times[rows] - taken < usual_step(table.times))
-    if not near.any():
-        raise InputError(f"no sample in {path} was taken during {table.name}; check the dates and --timezone.")
-    with np.errstate(invalid="ignore"):
-        column = np.bincount(rows[near], results[near], len(table.times)) / np.bincount(
-            rows[near], None, len(table.times)
-        )
+    slips = _decimal_slips(references)
+    if slips:
+        listed = ", ".join(f"{slip.value:g} at {format_stamp(slip.time)}" for slip in slips[:MAX_SLIPS_LISTED])
+        slip_note = f"{path}: {len(slips)} results seem to have a misplaced decimal point: {listed}; left out."
+        notes = [" ".join([*notes, slip_note])]
+        references = [reference for reference in references if reference not in slips]
+    results = _results_by_row(table, references, path)
     target = table.find(target) or target
-    others = [i for i, tag in enumerate(table.tags) if tag != target]
-    held = None if table.held is None else np.column_stack((table.held[:, others], np.zeros(len(column), bool)))
+    others = [column for column, tag in enumerate(table.tags) if tag != target]
+    held = None
+    if table.held is not None:
+        held = np.column_stack((table.held[:, others], np.zeros(len(results), bool)))
     return replace(
         table,
-        tags=(*(table.tags[i] for i in others), target),
-        values=np.column_stack((table.values[:, others], column)),
+        tags=(*(table.tags[column] for column in others), target),
+        values=np.column_stack((table.values[:, others], results)),
         held=held,
         notes=(*table.notes, *notes),
     )
+
+
+def _decimal_slips(references: list[Reference]) -> list[Reference]:
+    """Find the results that lie far from the usual ones, but would lie among them if their decimal point moved."""
+    values = np.array([reference.value for reference in references])
+    low, high = np.quantile(values, USUAL_QUANTILES)
+    width = high - low
+    far = (values < low - MIN_SLIP_DISTANCE * width) | (values > high + MIN_SLIP_DISTANCE * width)
+    moved = values[:, None] * 10.0 ** np.array(SLIPS)
+    usual_if_moved = ((moved >= low - width / 2) & (moved <= high + width / 2)).any(axis=1)
+    return [references[i] for i in np.flatnonzero(far & usual_if_moved)]
+
+
+def _results_by_row(table: Table, references: list[Reference], path: str) -> Floats:
+    """Give (samples,) results, each in the first row from its time on, and NaN in the other rows.
+
+    Results that fall into one row are averaged. One that has no row within a step of its time is left out.
+    """
+    row_count = len(table.times)
+    taken = np.array([reference.time for reference in references])
+    results = np.array([reference.value for reference in references])
+    rows = np.minimum(table.times.searchsorted(taken), row_count - 1)
+    near = (table.times[rows] >= taken) & (table.times[rows] - taken < usual_step(table.times))
+    if not near.any():
+        raise InputError(f"no sample in {path} was taken during {table.name}; check the dates and --timezone.")
+    sums = np.bincount(rows[near], weights=results[near], minlength=row_count)
+    counts = np.bincount(rows[near], minlength=row_count)
+    with np.errstate(invalid="ignore"):
+        return sums / counts

@@ -1,4 +1,4 @@
-"""What a file cannot say about itself."""
+"""The options for reading an export: they say what a file cannot say about itself."""
 
 from typing import Literal
 
@@ -7,7 +7,9 @@ from softsense.times import Duration, Interval
 
 
 class ReadOptions(Record, frozen=True, kw_only=True, omit_defaults=True):
-    period: Interval | None = None  # of the rows, where a file has no stamps or no common ones
+    """How to read an export. An option that is None is worked out from the file, where that is possible."""
+
+    period: Interval | None = None  # the time between rows, where a file has no stamps or its tags share none
     rows: Literal["mean-end", "mean-start", "snapshot"] = "mean-end"
     timezone: str | None = None
     date_order: Literal["day-first", "month-first"] | None = None

@@ -1,4 +1,4 @@
-"""Charts as Plotly's plain JSON. None holds more than a few thousand points, however long the history.
+"""Charts as Plotly's plain JSON. None holds more than a few thousand points, however long the history is.
 
 Plotly reads its labels as markup, so no user's text goes into a chart: names stand in the captions around it.
 """
@@ -13,35 +13,44 @@ from softsense.arrays import Floats, Ints
 from softsense_train.evaluation.holdout import Holdout
 from softsense_train.training.grid_search import Stage
 
-MAX_POINTS = 3_000
-BLUE, PALE, GREY, RED = "#1f66b3", "rgba(31,102,179,0.18)", "#555", "#c0392b"
+MAX_POINTS = 3_000  # in one trace; a screen shows no more, and the page stays quick
+MIN_UNMARKED_POINTS = 30  # on a curve with this many points, markers would hide the line
+MIN_MEASURED_SHARE = 0.5  # of the rows; sparser measurements, such as lab results, would make no line
+HISTOGRAM_BINS = 40
+
+BLUE = "#1f66b3"
+PALE_BLUE = "rgba(31,102,179,0.18)"
+GREY = "#555"
+RED = "#c0392b"
+
+Trace = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Figure:
+    """One chart, as the arguments of `Plotly.newPlot`, with its caption."""
+
     caption: str
-    traces: list[dict[str, Any]]
+    traces: list[Trace]
     layout: dict[str, Any]
-    wide: bool = False
+    wide: bool = False  # whether it takes the page's full width
 
 
 def trend(holdout: Holdout, caption: str, horizon: int, limit: float | None) -> Figure:
-    estimates, rows = holdout.estimates, _telling_rows(holdout.measured, holdout.estimates.value)
-    times, known = (estimates.time[rows] + horizon).tolist(), np.isfinite(holdout.measured)
-    bad = np.isnan(estimates.value[rows])
-    band = [_listed(np.where(bad, np.nanmean(estimates.value), own[rows])) for own in (estimates.low, estimates.high)]
+    """Plot the estimate, its interval and the measurement over time. A forecast is drawn `horizon` ms later."""
+    estimates = holdout.estimates
+    rows = _rows_to_draw(holdout.measured, estimates.value)
+    times = (estimates.time[rows] + horizon).tolist()
+    # The band is one filled shape, so it needs both edges everywhere. It closes up where there is no estimate.
+    missing = np.isnan(estimates.value[rows])
+    middle = np.nanmean(estimates.value)
+    low_edge = _band_edge(times, np.where(missing, middle, estimates.low[rows]))
+    high_edge = _band_edge(times, np.where(missing, middle, estimates.high[rows]))
+    measured_mode = "lines" if np.isfinite(holdout.measured).mean() > MIN_MEASURED_SHARE else "markers"
     traces = [
-        {"x": times, "y": band[0], "line": {"width": 0}, "mode": "lines", "showlegend": False, "hoverinfo": "skip"},
-        {
-            "x": times,
-            "y": band[1],
-            "line": {"width": 0},
-            "mode": "lines",
-            "fill": "tonexty",
-            "fillcolor": PALE,
-            "name": "95% interval",
-        },
-        _line(times, holdout.measured[rows], "measured", GREY) | {"mode": "lines" if known.mean() > 0.5 else "markers"},
+        low_edge | {"showlegend": False, "hoverinfo": "skip"},
+        high_edge | {"fill": "tonexty", "fillcolor": PALE_BLUE, "name": "95% interval"},
+        _line(times, holdout.measured[rows], "measured", GREY, mode=measured_mode),
         _line(times, estimates.value[rows], "estimate", BLUE),
     ]
     if limit is not None:
@@ -50,75 +59,105 @@ def trend(holdout: Holdout, caption: str, horizon: int, limit: float | None) -> 
 
 
 def parity(holdout: Holdout) -> Figure:
-    measured, estimate = holdout.measured[holdout.scored], holdout.estimates.value[holdout.scored]
-    rows, ends = _telling_rows(measured), np.array([measured.min(), measured.max()])
-    points = {"x": _listed(measured[rows]), "y": _listed(estimate[rows]), "mode": "markers"}
-    traces = [
-        points | {"marker": {"color": BLUE, "size": 4, "opacity": 0.4}},
-        _line(_listed(ends), ends, "exact", GREY),
-    ]
-    return Figure("Estimate against measurement", traces, _axes("measured", "estimate"))
+    """Plot the estimate against the measurement, with the line on which they are equal."""
+    measured = holdout.measured[holdout.scored]
+    estimated = holdout.estimates.value[holdout.scored]
+    rows = _rows_to_draw(measured)
+    points = {
+        "x": _as_json(measured[rows]),
+        "y": _as_json(estimated[rows]),
+        "mode": "markers",
+        "marker": {"color": BLUE, "size": 4, "opacity": 0.4},
+    }
+    ends = np.array([measured.min(), measured.max()])
+    diagonal = _line(_as_json(ends), ends, "exact", GREY)
+    return Figure("Estimate against measurement", [points, diagonal], _axes("measured", "estimate"))
 
 
 def error_histogram(holdout: Holdout) -> Figure:
-    counts, edges = np.histogram((holdout.estimates.value - holdout.measured)[holdout.scored], 40)
-    return bars("Errors", _listed((edges[1:] + edges[:-1]) / 2), counts.tolist(), "estimate less measured", "rows")
+    errors = (holdout.estimates.value - holdout.measured)[holdout.scored]
+    counts, edges = np.histogram(errors, HISTOGRAM_BINS)
+    centres = (edges[1:] + edges[:-1]) / 2
+    return bars("Errors", _as_json(centres), counts.tolist(), x_title="estimate less measured", y_title="rows")
 
 
-def bars(caption: str, labels: Sequence[Any], heights: Sequence[float], across: str, up: str) -> Figure:
-    trace = {"type": "bar", "x": list(labels), "y": _listed(np.array(heights, float)), "marker": {"color": BLUE}}
-    return Figure(caption, [trace], _axes(across, up))
+def bars(caption: str, labels: Sequence[Any], heights: Sequence[float], *, x_title: str, y_title: str) -> Figure:
+    trace = {"type": "bar", "x": list(labels), "y": _as_json(np.array(heights, float)), "marker": {"color": BLUE}}
+    return Figure(caption, [trace], _axes(x_title, y_title))
 
 
 def curve(
-    caption: str, points: Sequence[tuple[float, float]], across: str, up: str, mark: float | None = None
+    caption: str, points: Sequence[tuple[float, float]], *, x_title: str, y_title: str, mark: float | None = None
 ) -> Figure:
-    x, y = np.array(points, float)[:: len(points) // MAX_POINTS + 1].T
-    marks = [
-        {"type": "line", "x0": mark, "x1": mark, "yref": "paper", "y0": 0, "y1": 1, "line": {"color": RED, "width": 1}}
-    ]
-    trace = _line(_listed(x), y, up, BLUE) | {"mode": "lines+markers" if len(x) < 30 else "lines"}
-    return Figure(caption, [trace], _axes(across, up) | {"shapes": [] if mark is None else marks})
+    """Plot a line through (x, y) points, with an upright red line at the x of `mark`."""
+    stride = len(points) // MAX_POINTS + 1
+    x, y = np.array(points, float)[::stride].T
+    trace = _line(_as_json(x), y, y_title, BLUE, mode="lines+markers" if len(x) < MIN_UNMARKED_POINTS else "lines")
+    shapes = []
+    if mark is not None:
+        style = {"color": RED, "width": 1}
+        shapes.append({"type": "line", "x0": mark, "x1": mark, "yref": "paper", "y0": 0, "y1": 1, "line": style})
+    return Figure(caption, [trace], _axes(x_title, y_title) | {"shapes": shapes})
 
 
 def grid_stage(stage: Stage) -> Figure:
-    """A curve over one key, or a heat map over the first two, each cell showing the best over any others."""
-    keys = list(stage[0][0])
-    if len(keys) == 1:
-        return curve(
-            f"RMSE by {keys[0]}", [(point[keys[0]], error) for point, error in stage], keys[0], "RMSE on the folds"
-        )
-    across, up = (sorted({point[key] for point, _ in stage}) for key in keys[:2])
-    cells = np.full((len(up), len(across)), np.inf)
+    """Plot one stage of a grid search: a curve if it varied one key, and otherwise a heat map of the first two."""
+    first_point, _ = stage[0]
+    keys = list(first_point)
+    if len(keys) > 1:
+        return _heat_map(stage, x_key=keys[0], y_key=keys[1])
+    points = [(point[keys[0]], error) for point, error in stage]
+    return curve(f"RMSE by {keys[0]}", points, x_title=keys[0], y_title="RMSE on the folds")
+
+
+def _heat_map(stage: Stage, x_key: str, y_key: str) -> Figure:
+    """Each cell shows the lowest error over any other keys."""
+    xs = sorted({point[x_key] for point, _ in stage})
+    ys = sorted({point[y_key] for point, _ in stage})
+    errors = np.full((len(ys), len(xs)), np.inf)
     for point, error in stage:
-        place = up.index(point[keys[1]]), across.index(point[keys[0]])
-        cells[place] = min(cells[place], error)
-    trace = {"type": "heatmap", "x": across, "y": up, "z": [_listed(row) for row in cells], "texttemplate": "%{z:.3g}"}
-    layout = {axis: own | {"type": "category"} for axis, own in _axes(*keys[:2]).items()}
-    return Figure(f"RMSE on the folds by {keys[0]} and {keys[1]}", [trace | {"colorscale": "Viridis"}], layout)
+        cell = ys.index(point[y_key]), xs.index(point[x_key])
+        errors[cell] = min(errors[cell], error)
+    trace = {
+        "type": "heatmap",
+        "x": xs,
+        "y": ys,
+        "z": [_as_json(row) for row in errors],
+        "texttemplate": "%{z:.3g}",
+        "colorscale": "Viridis",
+    }
+    layout = {name: axis | {"type": "category"} for name, axis in _axes(x_key, y_key).items()}
+    return Figure(f"RMSE on the folds by {x_key} and {y_key}", [trace], layout)
 
 
-def _telling_rows(*series: Floats) -> Ints:
-    """Few enough rows to draw, among them the highest and lowest of each stretch, so that no peak is lost."""
-    count = len(series[0])
+def _rows_to_draw(*all_series: Floats) -> Ints:
+    """Thin out (rows,) series by min-max decimation: each stretch keeps its highest and lowest, so no peak is lost."""
+    count = len(all_series[0])
     if count <= MAX_POINTS:
         return np.arange(count)
-    width = -(-count * 2 * len(series) // MAX_POINTS)
+    points_per_stretch = 2 * len(all_series)
+    width = -(-count * points_per_stretch // MAX_POINTS)  # rounded up
+    starts = np.arange(0, count, width)
     picked = []
-    for own in series:
-        stretches = np.pad(own, (0, -count % width), constant_values=np.nan).reshape(-1, width)
+    for series in all_series:
+        stretches = np.pad(series, (0, -count % width), constant_values=np.nan).reshape(-1, width)
         for sign in (1, -1):
-            picked.append(np.nan_to_num(sign * stretches, nan=-np.inf).argmax(axis=1) + np.arange(0, count, width))
+            picked.append(starts + np.nan_to_num(sign * stretches, nan=-np.inf).argmax(axis=1))
     return np.unique(np.concatenate(picked))
 
 
-def _line(x: Sequence[Any], y: Floats, name: str, colour: str) -> dict[str, Any]:
-    return {"x": x, "y": _listed(y), "name": name, "mode": "lines", "line": {"color": colour, "width": 1.3}}
+def _line(x: Sequence[Any], y: Floats, name: str, colour: str, mode: str = "lines") -> Trace:
+    return {"x": x, "y": _as_json(y), "name": name, "mode": mode, "line": {"color": colour, "width": 1.3}}
 
 
-def _axes(across: str, up: str) -> dict[str, dict[str, Any]]:
-    return {"xaxis": {"title": {"text": across}}, "yaxis": {"title": {"text": up}}}
+def _band_edge(x: Sequence[Any], y: Floats) -> Trace:
+    return {"x": x, "y": _as_json(y), "mode": "lines", "line": {"width": 0}}
 
 
-def _listed(values: Floats) -> list[float | None]:
+def _axes(x_title: str, y_title: str) -> dict[str, dict[str, Any]]:
+    return {"xaxis": {"title": {"text": x_title}}, "yaxis": {"title": {"text": y_title}}}
+
+
+def _as_json(values: Floats) -> list[float | None]:
+    """Round to six digits, which keeps the page small. JSON has no NaN or infinity, so those become None."""
     return [float(f"{value:.6g}") if np.isfinite(value) else None for value in values]

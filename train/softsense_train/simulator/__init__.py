@@ -16,26 +16,39 @@ from softsense_train.simulator.signals import Plant, Signals
 PLANTS: dict[str, Callable[[Signals], Plant]] = {"scrubber": scrubber, "boiler": boiler}
 PERIOD = 10 * SECOND
 START = 1_767_225_600_000  # 2026-01-01 UTC
-MAX_ROWS = 5_000_000
+MAX_SIMULATED_ROWS = 5_000_000  # every signal is held in memory
 
 
 @dataclass(frozen=True)
 class Simulation:
+    """A simulated history, and the facts about it that a real plant would not tell."""
+
     table: Table  # as a historian would hold it: with noise, and with the analyser's reading as the target
     target: str
-    truth: Floats  # the target without the analyser's noise
+    truth: Floats  # (rows,) the target without the analyser's noise
     dead_times: dict[str, int]  # of the tags that act on the target, in ms
 
 
 def simulate(plant: str, rows: int, period: int = PERIOD, seed: int = 0) -> Simulation:
+    """Simulate one of the `PLANTS`, with rows that are `period` ms apart. The same seed gives the same history."""
     if plant not in PLANTS:
         raise InputError(f"there is no plant {plant!r}; {choose_from(PLANTS)}.")
-    if not 2 <= rows <= MAX_ROWS:
-        raise InputError(f"that makes {rows:,} rows; choose a duration and period that make 2 to {MAX_ROWS:,}.")
+    if not 2 <= rows <= MAX_SIMULATED_ROWS:
+        raise InputError(
+            f"that makes {rows:,} rows; choose a duration and period that make 2 to {MAX_SIMULATED_ROWS:,}."
+        )
     signals = Signals(rows, period / SECOND, np.random.default_rng(seed))
-    made = PLANTS[plant](signals)
-    values = np.column_stack([signals.measure(tag.true, tag.noise) for tag in made.tags.values()])
-    units = {name: tag.unit for name, tag in made.tags.items()}
-    table = Table(START + np.arange(rows) * period, tuple(made.tags), values, units, f"the simulated {plant}")
-    dead_times = {name: round(seconds * SECOND) for name, seconds in made.dead_times.items()}
-    return Simulation(table, made.target, made.tags[made.target].true, dead_times)
+    tags, target, dead_times = PLANTS[plant](signals)
+    table = Table(
+        times=START + np.arange(rows) * period,
+        tags=tuple(tags),
+        values=np.column_stack([signals.measure(tag.true, tag.noise) for tag in tags.values()]),
+        units={name: tag.unit for name, tag in tags.items()},
+        name=f"the simulated {plant}",
+    )
+    return Simulation(
+        table=table,
+        target=target,
+        truth=tags[target].true,
+        dead_times={name: round(seconds * SECOND) for name, seconds in dead_times.items()},
+    )

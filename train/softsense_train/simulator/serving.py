@@ -1,9 +1,10 @@
-"""A playback served as a PLC would, and the part of `gateway.toml` that reads it."""
+"""A playback is served here as a PLC would serve it, with the part of `gateway.toml` that reads it."""
 
 import asyncio
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -14,72 +15,92 @@ from softsense.settings.toml import key_path
 from softsense.sinks.controller.register_server import serving_registers
 from softsense_train.simulator.playback import Playback
 
-Protocol = Literal["modbus-tcp", "modbus-rtu", "opcua"]
-Where = tuple[str, int] | str  # a host and port, or a serial device
+PlcProtocol = Literal["modbus-tcp", "modbus-rtu", "opcua"]
+Endpoint = tuple[str, int] | str  # a host and port, or a serial device
+
+REGISTERS_PER_TAG = 2  # a float32, with its high word first
+SILENCE_POLL = 0.05  # seconds between looks at whether a silence is over
 
 
-def serving(playback: Playback, where: Where, protocol: Protocol = "modbus-tcp") -> AbstractAsyncContextManager[None]:
-    """Over Modbus, tag `i` is a float32 in registers `2i` and `2i + 1`; over OPC UA, it is the node `ns=2;i=i+1`."""
+def serving(
+    playback: Playback, endpoint: Endpoint, protocol: PlcProtocol = "modbus-tcp"
+) -> AbstractAsyncContextManager[None]:
+    """Serve the playback while the context lasts.
 
-    async def words() -> Sequence[int] | ExcCodes:
-        while (now := playback.now())[1] == "silent":
-            await asyncio.sleep(0.05)
-        with np.errstate(over="ignore"):
-            served: list[int] = now[0].astype(">f4").view(">u2").tolist()
-        return ExcCodes.DEVICE_BUSY if now[1] == "busy" else served
-
+    Over Modbus, tag `i` is a float32 in the registers `2i` and `2i + 1`. Over OPC UA, it is the node `ns=2;i=i+1`.
+    """
     if protocol == "opcua":
-        return _serving_nodes(playback, where)
-    return serving_registers(where, 2 * len(playback.table.tags), words)
+        return _serving_nodes(playback, endpoint)
+    return serving_registers(endpoint, REGISTERS_PER_TAG * len(playback.table.tags), partial(_registers, playback))
+
+
+async def _registers(playback: Playback) -> Sequence[int] | ExcCodes:
+    """Give the answer to a Modbus request. During a silence, the request waits."""
+    values, fault = playback.now()
+    while fault == "silent":
+        await asyncio.sleep(SILENCE_POLL)
+        values, fault = playback.now()
+    if fault == "busy":
+        return ExcCodes.DEVICE_BUSY
+    with np.errstate(over="ignore"):
+        registers: list[int] = values.astype(">f4").view(">u2").tolist()
+    return registers
 
 
 @asynccontextmanager
-async def _serving_nodes(playback: Playback, where: Where) -> AsyncIterator[None]:
-    import_extra("softsense.sources.opcua.source", "opcua")
+async def _serving_nodes(playback: Playback, endpoint: Endpoint) -> AsyncIterator[None]:
+    """Serve over OPC UA, without security. Busy and silent replies become a Bad status."""
+    import_extra("softsense.sources.opcua.source", "opcua")  # says what to install if asyncua is missing
     from asyncua import Server, ua
 
-    def reader(column: int) -> Any:
-        def read(*_: object) -> Any:
-            values, fault = playback.now()
-            status = ua.StatusCodes.BadNoCommunication if fault in ("busy", "silent") else ua.StatusCodes.Good
-            return ua.DataValue(ua.Variant(float(values[column]), ua.VariantType.Double), ua.StatusCode(status))
+    def read_node(column: int, *_: object) -> Any:
+        values, fault = playback.now()
+        status = ua.StatusCodes.BadNoCommunication if fault in ("busy", "silent") else ua.StatusCodes.Good
+        return ua.DataValue(ua.Variant(float(values[column]), ua.VariantType.Double), ua.StatusCode(status))
 
-        return read
-
+    url = _opcua_url(endpoint)
     server = Server()
     await server.init()
-    server.set_endpoint(_url(where))
+    server.set_endpoint(url)
     server.set_security_policy([ua.SecurityPolicyType.NoSecurity])
     server.set_identity_tokens([ua.AnonymousIdentityToken])
     namespace = await server.register_namespace("urn:softsense:simulator")
     for column, tag in enumerate(playback.table.tags):
-        node = await server.nodes.objects.add_variable(
-            ua.NodeId(column + 1, namespace), ua.QualifiedName(tag, namespace), 0.0
-        )
-        server.set_attribute_value_callback(node.nodeid, reader(column))
+        node_id = ua.NodeId(column + 1, namespace)
+        node = await server.nodes.objects.add_variable(node_id, ua.QualifiedName(tag, namespace), 0.0)
+        server.set_attribute_value_callback(node.nodeid, partial(read_node, column))
     try:
         await server.start()
     except OSError as error:
-        raise InputError(f"cannot serve {_url(where)}: {error.strerror}. Choose another --port or --host.") from None
+        raise InputError(f"cannot serve {url}: {error.strerror}. Choose another --port or --host.") from None
     try:
         yield
     finally:
         await server.stop()
 
 
-def config_lines(tags: Sequence[str], where: Where, protocol: Protocol = "modbus-tcp") -> str:
+def config_lines(tags: Sequence[str], endpoint: Endpoint, protocol: PlcProtocol = "modbus-tcp") -> str:
+    """Give the `[sources.plc]` and `[tags]` tables with which a gateway reads what `serving` serves."""
+    lines = ["[sources.plc]", f'protocol = "{protocol}"', *_source_keys(endpoint, protocol), "", "[tags]"]
+    for column, tag in enumerate(tags):
+        lines.append(f'{key_path(tag)} = {{ source = "plc", {_tag_keys(column, protocol)} }}')
+    return "\n".join(lines) + "\n"
+
+
+def _source_keys(endpoint: Endpoint, protocol: PlcProtocol) -> list[str]:
     if protocol == "opcua":
-        source, places = (
-            f'url = "{_url(where)}"\nsecurity = "none"',
-            [f'node = "ns=2;i={i + 1}"' for i in range(len(tags))],
-        )
-    else:
-        serial = 'device = "/dev/ttyUSB0"  # the other end of the line\nparity = "none"'
-        source = serial if isinstance(where, str) else f"host = {json.dumps(where[0])}\nport = {where[1]}"
-        places = [f'table = "holding", address = {2 * i}, type = "float32"' for i in range(len(tags))]
-    lines = [f'{key_path(tag)} = {{ source = "plc", {place} }}\n' for tag, place in zip(tags, places, strict=True)]
-    return f'[sources.plc]\nprotocol = "{protocol}"\n{source}\n\n[tags]\n{"".join(lines)}'
+        return [f'url = "{_opcua_url(endpoint)}"', 'security = "none"']
+    if isinstance(endpoint, str):
+        return ['device = "/dev/ttyUSB0"  # the other end of the line', 'parity = "none"']
+    host, port = endpoint
+    return [f"host = {json.dumps(host)}", f"port = {port}"]
 
 
-def _url(where: Where) -> str:
-    return f"opc.tcp://{where[0]}:{where[1]}"
+def _tag_keys(column: int, protocol: PlcProtocol) -> str:
+    if protocol == "opcua":
+        return f'node = "ns=2;i={column + 1}"'
+    return f'table = "holding", address = {REGISTERS_PER_TAG * column}, type = "float32"'
+
+
+def _opcua_url(endpoint: Endpoint) -> str:
+    return f"opc.tcp://{endpoint[0]}:{endpoint[1]}"

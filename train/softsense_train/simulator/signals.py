@@ -1,4 +1,4 @@
-"""The building blocks of a simulated plant. Times are in seconds."""
+"""The building blocks of a simulated plant. Times are in seconds here, and every signal is a (rows,) array."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,60 +8,79 @@ from scipy.signal import lfilter
 
 from softsense.arrays import Floats
 
-MINUTES, HOURS, DAYS = 60.0, 3_600.0, 86_400.0
+MINUTES = 60.0
+HOURS = 3_600.0
+DAYS = 86_400.0
 
 
 class Measured(NamedTuple):
+    """A quantity of the plant, and the instrument that measures it."""
+
     true: Floats
     noise: float  # the instrument's standard deviation
     unit: str
 
 
 class Plant(NamedTuple):
+    """One run of a plant, before its instruments add their noise."""
+
     tags: dict[str, Measured]
     target: str
-    dead_times: dict[str, float]
+    dead_times: dict[str, float]  # of the tags that act on the target
 
 
 @dataclass(frozen=True)
 class Signals:
+    """Makes signals of `rows` samples, `period` seconds apart.
+
+    All random signals draw on one generator, so the order of the calls decides what a seed gives.
+    """
+
     rows: int
     period: float
     rng: np.random.Generator
 
     def lag(self, signal: Floats, time_constant: float) -> Floats:
-        """A first-order response, from steady state."""
-        keep = np.exp(-self.period / time_constant)
-        lagged: Floats = lfilter([1 - keep], [1, -keep], signal - signal[0]) + signal[0]
+        """Pass a signal through a first-order lag that starts in steady state."""
+        pole = self._pole(time_constant)
+        lagged: Floats = lfilter([1 - pole], [1, -pole], signal - signal[0]) + signal[0]
         return lagged
 
     def delay(self, signal: Floats, dead_time: float) -> Floats:
+        """Delay a signal, interpolating if the dead time is not a whole number of rows."""
         rows = np.arange(self.rows)
         delayed: Floats = np.interp(rows - dead_time / self.period, rows, signal)
         return delayed
 
-    def wander(self, spread: float, time_constant: float) -> Floats:
-        """A disturbance around zero that forgets its past over `time_constant`."""
-        keep = np.exp(-self.period / time_constant)
-        shocks = self.rng.normal(0, spread, self.rows)
-        shocks[1:] *= np.sqrt(1 - keep**2)
-        wandering: Floats = lfilter([1], [1, -keep], shocks)
+    def wander(self, sd: float, time_constant: float) -> Floats:
+        """Draw a disturbance around zero that forgets its past over `time_constant`: a stationary AR(1) process."""
+        pole = self._pole(time_constant)
+        shocks = self.rng.normal(0, sd, self.rows)
+        shocks[1:] *= np.sqrt(1 - pole**2)
+        wandering: Floats = lfilter([1], [1, -pole], shocks)
         return wandering
 
     def steps(self, low: float, high: float, every: float) -> Floats:
-        """A setpoint that someone moves now and then."""
-        moves = (self.rng.random(self.rows) < self.period / every).cumsum()
-        return self.rng.uniform(low, high, int(moves[-1]) + 1).take(moves)
+        """Draw a setpoint that someone moves at random times, which are `every` seconds apart on average."""
+        moves_so_far = (self.rng.random(self.rows) < self.period / every).cumsum()
+        return self.rng.uniform(low, high, int(moves_so_far[-1]) + 1).take(moves_so_far)
 
     def load(self, low: float, high: float) -> Floats:
-        """Dispatch orders, followed at a unit's own pace, with the ripple of frequency control."""
-        return self.lag(self.lag(self.steps(low, high, 40 * MINUTES), 5 * MINUTES), MINUTES) + self.wander(
-            5, 4 * MINUTES
-        )
+        """Draw a unit's load in MW: dispatch orders, followed at the unit's pace, with frequency control's ripple."""
+        orders = self.steps(low, high, every=40 * MINUTES)
+        ripple = self.wander(5, 4 * MINUTES)
+        return self.lag(self.lag(orders, 5 * MINUTES), MINUTES) + ripple
 
-    def daily(self, swing: float) -> Floats:
-        return swing * np.sin(2 * np.pi * np.arange(self.rows) * self.period / DAYS)
+    def daily(self, amplitude: float) -> Floats:
+        """Give a sine wave with a period of one day."""
+        return amplitude * np.sin(2 * np.pi * np.arange(self.rows) * self.period / DAYS)
 
     def measure(self, true: Floats, noise: float) -> Floats:
-        """Add an instrument's noise, and keep the digits that it resolves."""
-        return np.round(true + self.rng.normal(0, noise, self.rows), 1 - int(np.floor(np.log10(noise))))
+        """Add an instrument's noise, and round to the second significant digit of that noise."""
+        decimals = 1 - int(np.floor(np.log10(noise)))
+        return np.round(true + self.rng.normal(0, noise, self.rows), decimals)
+
+    def _pole(self, time_constant: float) -> float:
+        """Give the share of its state that a first-order system keeps from one row to the next."""
+        pole: float = np.exp(-self.period / time_constant)
+        return pole

@@ -1,10 +1,10 @@
-"""Training many sensors from one list."""
+"""Many sensors are trained from one list."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -26,57 +26,87 @@ Files = Annotated[tuple[Location, ...], Meta(min_length=1)]
 
 @dataclass(frozen=True)
 class BatchEntry:
+    """One sensor to train: the exports to read, and the recipe."""
+
     data: tuple[Path, ...]
     recipe: Recipe
 
 
+@dataclass(frozen=True)
+class Failure:
+    """Why a sensor could not be trained."""
+
+    cause: str
+
+
 def read_list(path: Path) -> dict[str, BatchEntry]:
-    """A table for each sensor: its `data`, any `recipe` to start from, and recipe keys. Paths start at the file."""
-    listed: dict[str, BatchEntry] = {}
+    """Read a TOML file with a table for each sensor: its `data`, any `recipe` to start from, and recipe keys.
+
+    Paths in it start at the file's folder. A sensor's second target becomes the sensor NAME-2, and so on.
+    """
+    entries: dict[str, BatchEntry] = {}
     for name, table in read_toml(path).items():
         try:
-            own = dict(expect_table(table, convert_value(name, FileName, name)))
-            if "data" not in own:
-                raise InputError(f'{key_path(name, "data")} is missing; add it, as data = ["history.csv"]')
-            files = [own.pop("data")] if isinstance(own["data"], str) else own.pop("data")
-            data = tuple(path.parent / file for file in convert_value(files, Files, name, "data"))
-            if base := convert_value(own.pop("recipe", ""), str, name, "recipe"):
-                start = recipe_document(base if base in BUILT_IN else path.parent / base)
-                other_model = own.get("model", start.get("model")) != start.get("model")
-                own = start | ({"settings": {}} if other_model else {}) | own
-            recipe = convert(own, Recipe, name)
-            if name.casefold() in map(str.casefold, listed):
+            entry = _read_entry(name, table, path.parent)
+            if name.casefold() in map(str.casefold, entries):
                 raise InputError(f"{key_path(name)} differs from another name only by case, as no two files may")
         except InputError as error:
             raise InputError(f"{path}: {str(error).rstrip('.')}.") from None
-        reference, tags = (
-            own and str((path.parent / own).absolute()) for own in (recipe.reference, recipe.reading.tags)
-        )
-        for number, each in enumerate(
-            each_target(replace(recipe, reference=reference, reading=replace(recipe.reading, tags=tags))), 1
-        ):
-            listed[f"{name}-{number}" if number > 1 else name] = BatchEntry(data, each)
-    if not listed:
+        for number, recipe in enumerate(each_target(_with_absolute_paths(entry.recipe, path.parent)), 1):
+            entries[f"{name}-{number}" if number > 1 else name] = BatchEntry(entry.data, recipe)
+    if not entries:
         raise InputError(f"{path} lists no sensor; give each a table, such as [so2], with its data and target.")
-    return listed
+    return entries
 
 
-def train_many(listed: Mapping[str, BatchEntry]) -> Iterator[tuple[str, TrainingOutputs | str]]:
-    """Yield each sensor as it is done, or why it could not be. One that fails stops no other."""
-    names, read_once = list(listed), lru_cache(1)(read)
+def _read_entry(name: str, table: object, folder: Path) -> BatchEntry:
+    keys = dict(expect_table(table, convert_value(name, FileName, name)))
+    if "data" not in keys:
+        raise InputError(f'{key_path(name, "data")} is missing; add it, as data = ["history.csv"]')
+    files = keys.pop("data")
+    if isinstance(files, str):
+        files = [files]
+    data = tuple(folder / file for file in convert_value(files, Files, name, "data"))
+    base = convert_value(keys.pop("recipe", ""), str, name, "recipe")
+    if base:
+        keys = _laid_over(keys, recipe_document(base if base in BUILT_IN else folder / base))
+    return BatchEntry(data, convert(keys, Recipe, name))
 
-    def job(wanted: BatchEntry) -> Callable[[], TrainingOutputs | str]:
+
+def _laid_over(keys: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
+    """Give the base recipe's keys, changed by the entry's. The base's settings were only for its own model."""
+    if "model" in keys and keys["model"] != base.get("model"):
+        base = base | {"settings": {}}
+    return base | keys
+
+
+def _with_absolute_paths(recipe: Recipe, folder: Path) -> Recipe:
+    def absolute(path: str | None) -> str | None:
+        return str((folder / path).absolute()) if path else path
+
+    reading = replace(recipe.reading, tags=absolute(recipe.reading.tags))
+    return replace(recipe, reference=absolute(recipe.reference), reading=reading)
+
+
+def train_many(entries: Mapping[str, BatchEntry]) -> Iterator[tuple[str, TrainingOutputs | Failure]]:
+    """Yield each sensor's name and outputs as soon as it is done. One that fails stops no other."""
+    names = list(entries)
+    read_once = lru_cache(1)(read)  # neighbours in a list often share their data
+
+    def job_for(entry: BatchEntry) -> Callable[[], TrainingOutputs | Failure]:
         try:
-            return partial(_train, read_once(wanted.data, wanted.recipe.read_options), wanted.recipe)
+            return partial(_train, read_once(entry.data, entry.recipe.read_options), entry.recipe)
         except InputError as error:
-            return partial(str, error)
+            return partial(Failure, str(error))
 
-    for number, found in run_jobs(map(job, listed.values()), len(names), "Training", slow=True):
-        yield names[number], found
+    for number, outcome in run_jobs(map(job_for, entries.values()), len(names), "Training", slow=True):
+        yield names[number], outcome
 
 
-def _train(table: Table, recipe: Recipe) -> TrainingOutputs | str:
+def _train(table: Table, recipe: Recipe) -> TrainingOutputs | Failure:
     try:
         return outputs_of(train(table, recipe))
+    except InputError as error:
+        return Failure(str(error))
     except Exception as error:  # whatever it was, it must not cost the other sensors their models
-        return str(error) if isinstance(error, InputError) else repr(error)
+        return Failure(repr(error))

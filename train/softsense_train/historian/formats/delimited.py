@@ -1,4 +1,4 @@
-"""Delimited text as a sheet of cells."""
+"""Delimited text, such as CSV, as a sheet of cells."""
 
 import csv
 import io
@@ -15,58 +15,48 @@ import polars as pl
 from softsense.errors import InputError
 from softsense_train.historian.formats.sheet import HEAD_ROWS
 
-# On a tie the earlier wins: commas turn up inside numbers too. Spaces count only where nothing else does.
-SEPARATORS = "\t;|,"
+SEPARATORS = "\t;|,"  # on a tie the earlier wins, because commas turn up inside numbers too
+MIN_SEPARATED_LINES = 3  # fewer lines with a separator may be only the prose above a table of spaces
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252", "cp1251", "cp932"]
-SAMPLE_BYTES = 2**20  # the encoding is judged by this much
+SAMPLE_BYTES = 2**20  # the encoding is judged by this much of the file
+MAX_MESS = 0.9  # how unlike prose charset_normalizer lets the text be, from 0 to 1; a table is very unlike it
 
 
 class DelimitedSheet:
+    """A `Sheet` of text. Its encoding, unless that is given, and its separator are worked out from its start."""
+
     name = ""
 
     def __init__(self, path: Path, encoding: str | None) -> None:
         self._content = _read_utf8(path, encoding)
+        self.head: list[list[str]] = []
+        self._lines_before = [0]  # for each row; a quoted cell may span several lines
         try:
-            self.separator: str | None = max(SEPARATORS, key=self._agreement)
-            if (lines := self._agreement(self.separator)) < (spaced := self._agreement(" ")) and lines < max(
-                3, spaced / 10
-            ):
-                with self._open() as file:
-                    self._content, self.separator = b"\n".join(b"\t".join(line.split()) for line in file), "\t"
-            reader = self._head_reader(self.separator)
-            rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
+            separator = max(SEPARATORS, key=self._agreeing_lines)
+            if self._is_split_by_spaces(separator):
+                self._replace_spaces_with_tabs()
+                separator = "\t"
+            self._read_head(separator)
         except csv.Error as error:
             raise InputError(f"it is not a table of text ({error}); export it as CSV") from None
-        self.head = [cells for cells, _ in rows]
-        self._first_lines = [0, *(end for _, end in rows)]
+        self.separator: str | None = separator
         self.width = max(map(len, self.head), default=0)
 
-    def _open(self) -> BinaryIO:
-        return self._content.open("rb") if isinstance(self._content, Path) else io.BytesIO(self._content)
-
-    def _head_reader(self, separator: str) -> Any:
-        with self._open() as file:
-            lines = [line.decode("utf-8-sig", "replace") for line in islice(file, HEAD_ROWS)]
-        return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-    def _agreement(self, separator: str) -> int:
-        """How many lines split into the same number of cells, that number being more than one."""
-        return max(Counter(len(row) for row in self._head_reader(separator) if len(row) > 1).values(), default=0)
-
     def line_of(self, row: int) -> int:
+        """Give a row's line number. Below the head, each row is taken to be one line."""
         known = min(row, len(self.head))
-        return self._first_lines[known] + row - known + 1
+        return self._lines_before[known] + row - known + 1
 
     def body(
-        self, first_row: int, columns: Sequence[int], numeric: Collection[int] = (), decimal_comma: bool = False
+        self, first_row: int, columns: Sequence[int], numeric: Collection[int] = (), *, decimal_comma: bool = False
     ) -> dict[int, pl.Series]:
-        schema = {str(i): pl.Float64 if i in numeric else pl.String for i in range(self.width + 1)}
+        schema = {str(column): pl.Float64 if column in numeric else pl.String for column in range(self.width + 1)}
         try:
             frame = pl.read_csv(
                 self._content,
                 has_header=False,
                 glob=False,
-                skip_lines=self._first_lines[first_row],
+                skip_lines=self._lines_before[first_row],
                 separator=self.separator or ",",
                 schema=schema,
                 decimal_comma=decimal_comma,
@@ -78,25 +68,61 @@ class DelimitedSheet:
             )
         except pl.exceptions.PolarsError:
             raise InputError("its cells cannot be told apart; look for a quotation mark that is never closed") from None
-        return {i: frame[str(i)] for i in columns}
+        return {column: frame[str(column)] for column in columns}
+
+    def _is_split_by_spaces(self, best_separator: str) -> bool:
+        """Spaces count only where the best separator splits next to no lines, or under a tenth as many as they do."""
+        separated = self._agreeing_lines(best_separator)
+        spaced = self._agreeing_lines(" ")
+        return separated < spaced and separated < max(MIN_SEPARATED_LINES, spaced / 10)
+
+    def _agreeing_lines(self, separator: str) -> int:
+        """Count the lines of the head that split into the commonest number of cells, of two or more."""
+        widths = Counter(len(row) for row in self._head_reader(separator) if len(row) > 1)
+        return max(widths.values(), default=0)
+
+    def _replace_spaces_with_tabs(self) -> None:
+        with self._open() as file:
+            self._content = b"\n".join(b"\t".join(line.split()) for line in file)
+
+    def _read_head(self, separator: str) -> None:
+        reader = self._head_reader(separator)
+        for row in reader:
+            self.head.append([cell.strip() for cell in row])
+            self._lines_before.append(reader.line_num)
+
+    def _head_reader(self, separator: str) -> Any:
+        with self._open() as file:
+            lines = [line.decode("utf-8-sig", "replace") for line in islice(file, HEAD_ROWS)]
+        return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+    def _open(self) -> BinaryIO:
+        return self._content.open("rb") if isinstance(self._content, Path) else io.BytesIO(self._content)
 
 
 def _read_utf8(path: Path, encoding: str | None) -> bytes | Path:
-    """The file as UTF-8, its lines ending in LF or CRLF. A large one that already is so is left where it is."""
+    """Give the file as UTF-8, with lines that end in LF or CRLF. For a large file that is so already, give its path."""
     with path.open("rb") as file:
         sample = file.read(SAMPLE_BYTES)
-    large = len(sample) == SAMPLE_BYTES
+    is_large = len(sample) == SAMPLE_BYTES
     if encoding is None:
-        # Cut at a line's end, with the zero that follows it in UTF-16, so that no character is cut in two.
-        sample = re.sub(rb"(?s)^(.*\n\0?).*", rb"\1", sample) if large else sample
-        if not (matches := charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=0.9)):
-            raise InputError("it is not text in a usual encoding; export it as CSV, or give --encoding")
-        # It ranks by how much like prose the text looks, which a few tag names never do. UTF-8 is no accident.
-        encoding = max(matches, key=lambda match: match.encoding == "utf_8").encoding
-    if encoding == "utf_8" and large and b"\n" in sample:
+        if is_large:
+            # Cut at a line's end, with the zero that follows it in UTF-16, so that no character is cut in two.
+            sample = re.sub(rb"(?s)^(.*\n\0?).*", rb"\1", sample)
+        encoding = _detect_encoding(sample)
+    if encoding == "utf_8" and is_large and b"\n" in sample:
         return path
     try:
         text = path.read_bytes().decode(encoding)
     except (LookupError, UnicodeError) as error:
         raise InputError(f"it cannot be read as {encoding} ({error}); give another --encoding") from None
     return io.StringIO(text.removeprefix("\ufeff"), newline=None).getvalue().encode()
+
+
+def _detect_encoding(sample: bytes) -> str:
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=MAX_MESS)
+    if not matches:
+        raise InputError("it is not text in a usual encoding; export it as CSV, or give --encoding")
+    # The matches are ranked by how much like prose the text looks, which a few tag names never do.
+    # Valid UTF-8 is no accident, so it wins whatever its rank.
+    return max(matches, key=lambda match: match.encoding == "utf_8").encoding

@@ -1,6 +1,7 @@
-"""Workbooks and Parquet: sheets whose numbers are stored as numbers."""
+"""Workbooks and Parquet files, whose numbers are stored as numbers, as sheets of cells."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 
 import fastexcel
@@ -11,55 +12,73 @@ from softsense_train.historian.formats.sheet import HEAD_ROWS
 
 
 class TypedSheet:
-    """`cells` holds every row after the `above` ones; `exact` gives the same rows with full precision."""
+    """A `Sheet` whose cells have types.
+
+    `headings` are rows that the file keeps apart from its `cells`, as Parquet does its column names.
+    `load_numbers` gives the same rows as `cells` with full precision, which a workbook's numbers lose as text.
+    """
 
     separator: str | None = None
 
     def __init__(
-        self, name: str, above: list[list[str]], cells: pl.DataFrame, exact: Callable[[], pl.DataFrame]
+        self, name: str, headings: list[list[str]], cells: pl.DataFrame, load_numbers: Callable[[], pl.DataFrame]
     ) -> None:
-        self.name, self.width, self._above, self._cells, self._exact = name, cells.width, len(above), cells, exact
+        self.name = name
+        self.width = cells.width
         text = cells.head(HEAD_ROWS).cast(pl.String).fill_null("")
-        self.head = above + [[cell.strip() for cell in row] for row in text.rows()]
+        self.head = headings + [[cell.strip() for cell in row] for row in text.rows()]
+        self._heading_rows = len(headings)
+        self._cells = cells
+        self._load_numbers = load_numbers
 
     def line_of(self, row: int) -> int:
         return row + 1
 
     def body(
-        self, first_row: int, columns: Sequence[int], numeric: Collection[int] = (), decimal_comma: bool = False
+        self, first_row: int, columns: Sequence[int], numeric: Collection[int] = (), *, decimal_comma: bool = False
     ) -> dict[int, pl.Series]:
-        start = max(first_row - self._above, 0)
-        cells, numbers = self._cells[start:], (self._exact() if numeric else self._cells)[start:]
-
-        def column(i: int) -> pl.Series:
-            if i == self.width:
-                return pl.Series([None] * len(cells), dtype=pl.String)
-            return numbers[:, i].cast(pl.Float64, strict=False) if i in numeric else cells[:, i].cast(pl.String)
-
-        return {i: column(i) for i in columns}
+        start = max(first_row - self._heading_rows, 0)
+        cells = self._cells[start:]
+        numbers = self._load_numbers()[start:] if numeric else cells
+        body = {}
+        for column in columns:
+            if column == self.width:
+                body[column] = pl.Series([None] * len(cells), dtype=pl.String)
+            elif column in numeric:
+                body[column] = numbers[:, column].cast(pl.Float64, strict=False)
+            else:
+                body[column] = cells[:, column].cast(pl.String)
+        return body
 
 
 def workbook_sheets(path: Path) -> list[TypedSheet]:
+    """Open the sheets of an xls or xlsx file that are not empty."""
     try:
         book = fastexcel.read_excel(path.read_bytes())
-
-        def load(name: str, kind: fastexcel.DType) -> pl.DataFrame:
-            return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars()
-
-        def sheet(name: str) -> TypedSheet:
-            return TypedSheet(name, [], load(name, "string"), lambda: load(name, "float"))
-
-        return [own for own in map(sheet, book.sheet_names) if own.width]
+        sheets = [
+            TypedSheet(
+                name=name,
+                headings=[],
+                cells=_load_sheet(book, name, "string"),
+                load_numbers=partial(_load_sheet, book, name, "float"),
+            )
+            for name in book.sheet_names
+        ]
     except fastexcel.FastExcelError as error:
         raise InputError(f"it cannot be opened as a workbook ({str(error).splitlines()[0]}); save it again") from None
+    return [sheet for sheet in sheets if sheet.width]
+
+
+def _load_sheet(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> pl.DataFrame:
+    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
 
 
 def parquet_sheet(path: Path) -> TypedSheet:
+    """Open a Parquet file, without the columns of a type that no tag or stamp has. Booleans become 1 and 0."""
+    plain_types = ~pl.selectors.nested() & ~pl.selectors.binary() & ~pl.selectors.duration()
     try:
-        frame = pl.read_parquet(path, glob=False).select(
-            ~pl.selectors.nested() & ~pl.selectors.binary() & ~pl.selectors.duration()
-        )
+        frame = pl.read_parquet(path, glob=False).select(plain_types)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"it cannot be opened as Parquet ({error}); export it again") from None
     frame = frame.cast({pl.Boolean: pl.Int8}).fill_nan(None)
-    return TypedSheet("", [frame.columns], frame, lambda: frame)
+    return TypedSheet(name="", headings=[frame.columns], cells=frame, load_numbers=lambda: frame)

@@ -1,8 +1,7 @@
-"""One sheet's columns, read on demand as stamps or as numbers."""
+"""One sheet's columns, which are read on demand as stamps, numbers or text."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -11,114 +10,148 @@ from softsense.arrays import Floats
 from softsense.errors import InputError
 from softsense.times import DAY
 from softsense_train.historian.formats.sheet import Sheet
-from softsense_train.historian.options import ReadOptions
-from softsense_train.historian.parsing.header import Kind, Layout, find_layout
+from softsense_train.historian.parsing.header import WORKBOOK_DAY_ZERO, Kind, find_layout
 from softsense_train.historian.parsing.numbers import is_grouped_by_points, parse_numbers, uses_decimal_comma
-from softsense_train.historian.parsing.timestamps import counted_stamps, has_offsets, local_to_utc, parse_stamps
+from softsense_train.historian.parsing.timestamps import has_offsets, local_to_utc, parse_stamps, stamps_from_numbers
+
+ZONE_SAMPLE_ROWS = 100  # the first rows show whether a column's stamps are local
+MIN_EPOCH_COUNT = 1e6  # far above any spreadsheet's serial day, and far below any count of seconds since 1970
 
 
-@contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    """Put the file's name to any complaint raised inside."""
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}.") from None
+class Conventions(Protocol):
+    """What the user has said about how cells are written. `ReadOptions` fits this, and lists the values."""
+
+    @property
+    def timezone(self) -> str | None: ...
+
+    @property
+    def date_order(self) -> str | None: ...
+
+    @property
+    def decimal(self) -> str | None: ...
 
 
 class Columns:
-    def __init__(self, sheet: Sheet, options: ReadOptions) -> None:
-        self._options, self.sheet = options, sheet
-        self.layout: Layout = find_layout(self.sheet.head, self.sheet.width)
-        self._comma = self._decimal_comma([cell for row in self.sheet.head[self.layout.first_row :] for cell in row])
+    """The rows of data in a sheet, column by column. Row 0 is the first row of data, and every array is (rows,)."""
+
+    def __init__(self, sheet: Sheet, conventions: Conventions) -> None:
+        self._sheet = sheet
+        self._conventions = conventions
+        self.layout = find_layout(sheet.head, sheet.width)
+        first_row = self.layout.first_row
+        self._decimal_comma = self._uses_decimal_comma([cell for row in sheet.head[first_row:] for cell in row])
+
+        # Reading straight to numbers is much the quicker way. Only the columns where that fails are read as text.
         numeric = self.layout.columns(Kind.NUMBER, Kind.EMPTY)
-        self._body = self.sheet.body(self.layout.first_row, range(self.sheet.width + 1), numeric, bool(self._comma))
-        self.rows = len(self._body[0])
-        self._stored: dict[int, pl.Series] = {}  # a workbook's numbers, which as text would lose digits
-        # A workbook hands over the text "24.746" as a small number, even where the point separates thousands.
-        spelled = [i for i in numeric if self._comma and sheet.separator is None and is_grouped_by_points(self.text(i))]
-        self._body |= sheet.body(self.layout.first_row, spelled) if spelled else {}
-        if doubtful := [i for i in numeric if i not in spelled and self._body[i].null_count()]:
-            self._stored = {i: self._body[i] for i in doubtful}
-            self._body |= self.sheet.body(self.layout.first_row, doubtful)
-            if self._comma is None:
-                self._comma = self._decimal_comma(pl.concat([self._body[i] for i in doubtful]))
+        self._body = sheet.body(first_row, range(sheet.width + 1), numeric, decimal_comma=bool(self._decimal_comma))
+        self.row_count = len(self._body[0])
+        self._stored_numbers: dict[int, pl.Series] = {}  # a workbook's numbers, which as text would lose digits
+        grouped = self._columns_grouped_by_points(numeric)
+        self._reread_as_text(grouped)
+        self._reread_incomplete([column for column in numeric if column not in grouped])
         self._check_width()
 
     def stamps(self, column: int) -> Floats | None:
-        """As written, and None unless the column holds stamps. Clock times beside dates are joined to them."""
+        """Give a column's stamps as written, in ms since 1970, or None if it holds none. See also `in_utc`."""
         if self.layout.kinds[column] is Kind.NUMBER:
-            return counted_stamps(self.numbers(column))
+            return stamps_from_numbers(self.numbers(column))
         cells = self._stamp_cells(column)
-        stamps = parse_stamps(cells, self._options.date_order)
-        if np.isnan(stamps).any():  # 24:00 is the midnight that ends a day
-            ending = cells.str.contains(r"[ T]24:00").fill_null(False).to_numpy()
-            if ending.any():
-                stamps = (
-                    parse_stamps(cells.str.replace(r"([ T])24:00", "${1}00:00"), self._options.date_order)
-                    + DAY * ending
-                )
+        stamps = parse_stamps(cells, self._conventions.date_order)
+        if np.isnan(stamps).any():
+            ends_day = cells.str.contains(r"[ T]24:00").fill_null(value=False).to_numpy()
+            if ends_day.any():  # 24:00 is the midnight that ends a day
+                starting_day = cells.str.replace(r"([ T])24:00", "${1}00:00")
+                stamps = parse_stamps(starting_day, self._conventions.date_order) + DAY * ends_day
         return stamps if np.isfinite(stamps).any() else None
 
     def in_utc(self, column: int, stamps: Floats) -> Floats:
-        """Convert one series of a column's stamps by the time zone, unless they carry their own."""
-        if self._options.timezone is None:
+        """Convert one series of a column's stamps from the user's time zone, unless they carry their own."""
+        timezone = self._conventions.timezone
+        if timezone is None or self._is_in_utc(column):
             return stamps
-        if self.layout.kinds[column] is Kind.NUMBER:  # of counted stamps, only a spreadsheet's days are local
-            absolute = bool(np.nanmedian(self.numbers(column)[:100]) > 1e6)
-        else:
-            absolute = has_offsets(self._stamp_cells(column, 100))
-        return stamps if absolute else local_to_utc(stamps, self._options.timezone)
+        return local_to_utc(stamps, timezone)
 
     def numbers(self, column: int) -> Floats:
+        """Give a column's numbers, with NaN for each cell that holds none."""
         cells = self._body[column]
         if cells.dtype != pl.String:
             return cells.to_numpy()
-        if self.sheet.separator is None and column in self._stored:
-            stored = self._stored[column].to_numpy()
-            return np.where(np.isnan(stored), parse_numbers(cells, bool(self._comma)), stored)
-        return parse_numbers(cells, bool(self._comma))
+        parsed = parse_numbers(cells, decimal_comma=bool(self._decimal_comma))
+        if self._sheet.separator is None and column in self._stored_numbers:
+            stored = self._stored_numbers[column].to_numpy()
+            return np.where(np.isnan(stored), parsed, stored)
+        return parsed
 
     def text(self, column: int) -> pl.Series:
+        """Give a column's cells as text, without padding or quotes."""
         cells = self._body[column]
         if cells.dtype != pl.String:
-            cells = self.sheet.body(self.layout.first_row, [column])[column]
+            cells = self._sheet.body(self.layout.first_row, [column])[column]
         return cells.str.strip_chars(' \t"\0')
 
     def written(self, column: int) -> pl.Series:
         """Whether each cell holds anything."""
         cells = self._body[column]
-        return (cells.str.strip_chars() != "").fill_null(False) if cells.dtype == pl.String else cells.is_not_null()
+        if cells.dtype != pl.String:
+            return cells.is_not_null()
+        return (cells.str.strip_chars() != "").fill_null(value=False)
 
-    def place(self, row: int, column: int) -> str:
-        return f"line {self.sheet.line_of(self.layout.first_row + row)}: {self._body[column][row] or ''!r}"
+    def cite(self, row: int, column: int) -> str:
+        """Give a cell's line number and content for a message, such as `line 6: 'I/O Timeout'`."""
+        cell = self._body[column][row] or ""
+        return f"line {self._sheet.line_of(self.layout.first_row + row)}: {cell!r}"
 
-    def _stamp_cells(self, column: int, rows: int | None = None) -> pl.Series:
-        cells = self._body[column][:rows].cast(pl.String)
-        clocks = [
-            i for i in (column + 1, column - 1) if 0 <= i < self.sheet.width and self.layout.kinds[i] is Kind.CLOCK
-        ]
-        if clocks:
-            # A workbook gives a bare date a midnight, and a bare time a date at the start of its calendar.
-            clock = self._body[clocks[0]][:rows].str.strip_chars().str.replace(r"^1899-12-3\d ", "")
-            cells = cells.str.strip_chars().str.replace(" 00:00:00$", "") + " " + clock
-        return cells
+    def _uses_decimal_comma(self, cells: Sequence[str] | pl.Series) -> bool | None:
+        if self._conventions.decimal:
+            return self._conventions.decimal == "comma"
+        return uses_decimal_comma(pl.Series(cells, dtype=pl.String), self._sheet.separator)
 
-    def _decimal_comma(self, cells: Sequence[str] | pl.Series) -> bool | None:
-        if self._options.decimal:
-            return self._options.decimal == "comma"
-        return uses_decimal_comma(pl.Series(cells, dtype=pl.String), self.sheet.separator)
+    def _columns_grouped_by_points(self, numeric: Sequence[int]) -> list[int]:
+        """A workbook hands over the text "24.746" as a small number, even where the point separates thousands."""
+        if not self._decimal_comma or self._sheet.separator is not None:
+            return []
+        return [column for column in numeric if is_grouped_by_points(self.text(column))]
+
+    def _reread_as_text(self, columns: Sequence[int]) -> None:
+        if columns:
+            self._body |= self._sheet.body(self.layout.first_row, columns)
+
+    def _reread_incomplete(self, numeric: Sequence[int]) -> None:
+        """Read as text the columns with cells that gave no number. Those may show a decimal mark that the head hid."""
+        incomplete = [column for column in numeric if self._body[column].null_count()]
+        self._stored_numbers = {column: self._body[column] for column in incomplete}
+        self._reread_as_text(incomplete)
+        if incomplete and self._decimal_comma is None:
+            self._decimal_comma = self._uses_decimal_comma(pl.concat([self._body[column] for column in incomplete]))
 
     def _check_width(self) -> None:
-        named = max((i for i, name in enumerate(self.layout.names) if name), default=self.sheet.width - 1)
-        named = max(
-            [named, *(i + 1 for i in self.layout.columns(Kind.STAMP)[1:])]
-        )  # a block's one name may be over its stamps
-        for column in range(named + 1, self.sheet.width + 1) if self.sheet.separator else ():
-            if len(rows := self.written(column).arg_true()):
+        """Refuse a text file with a value beyond its last named column."""
+        if not self._sheet.separator:
+            return
+        named = [column for column, name in enumerate(self.layout.names) if name]
+        last_named = max(named, default=self._sheet.width - 1)
+        # A side-by-side block's only name may be over its stamps, so the column after those counts as named.
+        after_block_stamps = [column + 1 for column in self.layout.columns(Kind.STAMP)[1:]]
+        for column in range(max([last_named, *after_block_stamps]) + 1, self._sheet.width + 1):
+            rows = self.written(column).arg_true()
+            if len(rows):
                 raise InputError(
-                    f"{self.place(rows[0], column)} lies beyond the last named column, so values may have shifted. "
+                    f"{self.cite(rows[0], column)} lies beyond the last named column, so values may have shifted. "
                     "Look for a stray separator, or name the column"
                 )
+
+    def _is_in_utc(self, column: int) -> bool:
+        if self.layout.kinds[column] is Kind.NUMBER:  # of stamps that are numbers, only serial days are local
+            return bool(np.nanmedian(self.numbers(column)[:ZONE_SAMPLE_ROWS]) > MIN_EPOCH_COUNT)
+        return has_offsets(self._stamp_cells(column, ZONE_SAMPLE_ROWS))
+
+    def _stamp_cells(self, column: int, max_rows: int | None = None) -> pl.Series:
+        """Give a column's cells as text, each joined to any time of day in a column beside it."""
+        cells = self._body[column][:max_rows].cast(pl.String)
+        for neighbour in (column + 1, column - 1):
+            if 0 <= neighbour < self._sheet.width and self.layout.kinds[neighbour] is Kind.CLOCK:
+                # A workbook gives a bare date a midnight, and a bare time a date at the start of its calendar.
+                dates = cells.str.strip_chars().str.replace(" 00:00:00$", "")
+                clocks = self._body[neighbour][:max_rows].str.strip_chars().str.replace(rf"^{WORKBOOK_DAY_ZERO}\d ", "")
+                return dates + " " + clocks
+        return cells

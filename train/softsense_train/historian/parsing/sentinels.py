@@ -4,7 +4,7 @@ import numpy as np
 
 from softsense.arrays import Floats
 
-USUAL = np.array(
+USUAL_SENTINELS = np.array(
     [
         -99_999,
         -32_768,
@@ -25,13 +25,19 @@ USUAL = np.array(
         -999_999,
     ]
 )
-CLEAR_BY = 0.5  # of the other values' span
+SENTINEL_TOLERANCE = 1e-6  # relative; a sentinel may have passed through single precision
+MIN_CLEARANCE = 0.5  # from the other values, as a share of their span; a nearer number may be a true reading
 
 
 def sentinel_in(values: Floats, low: float, high: float) -> float | None:
-    """One of the usual ones counts only as a column's extreme, `low` or `high`, and standing well clear of the rest."""
+    """Give the number that stands for "no value" in a column whose extremes are `low` and `high`, or None.
+
+    A usual sentinel counts only if it is one of the extremes, and lies well clear of the other values.
+    """
     for extreme in (low, high):
-        rest = values[np.isfinite(values) & (values != extreme)] if np.isclose(extreme, USUAL, 1e-6).any() else ()
-        if len(rest) and np.abs(np.subtract(rest, extreme)).min() > CLEAR_BY * np.ptp(rest):
+        if not np.isclose(extreme, USUAL_SENTINELS, rtol=SENTINEL_TOLERANCE).any():
+            continue
+        others = values[np.isfinite(values) & (values != extreme)]
+        if len(others) and np.abs(others - extreme).min() > MIN_CLEARANCE * np.ptp(others):
             return extreme
     return None

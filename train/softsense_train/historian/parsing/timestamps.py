@@ -1,116 +1,79 @@
-"""Cells to stamps, with one date order for a whole file."""
+"""Cells are read as stamps here, with one date order for a whole file.
+
+Stamps are ms since 1970. They are floats, so that NaN can mark a cell that holds no time.
+"""
 
 import re
 
 import numpy as np
 import polars as pl
 
-from softsense.arrays import Floats
+from softsense.arrays import Floats, Ints
 from softsense.errors import InputError
 from softsense.times import DAY, SECOND
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _CLOCK = (
     r"(?P<clock>\d{1,2}:\d\d(?P<seconds>:\d\d(?P<fraction>[.,:]\d+)?)?)"
-    r"(?P<half> ?[ap]m)?(?P<zone> ?(?:z|utc|[-+]\d\d:?(?:\d\d)?))?"
+    r"(?P<am_pm> ?[ap]m)?(?P<zone> ?(?:z|utc|[-+]\d\d:?(?:\d\d)?))?"
+)
+_DATE = (
+    rf"(?P<first>\d{{4}}|\d\d?|{_MONTH})(?P<first_mark>[-/. 年]|\. )"
+    rf"(?P<second>\d\d?|{_MONTH})(?P<second_mark>[-/. 月]|[,.] )"
+    r"(?P<third>\d{4}|\d\d?)(?P<third_mark>日?)"
 )
 CLOCK = re.compile(f"{_CLOCK}$", re.IGNORECASE)
-STAMP = re.compile(
-    rf"(?P<a>\d{{4}}|\d\d?|{_MONTH})(?P<ab>[-/. 年]|\. )(?P<b>\d\d?|{_MONTH})(?P<bc>[-/. 月]|[,.] )(?P<c>\d{{4}}|\d\d?)"
-    rf"(?P<day_sign>日?)(?:(?P<gap>[ t_]+|, ){_CLOCK})?$",
-    re.IGNORECASE,
-)
-ORDERS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
-MAX_SPELLINGS = 8  # in one column, such as midnight without its time
+STAMP = re.compile(rf"{_DATE}(?:(?P<gap>[ t_]+|, ){_CLOCK})?$", re.IGNORECASE)
 
-_SERIAL_DAYS, _EPOCH_SECONDS = (20_000, 80_000), (3e8, 5e9)  # about 1954 to 2119, and 1979 to 2128
-_SERIAL_OF_1970 = 25_569
+DATE_ORDERS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
+MAX_FORMATS = 8  # one column may have several, such as midnight without its time
+FORMAT_SAMPLE_CELLS = 1000  # the next format is looked for in this many cells, because `re` is slow
+ZONE_SAMPLE_CELLS = 20  # the first few stamps show whether a column has offsets
+MIN_STAMP = -70 * 365 * DAY  # about 1900; `%Y` would take the "24" of a two-digit year, or a day, for the year 24
+
+SERIAL_DAY_RANGE = (20_000, 80_000)  # a spreadsheet's days, from about 1954 to 2119
+SERIAL_DAY_OF_1970 = 25_569
+MAX_SERIAL_DAY_SPAN = 10 * 365  # numbers that spread more widely are a measurement, not the dates of a log
+MIN_STEP_IN_SECONDS = 0.8 * SECOND  # serial days have so few digits that a step of 1 s can come out this short
+EPOCH_SECOND_RANGE = (3e8, 5e9)  # from about 1979 to 2128
 
 
 def parse_stamps(cells: pl.Series, date_order: str | None) -> Floats:
-    """Give ms since 1970, NaN for a cell that is no stamp. A stamp with an offset is converted to UTC."""
+    """Read (cells,) stamps. One that has an offset is converted to UTC, and the others are kept as written.
+
+    Without a `date_order`, each order is tried. An `InputError` is raised unless the cells show which is right.
+    """
     cells = cells.str.strip_chars(' \t"')
-    readings = {order: _parse_as(cells, ORDERS[order]) for order in _possible_orders(cells, date_order)}
-    counts = {order: int(np.isfinite(stamps).sum()) for order, stamps in readings.items()}
-    best = max(counts, key=counts.__getitem__)
-    for order, stamps in readings.items():
-        if len(only_there := np.flatnonzero(np.isfinite(stamps) & np.isnan(readings[best]))):
-            raise InputError(f"its dates are {best}, but {cells[int(only_there[0])]!r} is {order}; export it again")
-    fitting = list({own.tobytes(): own for order, own in readings.items() if counts[order] == counts[best]}.values())
-    if len(fitting) == 1:
-        return fitting[0]
+    readings = {order: _parse_as(cells, DATE_ORDERS[order]) for order in _possible_orders(cells, date_order)}
+    candidates = _fullest_readings(cells, readings)
+    if len(candidates) == 1:
+        return candidates[0]
     # Only the right order lets a log run on through midnight without a jump.
-    unbroken = [stamps for stamps in fitting if _runs_through_midnight(stamps)]
+    unbroken = [stamps for stamps in candidates if _runs_through_midnight(stamps)]
     if len(unbroken) == 1:
         return unbroken[0]
-    doubtful = cells[int(np.nanargmax(np.ptp(fitting, axis=0) > 0))]
+    doubtful = cells[int(np.nanargmax(np.ptp(candidates, axis=0) > 0))]
     raise InputError(f"the date {doubtful!r} can be read in more than one way; give --day-first or --month-first")
 
 
-def counted_stamps(numbers: Floats) -> Floats | None:
-    """Read spreadsheet serial days, or seconds or milliseconds since 1970. None for any other numbers."""
-    known = numbers[np.isfinite(numbers)]
-    middle = np.median(known) if len(known) else 0
-    if _SERIAL_DAYS[0] < middle < _SERIAL_DAYS[1] and np.ptp(known) < 10 * 365:
-        stamps = (numbers - _SERIAL_OF_1970) * DAY
-        # Serial days are saved with too few digits for milliseconds, unless the log is that fast.
-        whole = len(known) < 2 or np.median(np.diff(np.unique(known)) if np.ptp(known) else 1) * DAY > 0.8 * SECOND
-        return np.round(stamps, -3 if whole else 0)
-    for scale in (SECOND, 1):
-        if _EPOCH_SECONDS[0] < middle * scale / SECOND < _EPOCH_SECONDS[1]:
-            return np.round(numbers * scale)
-    return None
-
-
 def _possible_orders(cells: pl.Series, date_order: str | None) -> list[str]:
+    """Give the orders worth trying. Unless a date starts with two short numbers, any one order reads it rightly."""
     if date_order is not None:
         return [date_order]
-    return list(ORDERS) if cells.str.contains(r"^\d\d?\D+\d\d?\D").any() else ["day-first"]
+    return list(DATE_ORDERS) if cells.str.contains(r"^\d\d?\D+\d\d?\D").any() else ["day-first"]
 
 
-def _parse_as(cells: pl.Series, order: str) -> Floats:
-    """Read all cells with the spelling of the first unread one, and again with what is left."""
-    stamps = np.full(len(cells), np.nan)
-    left = pl.DataFrame({"cell": cells}).with_row_index().drop_nulls()
-    tried: set[str] = set()
-    while len(tried) < MAX_SPELLINGS:
-        matches = filter(None, map(STAMP.match, left["cell"].gather_every(len(left) // 1000 + 1)))
-        spelling = next((found for match in matches if (found := _spelling(match, order)) not in tried), None)
-        if spelling is None:
-            break
-        tried.add(spelling)
-        text = left["cell"]
-        if "%.f" in spelling:
-            text = text.str.replace(r"(:\d\d:\d\d)[,:](\d+)", "${1}.${2}")
-        if "%p" in spelling and "%S" not in spelling:
-            text = text.str.to_uppercase()
-        read = text.str.to_datetime(spelling, time_unit="ms", time_zone="UTC", strict=False).dt.epoch("ms")
-        # `%Y` would take the "24" of a two-digit year, or a day, for the year 24.
-        read = read.set(read.fill_null(0) < -70 * 365 * DAY, None)
-        stamps[left["index"].to_numpy()] = read.to_numpy()
-        left = left.filter(read.is_null())
-    return stamps
-
-
-def _spelling(match: re.Match[str], order: str) -> str:
-    """The strptime format of a stamp. `order` counts only where the stamp itself does not settle it."""
-    parts = [match[name] for name in "abc"]
-    if len(parts[0]) == 4 and parts[0].isdigit():
-        order = "ymd"
-    elif parts[0].isalpha():
-        order = "mdy"
-    elif parts[1].isalpha() or (order == "ymd" and len(parts[2]) == 4):
-        order = "dmy"
-    codes = [
-        {"d": "%d", "m": "%B" if part.isalpha() else "%m", "y": "%Y" if len(part) == 4 else "%y"}[kind]
-        for part, kind in zip(parts, order, strict=True)
-    ]
-    date = f"{codes[0]}{match['ab']}{codes[1]}{match['bc']}{codes[2]}{match['day_sign']}"
-    if not match["clock"]:
-        return date
-    clock = ("%I" if match["half"] else "%H") + ":%M" + (":%S" if match["seconds"] else "")
-    clock += ("%.f" if match["fraction"] else "") + re.sub(r"\w+", "%p", match["half"] or "")
-    return f"{date}{match['gap']}{clock}" + re.sub(r"[-+].*", "%#z", match["zone"] or "")
+def _fullest_readings(cells: pl.Series, readings: dict[str, Floats]) -> list[Floats]:
+    """Give the different readings that understand the most cells. Refuse cells that mix two date orders."""
+    counts = {order: int(np.isfinite(stamps).sum()) for order, stamps in readings.items()}
+    best = max(counts, key=counts.__getitem__)
+    for order, stamps in readings.items():
+        only_in_this_order = np.flatnonzero(np.isfinite(stamps) & np.isnan(readings[best]))
+        if len(only_in_this_order):
+            example = cells[int(only_in_this_order[0])]
+            raise InputError(f"its dates are {best}, but {example!r} is {order}; export it again")
+    distinct = {stamps.tobytes(): stamps for order, stamps in readings.items() if counts[order] == counts[best]}
+    return list(distinct.values())
 
 
 def _runs_through_midnight(stamps: Floats) -> bool:
@@ -120,39 +83,133 @@ def _runs_through_midnight(stamps: Floats) -> bool:
     return several_a_day and bool(((np.diff(days) == 1) & (np.diff(ordered) < DAY)).any())
 
 
+def _parse_as(cells: pl.Series, order: str) -> Floats:
+    """Read all cells in the format of the first unread one, and do so again with the cells that are left."""
+    stamps = np.full(len(cells), np.nan)
+    unread = pl.DataFrame({"cell": cells}).with_row_index().drop_nulls()
+    tried: set[str] = set()
+    while len(tried) < MAX_FORMATS:
+        stamp_format = _untried_format(unread["cell"], order, tried)
+        if stamp_format is None:
+            break
+        tried.add(stamp_format)
+        parsed = _parse_with_format(unread["cell"], stamp_format)
+        stamps[unread["index"].to_numpy()] = parsed.to_numpy()
+        unread = unread.filter(parsed.is_null())
+    return stamps
+
+
+def _untried_format(cells: pl.Series, order: str, tried: set[str]) -> str | None:
+    sample = cells.gather_every(len(cells) // FORMAT_SAMPLE_CELLS + 1)
+    for match in filter(None, map(STAMP.match, sample)):
+        stamp_format = _date_format(match, order) + _clock_format(match)
+        if stamp_format not in tried:
+            return stamp_format
+    return None
+
+
+def _parse_with_format(cells: pl.Series, stamp_format: str) -> pl.Series:
+    """Give ms since 1970, with null for each cell that is not in this strptime format."""
+    if "%.f" in stamp_format:  # `%.f` wants a point, but loggers also put a comma or a colon before the fraction
+        cells = cells.str.replace(r"(:\d\d:\d\d)[,:](\d+)", "${1}.${2}")
+    if "%p" in stamp_format and "%S" not in stamp_format:
+        cells = cells.str.to_uppercase()
+    stamps = cells.str.to_datetime(stamp_format, time_unit="ms", time_zone="UTC", strict=False).dt.epoch("ms")
+    return stamps.set(stamps.fill_null(0) < MIN_STAMP, None)
+
+
+def _date_format(match: re.Match[str], order: str) -> str:
+    """Give the strptime format of a stamp's date. `order`, such as "dmy", counts only if the stamp leaves it open."""
+    first, second, third = match.group("first", "second", "third")
+    if len(first) == 4 and first.isdigit():
+        order = "ymd"
+    elif first.isalpha():
+        order = "mdy"
+    elif second.isalpha() or (order == "ymd" and len(third) == 4):
+        order = "dmy"
+    parts = zip(order, (first, second, third), match.group("first_mark", "second_mark", "third_mark"), strict=True)
+    return "".join(_date_code(letter, text) + mark for letter, text, mark in parts)
+
+
+def _date_code(letter: str, text: str) -> str:
+    """Give the strptime code for the day, month or year ("d", "m" or "y") that is written as `text`."""
+    if letter == "m":
+        return "%B" if text.isalpha() else "%m"
+    if letter == "y":
+        return "%Y" if len(text) == 4 else "%y"
+    return "%d"
+
+
+def _clock_format(match: re.Match[str]) -> str:
+    """Give the strptime format of all that follows a stamp's date."""
+    if not match["clock"]:
+        return ""
+    codes = [match["gap"], "%I:%M" if match["am_pm"] else "%H:%M"]
+    if match["seconds"]:
+        codes.append(":%S")
+    if match["fraction"]:
+        codes.append("%.f")
+    if match["am_pm"]:
+        codes.append(re.sub(r"\w+", "%p", match["am_pm"]))
+    if match["zone"]:
+        codes.append(re.sub(r"[-+].*", "%#z", match["zone"]))
+    return "".join(codes)
+
+
+def stamps_from_numbers(numbers: Floats) -> Floats | None:
+    """Read a spreadsheet's serial days, or seconds or ms since 1970. Give None for any other numbers."""
+    known = numbers[np.isfinite(numbers)]
+    if not len(known):
+        return None
+    median = np.median(known)
+    if SERIAL_DAY_RANGE[0] < median < SERIAL_DAY_RANGE[1] and np.ptp(known) < MAX_SERIAL_DAY_SPAN:
+        stamps = (numbers - SERIAL_DAY_OF_1970) * DAY
+        # Serial days are saved with too few digits for milliseconds. Round those away, unless the log is that fast.
+        steps = np.diff(np.unique(known))
+        in_whole_seconds = not len(steps) or np.median(steps) * DAY > MIN_STEP_IN_SECONDS
+        return np.round(stamps, -3 if in_whole_seconds else 0)
+    for ms_per_unit in (SECOND, 1):
+        if EPOCH_SECOND_RANGE[0] < median * ms_per_unit / SECOND < EPOCH_SECOND_RANGE[1]:
+            return np.round(numbers * ms_per_unit)
+    return None
+
+
 def has_offsets(cells: pl.Series) -> bool:
-    """Whether the stamps say their own zone."""
-    matches = filter(None, (STAMP.match(cell.strip(' \t"')) for cell in cells.drop_nulls().head(20)))
-    return any(match["zone"] for match in matches)
+    """Whether the stamps say their own time zone."""
+    matches = (STAMP.match(cell.strip(' \t"')) for cell in cells.drop_nulls().head(ZONE_SAMPLE_CELLS))
+    return any(match["zone"] for match in matches if match)
 
 
 def local_to_utc(stamps: Floats, zone: str) -> Floats:
-    """Convert stamps, given in the order that they were logged. NaN for a time that the zone's clocks skipped.
+    """Convert stamps, given in the order in which they were logged. A time that the clocks skipped becomes NaN.
 
     The hour that occurs twice in autumn is told apart by order: its second pass begins where time runs back.
     """
     local = pl.Series(stamps, nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("ms"))
     try:
-        first, second = (
-            local.dt.replace_time_zone(zone, ambiguous=which, non_existent="null")
-            .dt.epoch("ms")
-            .to_numpy()
-            .astype(float)
-            for which in ("earliest", "latest")
-        )
+        earliest = local.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+        latest = local.dt.replace_time_zone(zone, ambiguous="latest", non_existent="null")
     except pl.exceptions.PolarsError:
         raise InputError(f"there is no time zone {zone!r}; give one like Europe/Berlin or Asia/Shanghai") from None
-    twice = np.flatnonzero(second > first)
+    utc = earliest.dt.epoch("ms").to_numpy().astype(float)
+    utc_if_second_pass = latest.dt.epoch("ms").to_numpy().astype(float)
+    ambiguous = np.flatnonzero(utc_if_second_pass > utc)
     newest_first = np.nansum(np.sign(np.diff(stamps))) < 0
-    for rows in np.split(twice, np.flatnonzero(np.abs(np.diff(stamps[twice])) > DAY) + 1):
-        rows = rows[::-1] if newest_first else rows
-        steps = np.diff(stamps[rows])
-        if len(back := np.flatnonzero(steps < 0 if (steps < 0).any() else steps == 0)):
-            # Sorted by local time, the two passes alternate; else one follows the other.
-            later = (
-                rows[back + 1]
-                if steps[back[0]] == 0 and len(back) > 1 and steps.any()
-                else rows[back[len(back) // 2] + 1 :]
-            )
-            first[later] = second[later]
-    return first
+    next_autumns = np.flatnonzero(np.abs(np.diff(stamps[ambiguous])) > DAY) + 1
+    for rows in np.split(ambiguous, next_autumns):
+        second_pass = _second_pass(stamps, rows[::-1] if newest_first else rows)
+        utc[second_pass] = utc_if_second_pass[second_pass]
+    return utc
+
+
+def _second_pass(stamps: Floats, rows: Ints) -> Ints:
+    """Pick, from the rows of one repeated hour in logged order, those that came after the clocks went back."""
+    steps = np.diff(stamps[rows])
+    turns = np.flatnonzero(steps < 0 if (steps < 0).any() else steps == 0)
+    if not len(turns):
+        return rows[:0]
+    # In a file that is sorted by local time the two passes alternate. In any other, one follows the other.
+    passes_alternate = steps[turns[0]] == 0 and len(turns) > 1 and steps.any()
+    if passes_alternate:
+        return rows[turns + 1]
+    return rows[turns[len(turns) // 2] + 1 :]

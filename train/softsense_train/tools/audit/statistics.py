@@ -1,7 +1,10 @@
-"""Audit statistics after US EPA Performance Specification 16, as secondary sources give it. Not a certification."""
+"""Audit statistics after US EPA Performance Specification 16 (PS-16), as secondary sources give it.
+
+They are not a certification. The records here are also what `audit --json` prints.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -13,13 +16,22 @@ from softsense.errors import InputError
 from softsense.sensor.features.windows import MIN_COVER
 from softsense.times import format_stamp
 
-LEVELS, RUNS_A_LEVEL = 3, 9
+# All of these come from the specification.
+MIN_LEVELS = 3
+MIN_RUNS_PER_LEVEL = 9
 MIN_CORRELATION = 0.8
-HIGH_PPM, LOW_PPM = 100, 10
-HIGH_PERCENT, MIDDLE_PERCENT, LOW_DIFFERENCE_PPM = 10, 20, 2
+T_QUANTILE = 0.975  # of Student's t, for a two-sided 95% interval
+F_QUANTILE = 0.95  # of the F distribution, for a one-sided test
+LOW_PPM = 10  # a level's mean reference is low under this,
+HIGH_PPM = 100  # and high over this
+MAX_LOW_DIFFERENCE_PPM = 2
+MAX_MIDDLE_PERCENT = 20  # of relative accuracy
+MAX_HIGH_PERCENT = 10
 
 
 class Run(Struct, frozen=True):
+    """One run of the reference method. Its times are in ms since 1970."""
+
     start: int
     end: int
     reference: float
@@ -28,26 +40,28 @@ class Run(Struct, frozen=True):
 
 
 class Level(Struct, frozen=True):
-    """A difference is the reference less the estimate."""
+    """The statistics of the runs at one operating level. A difference is the reference less the estimate."""
 
     level: str
     runs: int
     mean_reference: float
     mean_difference: float
     sd_difference: float
-    confidence_coefficient: float
-    relative_accuracy: float  # per cent
+    confidence_coefficient: float  # half the width of the mean difference's 95% interval
+    relative_accuracy: float  # per cent; lower is better
     criterion: str
-    accurate: bool
-    biased: bool  # the sensor reads low by more than chance
+    accurate: bool  # whether the criterion is met
+    biased: bool  # whether the sensor reads low by more than chance explains
     f: float  # the estimates' variance over the references'
     f_critical: float
 
 
 class Audit(Struct, frozen=True):
+    """The outcome of an audit, with all that it rests on."""
+
     passed: bool
     failures: list[str]
-    correlation: float | None
+    correlation: float | None  # of the estimates with the references, over all levels
     levels: list[Level]
     runs: list[Run]
 
@@ -55,56 +69,110 @@ class Audit(Struct, frozen=True):
 def audit(
     times: Floats, values: Floats, runs: Sequence[Run], limit: float | None = None, per_ppm: float | None = None
 ) -> Audit:
-    """`values` are the estimates at `times`, NaN where not good. `per_ppm` is one ppm in their unit."""
+    """Test estimates against the runs.
+
+    `values` are the (estimates,) at the ordered `times`, with NaN where they were not good. `limit` is the emission
+    limit and `per_ppm` is one ppm, both in the estimates' unit.
+    """
     step = float(np.median(np.diff(np.unique(times))))
-    runs = [replace(run, estimate=_mean_over(times, values, step, run)) for run in runs]
-    if len(paired := [run for run in runs if run.estimate is not None]) < 2:
+    runs = [replace(run, estimate=_mean_estimate(times, values, step, run)) for run in runs]
+    paired = [run for run in runs if run.estimate is not None]
+    if len(paired) < 2:
         span = f"{format_stamp(int(times[0]))} to {format_stamp(int(times[-1]))}"
         raise InputError(f"fewer than two runs have good estimates, which run from {span}; check dates and --timezone.")
-    by_level = {name: [run for run in paired if run.level == name] for name in dict.fromkeys(own.level for own in runs)}
-    levels = [_level(name, own, limit, per_ppm) for name, own in by_level.items() if len(own) > 1]
-    with np.errstate(all="ignore"):
-        correlation = float(np.corrcoef(*_columns(paired))[0, 1])
-
-    failures = [f"there are runs at {len(by_level)} of {LEVELS} levels"] if len(by_level) < LEVELS else []
-    failures += [
-        f"{name} has {len(own)} of {RUNS_A_LEVEL} runs with good estimates"
-        for name, own in by_level.items()
-        if len(own) < RUNS_A_LEVEL
+    paired_by_level: dict[str, list[Run]] = {run.level: [] for run in runs}
+    for run in paired:
+        paired_by_level[run.level].append(run)
+    levels = [
+        _level_statistics(name, level_runs, limit, per_ppm)
+        for name, level_runs in paired_by_level.items()
+        if len(level_runs) > 1
     ]
-    failures += [f"{own.level} misses {own.criterion}" for own in levels if not own.accurate]
-    failures += [f"{own.level} fails the F-test" for own in levels if own.f > own.f_critical]
-    failures += [] if correlation >= MIN_CORRELATION else [f"the correlation is under {MIN_CORRELATION}"]
-    return Audit(not failures, failures, correlation if math.isfinite(correlation) else None, levels, runs)
+    with np.errstate(all="ignore"):
+        correlation = float(np.corrcoef(*_references_and_estimates(paired))[0, 1])
+    failures = list(_failures(paired_by_level, levels, correlation))
+    return Audit(
+        passed=not failures,
+        failures=failures,
+        correlation=correlation if math.isfinite(correlation) else None,
+        levels=levels,
+        runs=runs,
+    )
 
 
-def _mean_over(times: Floats, values: Floats, step: float, run: Run) -> float | None:
-    """Of the rows that end within the run; for a run shorter than a row, of the row that holds its end."""
-    first, last = times.searchsorted([run.start, run.end], side="right")
-    if run.end - run.start < step:
-        first, last = times.searchsorted([run.end, run.end + step])
-    good = values[first:last][np.isfinite(values[first:last])]
-    return float(good.mean()) if len(good) >= MIN_COVER * max((run.end - run.start) // step, 1) else None
+def _mean_estimate(times: Floats, values: Floats, step: float, run: Run) -> float | None:
+    """Average the rows that end within a run, or give None if too few were good.
+
+    A run that is shorter than a row gets the row that holds its end.
+    """
+    length = run.end - run.start
+    if length < step:
+        first, stop = times.searchsorted([run.end, run.end + step])
+    else:
+        first, stop = times.searchsorted([run.start, run.end], side="right")
+    during = values[first:stop]
+    good = during[np.isfinite(during)]
+    expected_rows = max(length // step, 1)
+    return float(good.mean()) if len(good) >= MIN_COVER * expected_rows else None
 
 
-def _columns(runs: Sequence[Run]) -> Floats:
+def _references_and_estimates(runs: Sequence[Run]) -> Floats:
+    """Give a (2, runs) array."""
     return np.array([(run.reference, run.estimate) for run in runs]).T
 
 
-def _level(name: str, runs: Sequence[Run], limit: float | None, per_ppm: float | None) -> Level:
-    references, estimates = _columns(runs)
-    count, mean, differences = len(runs), float(references.mean()), references - estimates
-    difference, sd = float(differences.mean()), float(differences.std(ddof=1))
-    confidence = float(stdtrit(count - 1, 0.975)) * sd / math.sqrt(count)
-    base = limit if limit and mean < limit / 2 else mean
-    accuracy = 100 * (abs(difference) + confidence) / base if base > 0 else math.inf
-    if per_ppm and mean / per_ppm < LOW_PPM:
-        criterion = f"a mean difference within {LOW_DIFFERENCE_PPM} ppm"
-        accurate = abs(difference) / per_ppm <= LOW_DIFFERENCE_PPM
-    else:  # without a conversion to ppm, the strictest
-        percent = MIDDLE_PERCENT if per_ppm and mean / per_ppm <= HIGH_PPM else HIGH_PERCENT
-        criterion, accurate = f"a relative accuracy of {percent}%", accuracy <= percent
+def _level_statistics(name: str, runs: Sequence[Run], limit: float | None, per_ppm: float | None) -> Level:
+    """Work out the relative accuracy, the bias test and the F-test for two or more runs at one level."""
+    references, estimates = _references_and_estimates(runs)
+    n = len(runs)
+    mean_reference = float(references.mean())
+    differences = references - estimates
+    mean_difference = float(differences.mean())
+    sd_difference = float(differences.std(ddof=1))
+    confidence_coefficient = float(stdtrit(n - 1, T_QUANTILE)) * sd_difference / math.sqrt(n)
+    # Emissions under half of the limit are judged against the limit, as a small mean would magnify any error.
+    base = limit if limit and mean_reference < limit / 2 else mean_reference
+    relative_accuracy = 100 * (abs(mean_difference) + confidence_coefficient) / base if base > 0 else math.inf
+    criterion, accurate = _judge_accuracy(mean_reference, mean_difference, relative_accuracy, per_ppm)
     with np.errstate(all="ignore"):
         f = float(estimates.var(ddof=1) / references.var(ddof=1))
-    critical, biased = float(fdtri(count - 1, count - 1, 0.95)), difference > confidence
-    return Level(name, count, mean, difference, sd, confidence, accuracy, criterion, accurate, biased, f, critical)
+    return Level(
+        level=name,
+        runs=n,
+        mean_reference=mean_reference,
+        mean_difference=mean_difference,
+        sd_difference=sd_difference,
+        confidence_coefficient=confidence_coefficient,
+        relative_accuracy=relative_accuracy,
+        criterion=criterion,
+        accurate=accurate,
+        biased=mean_difference > confidence_coefficient,
+        f=f,
+        f_critical=float(fdtri(n - 1, n - 1, F_QUANTILE)),
+    )
+
+
+def _judge_accuracy(
+    mean_reference: float, mean_difference: float, relative_accuracy: float, per_ppm: float | None
+) -> tuple[str, bool]:
+    """Give the criterion for a level's concentration, and whether it is met. Without ppm, the strictest applies."""
+    if per_ppm and mean_reference / per_ppm < LOW_PPM:
+        is_met = abs(mean_difference) / per_ppm <= MAX_LOW_DIFFERENCE_PPM
+        return f"a mean difference within {MAX_LOW_DIFFERENCE_PPM} ppm", is_met
+    max_percent = MAX_MIDDLE_PERCENT if per_ppm and mean_reference / per_ppm <= HIGH_PPM else MAX_HIGH_PERCENT
+    return f"a relative accuracy of {max_percent}%", relative_accuracy <= max_percent
+
+
+def _failures(
+    paired_by_level: Mapping[str, Sequence[Run]], levels: Sequence[Level], correlation: float
+) -> Iterator[str]:
+    """Name each requirement that is not met. Bias is reported elsewhere, and fails no audit."""
+    if len(paired_by_level) < MIN_LEVELS:
+        yield f"there are runs at {len(paired_by_level)} of {MIN_LEVELS} levels"
+    for name, runs in paired_by_level.items():
+        if len(runs) < MIN_RUNS_PER_LEVEL:
+            yield f"{name} has {len(runs)} of {MIN_RUNS_PER_LEVEL} runs with good estimates"
+    yield from (f"{level.level} misses {level.criterion}" for level in levels if not level.accurate)
+    yield from (f"{level.level} fails the F-test" for level in levels if level.f > level.f_critical)
+    if math.isnan(correlation) or correlation < MIN_CORRELATION:
+        yield f"the correlation is under {MIN_CORRELATION}"

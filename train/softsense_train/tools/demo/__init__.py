@@ -1,0 +1,1 @@
+"""The whole product on one machine: history, training, a PLC, the gateway, a broker and a subscriber."""

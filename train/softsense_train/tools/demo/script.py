@@ -1,0 +1,129 @@
+"""The demo's steps, and what it says about each."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from softsense.arrays import Floats
+from softsense.bundle import Bundle
+from softsense.bundle.summary import as_text
+from softsense.settings.network import LOOPBACK
+from softsense.times import SECOND
+from softsense_train.numerics.metrics import rmse
+from softsense_train.progress import progress_bars
+from softsense_train.recipe import Recipe
+from softsense_train.simulator import PERIOD, simulate
+from softsense_train.simulator.playback import Playback
+from softsense_train.simulator.serving import config_lines, serving
+from softsense_train.tools.demo.services import (
+    Payload,
+    Payloads,
+    free_port,
+    running_broker,
+    running_gateway,
+    subscription,
+)
+from softsense_train.training.pipeline import train
+
+FAST_PERIOD = 100  # ms that stand for one of the plant's rows, so that minutes of dead time pass in a second or two
+HISTORY_ROWS = 8_000  # about a day of the plant's time
+LIVE_ROWS = 36_000  # an hour of watching before they repeat
+SHOW_EVERY = 5  # estimates, which makes two lines a second
+START_TIMEOUT = 20.0  # seconds for the gateway to start and give its first estimate
+NEXT_STEPS = """
+Next, with your own history (a CSV file with a time column):
+    softsense train history.csv --target TAG --out my.model
+    softsense predict my.model history.csv --out estimates.csv
+Then describe the PLC and the broker as firmware_config/minimal.toml does, and:
+    softsense run gateway.toml
+No history at hand? `softsense simulate scrubber --out history.csv` writes some."""
+
+Say = Callable[[str], None]
+
+
+async def run_demo(plant: str, duration: int, say: Say) -> bool:
+    """Simulate a plant, train on it, and watch the gateway for `duration` ms. Give whether any estimate arrived."""
+    say(f"1. Simulating a {plant}, with its clock running {PERIOD // FAST_PERIOD} times too fast.")
+    simulation = simulate(plant, HISTORY_ROWS + LIVE_ROWS)
+    fast_times = simulation.table.times[0] + np.arange(len(simulation.truth)) * FAST_PERIOD
+    table = replace(simulation.table, times=fast_times)
+
+    say(f"2. Training on its first {HISTORY_ROWS:,} rows.\n")
+    with progress_bars():
+        bundle = train(table[:HISTORY_ROWS], Recipe(target=simulation.target)).bundle
+    say(as_text(bundle))
+
+    async with AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="softsense-demo-")))
+        playback = Playback(table[HISTORY_ROWS:])
+        payloads = await _start_site(stack, folder, bundle, simulation.target, playback, say)
+        if not await _watch(payloads, playback, simulation.truth[HISTORY_ROWS:], duration, say):
+            say(f"No estimate arrived. The gateway said:\n{(folder / 'gateway.log').read_text(errors='replace')}")
+            return False
+    say(NEXT_STEPS)
+    return True
+
+
+async def _start_site(
+    stack: AsyncExitStack, folder: Path, bundle: Bundle, sensor: str, playback: Playback, say: Say
+) -> Payloads:
+    """Start a PLC, a broker and the gateway, which all end with `stack`. Give the queue of the sensor's messages."""
+    plc_port = free_port()
+    await stack.enter_async_context(serving(playback, (LOOPBACK, plc_port)))
+    broker_port = free_port()
+    await stack.enter_async_context(running_broker(broker_port))
+    topic = f"softsense/demo/sensors/{sensor}"
+    payloads = await stack.enter_async_context(subscription(broker_port, topic))
+
+    bundle.save(folder / "demo.model")
+    config = (
+        f'[gateway]\nname = "demo"\nscan = "{FAST_PERIOD}ms"\n'
+        f'[sensors.{sensor}]\nmodel = "demo.model"\n'
+        f'[mqtt]\nhost = "{LOOPBACK}"\nport = {broker_port}\n'
+        f"{config_lines(playback.table.tags, (LOOPBACK, plc_port))}"
+    )
+    (folder / "gateway.toml").write_text(config, encoding="utf-8")
+    await stack.enter_async_context(running_gateway(folder))
+    say(f"\n3. The gateway reads rows that the model has never seen, over Modbus TCP from {LOOPBACK}:{plc_port}.")
+    say(f"   Every {SHOW_EVERY}th message on {topic}, from the broker at {LOOPBACK}:{broker_port}:\n")
+    return payloads
+
+
+async def _watch(payloads: Payloads, playback: Playback, truth: Floats, duration: int, say: Say) -> bool:
+    """Show estimates beside the (rows,) `truth` for `duration` ms from the first. Give whether any arrived."""
+    say(f"{'time (UTC)':<12}{'estimate':>9}{'95% interval':>18}{'true':>8}  quality")
+    received = 0
+    errors = []
+    with suppress(TimeoutError):
+        async with asyncio.timeout(START_TIMEOUT) as deadline:
+            while payload := await payloads.get():
+                if not received:
+                    deadline.reschedule(asyncio.get_running_loop().time() + duration / SECOND)
+                stamp = datetime.fromisoformat(payload["time"]).timestamp() * SECOND
+                true_value = truth[playback.row_at(stamp)]
+                if payload["quality"] == "good":
+                    errors.append(payload["value"] - true_value)
+                if received % SHOW_EVERY == 0:
+                    say(_estimate_line(payload, true_value))
+                received += 1
+    if errors:
+        error = f"{rmse(np.array(errors)):.2f} {payload['unit']}"
+        say(f"\n{received} estimates, {len(errors)} of them good, with an RMSE of {error}.")
+    return received > 0
+
+
+def _estimate_line(payload: Payload, true_value: float) -> str:
+    value = "-"
+    interval = "-"
+    if payload["value"] is not None:
+        value = f"{payload['value']:.1f}"
+        interval = f"{payload['low']:.1f} to {payload['high']:.1f}"
+    time_of_day = payload["time"][11:21]  # to a tenth of a second
+    quality = " ".join([payload["quality"], *payload["reasons"]])
+    return f"{time_of_day:<12}{value:>9}{interval:>18}{true_value:>8.1f}  {quality}"
