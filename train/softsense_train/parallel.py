@@ -15,10 +15,12 @@ from softsense_train.progress import track
 T = TypeVar("T")
 
 MAX_WORKERS = 8  # each holds its own copy of the work, and maybe of TensorFlow
-WORTH_WORKERS = 6.0  # seconds of work left; starting them takes about two
-CONNECT_TIME = 10
+ALL_WORKERS = -1  # as joblib spells it
+MIN_SECONDS_FOR_WORKERS = 6.0  # of work left; starting them takes about two
+CONNECT_SECONDS = 10  # for the scheduler to answer, and again for its first worker
 
-_on_cluster, _in_job = ContextVar("on_cluster", default=False), ContextVar("in_job", default=False)
+_on_cluster = ContextVar("on_cluster", default=False)
+_in_job = ContextVar("in_job", default=False)
 
 
 @contextmanager
@@ -30,8 +32,8 @@ def cluster(address: str | None) -> Iterator[None]:
     try:
         from distributed import Client
 
-        client = Client(address, timeout=CONNECT_TIME, set_as_default=False)
-        client.wait_for_workers(1, CONNECT_TIME)
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        client.wait_for_workers(1, CONNECT_SECONDS)
     except ModuleNotFoundError as error:
         raise needs_extra("--cluster", "cluster", error) from None
     except (OSError, ValueError) as error:
@@ -45,27 +47,41 @@ def cluster(address: str | None) -> Iterator[None]:
 
 
 def run_jobs(jobs: Iterable[Callable[[], T]], count: int, what: str, slow: bool = False) -> Iterator[tuple[int, T]]:
-    """Yield each job's number and result as it ends. Unless they are known to be `slow`, the first are timed here."""
-    for _, found in zip(track(range(count), what), _results(enumerate(jobs), count, slow), strict=True):
-        yield found
+    """Run `count` jobs under a progress bar labelled `what`. Yield each job's number and result as it ends.
+
+    Workers take time to start. So the first jobs run in this process and are timed, unless they are known to be `slow`.
+    """
+    results = _run_all(enumerate(jobs), count, slow=slow)
+    for _, numbered_result in zip(track(range(count), what), results, strict=True):
+        yield numbered_result
 
 
-def _results(jobs: Iterator[tuple[int, Callable[[], T]]], count: int, slow: bool) -> Iterator[tuple[int, T]]:
-    began, done, spread = time.perf_counter(), 0, _on_cluster.get() or (slow and count > 1)
-    while _in_job.get() or not spread:
-        if (job := next(jobs, None)) is None:
+def _run_all(jobs: Iterator[tuple[int, Callable[[], T]]], count: int, *, slow: bool) -> Iterator[tuple[int, T]]:
+    """Run jobs here until workers would pay, and hand the rest to them. A worker never starts workers of its own."""
+    began = time.perf_counter()
+    done = 0
+    workers_would_pay = _on_cluster.get() or (slow and count > 1)
+    while _in_job.get() or not workers_would_pay:
+        numbered_job = next(jobs, None)
+        if numbered_job is None:
             return
-        yield job[0], job[1]()
+        number, job = numbered_job
+        yield number, job()
         done += 1
-        spread = count - done > 1 and (time.perf_counter() - began) / done * (count - done) > WORTH_WORKERS
-    workers = -1 if _on_cluster.get() else min(cpu_count(), MAX_WORKERS, count - done)
+        seconds_left = (time.perf_counter() - began) / done * (count - done)
+        workers_would_pay = count - done > 1 and seconds_left > MIN_SECONDS_FOR_WORKERS
+    yield from _run_on_workers(jobs, count - done)
+
+
+def _run_on_workers(jobs: Iterator[tuple[int, Callable[[], T]]], count: int) -> Iterator[tuple[int, T]]:
+    workers = ALL_WORKERS if _on_cluster.get() else min(cpu_count(), MAX_WORKERS, count)
     # The data goes inside each job. As an argument, Dask would keep it on one worker, and lose it with that worker.
-    calls = (delayed(partial(_run, *job))() for job in jobs)
+    calls = (delayed(partial(_run_in_worker, number, job))() for number, job in jobs)
     with closing(Parallel(workers, return_as="generator_unordered", batch_size=1)(calls)) as results:
         yield from results
 
 
-def _run(number: int, job: Callable[[], T]) -> tuple[int, T]:
+def _run_in_worker(number: int, job: Callable[[], T]) -> tuple[int, T]:
     token = _in_job.set(True)
     try:
         return number, job()

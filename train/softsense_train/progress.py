@@ -27,7 +27,9 @@ def progress_bars() -> Iterator[None]:
 
 
 def track(steps: Sequence[T], what: str) -> Iterable[T]:
-    if (bars := _bars.get()) is None:
+    """Yield the steps. Inside `progress_bars`, a bar labelled `what` counts them."""
+    bars = _bars.get()
+    if bars is None:
         yield from steps
         return
     task = bars.add_task(what, total=len(steps))

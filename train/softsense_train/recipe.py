@@ -12,13 +12,13 @@ from softsense.settings.record import Record
 from softsense.settings.toml import convert, read_toml
 from softsense.times import Duration, Interval, format_duration
 from softsense_train.historian.options import ReadOptions
+from softsense_train.numerics.ranges import Cleaning as Cleaning
 from softsense_train.search import Method
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
 
 Count = Annotated[int, Meta(ge=1)]
 Steps = Annotated[int, Meta(ge=1, le=256)]
-Cleaning = Literal["spikes", "3-sigma", "robust"]
 Scaling = Literal["standard", "min-max"]
 Ranking = Literal["mrmr", "mifs", "mi", "grey"]
 SelectionMethod = Literal["auto", "prefix", "grade", "all"]
@@ -26,7 +26,11 @@ Comparison = Literal["model", "optimiser", "prefix", "weight-tuning", "alignment
 
 
 class Recipe(Record, frozen=True, kw_only=True):
-    """docs/training.md explains each key. Durations are milliseconds, and None means "work it out"."""
+    """The keys of a recipe file, which docs/training.md explains.
+
+    Durations are in milliseconds. None leaves the value to be worked out from the data. A grid search's journal holds
+    hashes of this record's `repr`, so a change to the names or the order of the fields makes a saved journal useless.
+    """
 
     # What to estimate, and from what
     target: str
@@ -42,7 +46,7 @@ class Recipe(Record, frozen=True, kw_only=True):
     own_past: bool = False
     history_share: Annotated[float, Meta(gt=0, le=1)] = 1.0
     limit: float | None = None
-    # Guards
+    # Which rows and tags to leave out or keep; see docs/guards.md
     valid_when: str | None = None
     running_when: str | None = None
     skip: tuple[str, ...] = ()
@@ -80,9 +84,11 @@ class Recipe(Record, frozen=True, kw_only=True):
 
     @property
     def read_options(self) -> ReadOptions:
+        """The options for reading the files, in which the recipe's own period comes first."""
         return msgspec.structs.replace(self.reading, period=self.period or self.reading.period)
 
     def as_toml(self) -> bytes:
+        """Write a recipe file. TOML has no None, so those keys are left out."""
         given = {name: value for name, value in msgspec.structs.asdict(self).items() if value is not None}
         return msgspec.toml.encode(given, enc_hook=format_duration)
 
@@ -97,6 +103,7 @@ def load_recipe(name: str | Path, **changes: object) -> Recipe:
 
 
 def recipe_document(name: str | Path) -> dict[str, Any]:
+    """Read the keys of a built-in recipe or a TOML file, without checking them."""
     path = BUILT_IN.get(str(name), Path(name))
     if not path.exists():
         raise InputError(f"{str(name)!r} is neither a file nor a built-in recipe; {choose_from(BUILT_IN)}.")

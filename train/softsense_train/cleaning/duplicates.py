@@ -8,11 +8,13 @@ from softsense.arrays import Floats
 
 
 class Copies:
-    """Of tags with the same values, the first one shown is the original."""
+    """Finds copies among the tags that it is shown. Of tags with the same values, the first one is the original."""
 
     def __init__(self) -> None:
-        self._first_with: dict[bytes, str] = {}
+        self._original_by_digest: dict[bytes, str] = {}
 
     def cause(self, tag: str, values: Floats) -> str | None:
-        original = self._first_with.setdefault(sha256(np.ascontiguousarray(values).data).digest(), tag)
+        """Remember a tag's (rows,) values. If an earlier tag had the same, give that as a cause to leave it out."""
+        digest = sha256(np.ascontiguousarray(values).data).digest()
+        original = self._original_by_digest.setdefault(digest, tag)
         return None if original == tag else f"is a copy of {original!r}"

@@ -16,39 +16,47 @@ from softsense_train.recipe import Recipe
 
 
 def rule_out(table: Table, recipe: Recipe, grid: Grid, times: Ints) -> tuple[Bools, Bools, dict[str, str]]:
-    """Of the rows ending at `times`: those that show no running plant, those without a valid target, and why."""
+    """Apply the recipe's `skip`, `running_when` and `valid_when` to the rows that end at `times`.
+
+    Give a (rows,) mask of the rows that show no running plant, another of those that have no valid target, and for
+    the report how many rows each rule took. The second mask includes the first.
+    """
     hold_off = int(recipe.hold_off or 0)
-    rows = {f"in the span {span}": _spanned(span, recipe.reading, grid, times, hold_off) for span in recipe.skip}
+    rows_by_rule = {}
+    for span in recipe.skip:
+        first, last = _parse_span(span, recipe.reading)
+        rows_by_rule[f"in the span {span}"] = _rows_touched(np.array([first]), np.array([last + hold_off]), grid, times)
     if recipe.running_when:
-        rows["with the plant not running"] = _failing(table, recipe.running_when, grid, times, hold_off)
-    stopped = np.logical_or.reduce([np.zeros(len(times), bool), *rows.values()])
+        rows_by_rule["with the plant not running"] = _rows_failing(table, recipe.running_when, grid, times, hold_off)
+    stopped = np.logical_or.reduce([np.zeros(len(times), bool), *rows_by_rule.values()])
     if recipe.valid_when:
-        rows["with the target not valid"] = _failing(table, recipe.valid_when, grid, times, hold_off)
-    causes = {
-        f"the rows {what}": f"there are {own.sum():,}" if own.any() else "there are none" for what, own in rows.items()
-    }
-    return stopped, np.logical_or.reduce([stopped, *rows.values()]), causes
+        rows_by_rule["with the target not valid"] = _rows_failing(table, recipe.valid_when, grid, times, hold_off)
+    invalid = np.logical_or.reduce([stopped, *rows_by_rule.values()])
+    counts = {f"the rows {rule}": _count_in_words(rows) for rule, rows in rows_by_rule.items()}
+    return stopped, invalid, counts
 
 
-def _failing(table: Table, condition: str, grid: Grid, times: Ints, hold_off: int) -> Bools:
-    """The rows, of those ending at `times`, with a sample at or within `hold_off` after one that fails a condition.
+def _count_in_words(rows: Bools) -> str:
+    return f"there are {rows.sum():,}" if rows.any() else "there are none"
 
-    It is tested on samples, since a row's mean would hide a short blow-back. A sample that lacks its tags fails.
+
+def _rows_failing(table: Table, condition: str, grid: Grid, times: Ints, hold_off: int) -> Bools:
+    """Mark each row with a sample that fails the condition, and the rows for `hold_off` milliseconds after it.
+
+    The condition is tested on samples, because a row's mean would hide a short blow-back. A sample that lacks one of
+    the condition's tags fails.
     """
     expression = Expression(condition)
     holds = expression({tag: table.columns([tag])[:, 0] for tag in expression.tags})
-    failed = table.times[~(np.nan_to_num(holds) != 0)]
-    if len(failed) == len(table.times):
+    failed_times = table.times[np.nan_to_num(holds) == 0]
+    if len(failed_times) == len(table.times):
         raise InputError(f"{condition!r} is never true in {table.name}, which leaves nothing to learn from.")
-    return _touched(failed, failed + hold_off, grid, times)
+    return _rows_touched(failed_times, failed_times + hold_off, grid, times)
 
 
-def _spanned(span: str, options: ReadOptions, grid: Grid, times: Ints, hold_off: int) -> Bools:
-    first, last = _parse_span(span, options)
-    return _touched(np.array([first]), np.array([last + hold_off]), grid, times)
-
-
-def _touched(firsts: Ints, lasts: Ints, grid: Grid, times: Ints) -> Bools:
+def _rows_touched(firsts: Ints, lasts: Ints, grid: Grid, times: Ints) -> Bools:
+    """Mark each row that overlaps any of the spans of time from `firsts` to `lasts`."""
+    # Each span adds 1 at its first row and takes it off after its last, so the running sum counts the open spans.
     changes = np.zeros(len(times) + 1, np.int64)
     np.add.at(changes, times.searchsorted(row_end(firsts, grid.period, grid.phase)), 1)
     np.add.at(changes, times.searchsorted(row_end(lasts, grid.period, grid.phase), side="right"), -1)
@@ -57,12 +65,13 @@ def _touched(firsts: Ints, lasts: Ints, grid: Grid, times: Ints) -> Bools:
 
 
 def _parse_span(span: str, options: ReadOptions) -> tuple[int, int]:
-    """Both ends count; a bare date as the last means the whole of that day."""
+    """Read FROM..TO as milliseconds in UTC. Both ends count, and a bare date as TO means the whole of that day."""
     ends = pl.Series([end.strip() for end in span.split("..")])
     stamps = parse_stamps(ends, options.date_order) if len(ends) == 2 else np.full(2, np.nan)
     if np.isnan(stamps).any() or stamps[0] > stamps[1]:
         raise InputError(f"the span {span!r} cannot be read; write it like 2027-01-05 08:00..2027-01-05 12:00.")
-    stamps[1] += 0 if ":" in ends[1] else DAY - 1
+    if ":" not in ends[1]:
+        stamps[1] += DAY - 1
     if options.timezone and not has_offsets(ends):
         stamps = local_to_utc(stamps, options.timezone)
     if np.isnan(stamps).any():

@@ -9,23 +9,21 @@ from sklearn.linear_model import Lasso, Ridge
 from softsense.arrays import Arrays
 from softsense.sensor.spec import Settings
 from softsense_train.dataset.design_matrix import DesignMatrix
-from softsense_train.models import Family
+from softsense_train.models.interface import Family
 from softsense_train.models.tuning import option, tune_by_fitting
 from softsense_train.recipe import Recipe
 from softsense_train.search.space import Range, Tuning
 
 KINDS = ("lasso", "ridge")
 SPACE = {"penalty": Range(1e-5, 1.0)}  # per row
-EVALUATIONS = 11
-MAX_TUNING_ROWS = 10_000
+EVALUATIONS = 11  # two for each power of ten, and both ends
+MAX_TUNING_ROWS = 10_000  # every trial is a full fit on every fold
 
 
 def tune(matrix: DesignMatrix, recipe: Recipe) -> Tuning:
-    small, kinds = (
-        matrix.thinned(MAX_TUNING_ROWS),
-        [option(recipe, "kind", *KINDS)] if "kind" in recipe.settings else KINDS,
-    )
-    tunings = [tune_by_fitting("linear", fit, SPACE, small, recipe, EVALUATIONS, {"kind": kind}) for kind in kinds]
+    sample = matrix.thinned(MAX_TUNING_ROWS)
+    kinds = [option(recipe, "kind", *KINDS)] if "kind" in recipe.settings else KINDS
+    tunings = [tune_by_fitting("linear", fit, SPACE, sample, recipe, EVALUATIONS, {"kind": kind}) for kind in kinds]
     return min(tunings, key=lambda tuning: tuning.error)
 
 
@@ -38,4 +36,4 @@ def fit(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
     return {"weights": model.coef_, "intercept": np.array(model.intercept_)}
 
 
-FAMILY = Family(tune, fit, ("kind", *SPACE))
+FAMILY = Family(tune=tune, fit=fit, settings=("kind", *SPACE))

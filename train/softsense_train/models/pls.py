@@ -8,40 +8,53 @@ from sklearn.cross_decomposition import PLSRegression
 from softsense.arrays import Arrays, Floats
 from softsense.sensor.spec import Settings
 from softsense_train.dataset.design_matrix import DesignMatrix
-from softsense_train.models import Family
+from softsense_train.models.interface import Family
+from softsense_train.models.tuning import max_setting, search_settings
 from softsense_train.recipe import Recipe
-from softsense_train.search.space import Range, Tuning, largest, search_settings
+from softsense_train.search.space import Range, Tuning
 
-MAX_COMPONENTS = 20
-MAX_TUNING_ROWS = 10_000
+SPACE = {"components": Range(1, 20)}
+EVALUATIONS = 100  # a trial is only a look-up, and this many reach every number of components
+MAX_TUNING_ROWS = 10_000  # spread evenly; this bounds the time for the fit on each fold
+RANK_TOLERANCE = 1e-10  # a direction of the scaled features with less variance is only rounding
 
 
 def tune(matrix: DesignMatrix, recipe: Recipe) -> Tuning:
-    small, space = matrix.thinned(MAX_TUNING_ROWS), {"components": Range(1, MAX_COMPONENTS)}
-    most, by_fold = largest(space, "components", recipe), []
-    for fold in small.folds:
-        weights, intercepts = _nested(small[: fold.start], most)
-        by_fold.append(np.sqrt(np.mean((small.x[fold] @ weights + intercepts - small.y[fold, None]) ** 2, axis=0)))
-    errors = np.mean(by_fold, axis=0)
-    return search_settings(space, lambda trials: [errors[int(own["components"]) - 1] for own in trials], recipe, 100)
+    """Score every number of components from a single fit on each fold."""
+    max_components = max_setting(SPACE, "components", recipe)
+
+    def estimate_with_each_size(training: DesignMatrix, validation: DesignMatrix) -> Floats:
+        weights, intercepts = _fit_each_size(training, max_components)
+        return validation.x @ weights + intercepts
+
+    fold_errors = matrix.thinned(MAX_TUNING_ROWS).fold_errors(estimate_with_each_size)
+    rmse_by_size = np.mean([np.sqrt(np.mean(errors**2, axis=0)) for errors in fold_errors], axis=0)
+
+    def trial_errors(trials: list[Settings]) -> list[float]:
+        return [rmse_by_size[int(trial["components"]) - 1] for trial in trials]
+
+    return search_settings(SPACE, trial_errors, recipe, EVALUATIONS)
 
 
 def fit(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
-    weights, intercepts = _nested(matrix, int(settings["components"]))
+    weights, intercepts = _fit_each_size(matrix, int(settings["components"]))
     return {"weights": weights[:, -1], "intercept": intercepts[-1]}
 
 
-def _nested(matrix: DesignMatrix, most: int) -> tuple[Floats, Floats]:
-    """The weights and intercepts with 1 to `most` components. They are nested, so one fit gives them all."""
+def _fit_each_size(matrix: DesignMatrix, max_components: int) -> tuple[Floats, Floats]:
+    """Give the (features, sizes) weights and (sizes,) intercepts of the models with 1 to `max_components` components.
+
+    Each component adds to those before it, so one fit gives them all.
+    """
     # Components past the features' rank, as where two tags are copies, would be made of rounding error.
-    rank = np.linalg.matrix_rank(np.atleast_2d(np.cov(matrix.x.T)), 1e-10, hermitian=True)
-    weights = np.zeros((matrix.x.shape[1], most))
+    rank = np.linalg.matrix_rank(np.atleast_2d(np.cov(matrix.x.T)), RANK_TOLERANCE, hermitian=True)
+    by_component = np.zeros((matrix.x.shape[1], max_components))
     if rank and np.ptp(matrix.y):
-        with warnings.catch_warnings(action="ignore"):  # it says so when the target is used up early
-            fitted = PLSRegression(min(most, int(rank)), scale=False).fit(matrix.x, matrix.y)
-        weights[:, : fitted.n_components] = fitted.x_rotations_ * fitted.y_loadings_
-    weights = weights.cumsum(axis=1)
+        with warnings.catch_warnings(action="ignore"):  # it warns when fewer components explain the whole target
+            pls = PLSRegression(min(max_components, int(rank)), scale=False).fit(matrix.x, matrix.y)
+        by_component[:, : pls.n_components] = pls.x_rotations_ * pls.y_loadings_
+    weights = by_component.cumsum(axis=1)
     return weights, matrix.y.mean() - matrix.x.mean(axis=0) @ weights
 
 
-FAMILY = Family(tune, fit, ("components",))
+FAMILY = Family(tune=tune, fit=fit, settings=tuple(SPACE))

@@ -1,1 +1,1 @@
-"""Numerical methods that know nothing of plants, tags or recipes."""
+"""Numerical methods on plain arrays. They know nothing of recipes, datasets or model families."""

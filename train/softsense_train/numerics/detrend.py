@@ -1,7 +1,7 @@
 """Keeping slow drift from bending a fit.
 
-A plant's level wanders for reasons that no tag shows, and any slow tag can be made to match that by chance. Taking
-most of a trailing mean off both sides lets the faster movements, of which there are many, set the gains.
+A plant's level wanders for reasons that no tag shows, and any slow tag can match that by chance. Taking most of a
+trailing mean off both sides lets the faster movements, of which there are many, set the gains.
 """
 
 import numpy as np
@@ -9,21 +9,26 @@ from scipy.signal import lfilter
 
 from softsense.arrays import Floats
 
-# Rows in the trailing mean; 0 is no filter. None suits every plant, and validation tells them apart too noisily.
+# The lengths of trailing mean that are used side by side; 0 is no filter. No single one suits every plant, and
+# validation is too noisy to choose between them.
 TRAILING_ROWS = (0, 15, 150)
-REMOVED_SHARE = 0.75
+REMOVED_SHARE = 0.75  # of the trailing mean; the rest stays, so that slow movements still count for something
 RECENCY = 4.0  # the newest row counts e to this power times as much as the oldest
 
 
 def high_pass(series: Floats, trailing_rows: int) -> Floats:
-    """High-pass (rows, ...) series. The filter is linear, so a linear relation between them survives it."""
+    """Take most of an exponential moving average off (rows, ...) series.
+
+    The filter is linear, so a linear relation between the series survives it.
+    """
     if not trailing_rows:
         return series
-    keep, start = 1 - 1 / trailing_rows, series[:trailing_rows].mean(axis=0)
-    trailing: Floats = lfilter([1 - keep], [1, -keep], series - start, axis=0) + start
-    return series - REMOVED_SHARE * trailing
+    decay = 1 - 1 / trailing_rows
+    start = series[:trailing_rows].mean(axis=0)
+    trailing_mean: Floats = lfilter([1 - decay], [1, -decay], series - start, axis=0) + start
+    return series - REMOVED_SHARE * trailing_mean
 
 
 def recent_level(residuals: Floats) -> float:
-    """The intercept that suits the time just after the data."""
+    """Average (rows,) residuals in favour of the newest. That is the intercept for the time just after the data."""
     return float(np.average(residuals, weights=np.exp(RECENCY * np.linspace(-1, 0, len(residuals)))))

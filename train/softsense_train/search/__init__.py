@@ -1,35 +1,35 @@
-"""Minimising over the unit box, a population at a time. Each method is a generator: it yields points and is sent
-their costs, so it knows nothing of budgets, stopping or what a point means.
-"""
+"""Minimising a cost over the unit box, one population of points at a time."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Literal
 
 import numpy as np
 
 from softsense.arrays import Floats
+from softsense_train.search import grey_wolf, grid, mayfly, particle_swarm
+from softsense_train.search.proposals import Propose
 
 Method = Literal["grid", "mayfly", "pso", "gwo"]
-Objective = Callable[[Floats], Floats]  # (points, dimensions) to (points,) costs
-Proposals = Generator[Floats, Floats, None]
+Objective = Callable[[Floats], Floats]  # maps (points, dimensions) to (points,) costs
 
-# Each module has `propose(first, budget, rng) -> Proposals`, `first` being a (points, dimensions) first population.
-METHODS = {
-    "grid": "softsense_train.search.grid",
-    "mayfly": "softsense_train.search.mayfly",
-    "pso": "softsense_train.search.particle_swarm",
-    "gwo": "softsense_train.search.grey_wolf",
+METHODS: dict[str, Propose] = {
+    "grid": grid.propose,
+    "mayfly": mayfly.propose,
+    "pso": particle_swarm.propose,
+    "gwo": grey_wolf.propose,
 }
-POPULATION = 30
+MAX_POPULATION = 30  # the size in the MA-RELM paper
+MIN_POPULATION = 4  # the grey wolves need three leaders and a follower
 MIN_ROUNDS = 8  # on a small budget the population shrinks to leave this many
-MIN_PROGRESS = 1e-4  # of the best cost; less does not renew patience
+MIN_PROGRESS = 1e-4  # of the best cost; a smaller gain does not renew the patience
 
 
 @dataclass(frozen=True)
-class Found:
-    point: Floats
+class Minimum:
+    """The best point that a search came to."""
+
+    point: Floats  # (dimensions,)
     cost: float
     progress: tuple[tuple[int, float], ...]  # the evaluations made and the best cost, after each population
 
@@ -43,34 +43,65 @@ def minimise(
     patience: int | None = None,
     start: Floats | None = None,
     judge: Callable[[Floats], float] | None = None,
-) -> Found:
+) -> Minimum:
     """Evaluate at most `budget` points, and stop early after `patience` of them without progress.
 
-    `start` joins the first population. With a `judge`, each new best point is costed again by it, and its verdict
-    alone decides progress and the result: that keeps a long search from fitting the objective's own noise.
+    A cost of NaN counts as infinite. The (dimensions,) point `start` joins the first population.
+
+    A `judge` gives a second cost for each point that sets a record for the objective. That second cost alone decides
+    the progress and the result, which keeps a long search from fitting the objective's noise.
     """
     rng = np.random.default_rng(seed)
-    first = rng.random((int(np.clip(budget // MIN_ROUNDS, 4, POPULATION)), dimensions))
-    point, cost, lowest = first[0], np.inf, np.inf
+    population = int(np.clip(budget // MIN_ROUNDS, MIN_POPULATION, MAX_POPULATION))
+    first_points = rng.random((population, dimensions))
+    best = _BestSoFar(first_points[0], judge)
     if start is not None:
-        point = first[0] = start
-        cost = judge(start) if judge else np.inf
-    proposals: Proposals = import_module(METHODS[method]).propose(first, budget, rng)
-    points, spent, renewed, progress = next(proposals), 0, 0, []
+        first_points[0] = start
+        best.start_from(start)
+
+    proposals = METHODS[method](first_points, budget, rng)
+    points = next(proposals)
+    evaluations = 0
+    progress = []
     while True:
-        points = points[: budget - spent]
+        points = points[: budget - evaluations]
         costs = np.nan_to_num(objective(points), nan=np.inf, posinf=np.inf)
-        spent += len(points)
-        if costs[best := costs.argmin()] < lowest:
-            lowest = costs[best]
-            if (judged := judge(points[best]) if judge else float(lowest)) < cost:
-                renewed = spent if judged + MIN_PROGRESS * abs(judged) < cost else renewed
-                point, cost = points[best].copy(), judged
-        progress.append((spent, cost))
-        if spent >= budget or (patience is not None and spent - renewed >= patience):
+        evaluations += len(points)
+        best.update(points, costs, evaluations)
+        progress.append((evaluations, best.cost))
+        out_of_patience = patience is not None and evaluations - best.last_progress >= patience
+        if evaluations >= budget or out_of_patience:
             break
         try:
             points = proposals.send(costs)
         except StopIteration:
             break
-    return Found(point, cost, tuple(progress))
+    return Minimum(point=best.point, cost=best.cost, progress=tuple(progress))
+
+
+class _BestSoFar:
+    """The best point of a search: by the judge if there is one, and otherwise by the objective."""
+
+    def __init__(self, point: Floats, judge: Callable[[Floats], float] | None) -> None:
+        self.point = point
+        self.cost = np.inf
+        self.last_progress = 0  # the evaluations that had been made when the cost last fell by enough
+        self._judge = judge
+        self._lowest_objective = np.inf
+
+    def start_from(self, point: Floats) -> None:
+        self.point = point
+        if self._judge:
+            self.cost = self._judge(point)
+
+    def update(self, points: Floats, costs: Floats, evaluations: int) -> None:
+        leader = costs.argmin()
+        if costs[leader] >= self._lowest_objective:
+            return
+        self._lowest_objective = costs[leader]
+        cost = self._judge(points[leader]) if self._judge else float(costs[leader])
+        if cost < self.cost:
+            if cost + MIN_PROGRESS * abs(cost) < self.cost:
+                self.last_progress = evaluations
+            self.point = points[leader].copy()
+            self.cost = cost

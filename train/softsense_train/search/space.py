@@ -1,4 +1,4 @@
-"""Searching a model's settings: ranges laid over the unit box."""
+"""Searching a model's settings, by laying their ranges over the unit box."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,80 +6,65 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from softsense.arrays import Floats
-from softsense.errors import InputError
 from softsense.sensor.spec import Settings
-from softsense_train.recipe import Recipe
-from softsense_train.search import minimise
+from softsense_train.search import Method, minimise
 
-PATIENCE = 1_500  # evaluations; only a cheap objective is ever given this many
-WIDEST = 100  # a setting that a recipe fixes may lie this many times outside its searched range
+TrialErrors = Callable[[list[Settings]], Sequence[float] | Floats]  # gives the validation error of each trial
 
 
 @dataclass(frozen=True)
 class Range:
-    """Searched on a log scale; as whole numbers if the ends are."""
+    """The values of one setting, which are searched on a log scale. They are whole numbers if `low` is an int."""
 
     low: float
     high: float
 
+    @property
+    def is_integer(self) -> bool:
+        return isinstance(self.low, int)
+
     def at(self, shares: Floats) -> list[int | float]:
+        """Give the values that lie these shares, from 0 to 1, of the way along the range."""
         values = self.low * (self.high / self.low) ** shares
-        found: list[int | float] = (values.round().astype(int) if isinstance(self.low, int) else values).tolist()
-        return found
+        numbers: list[int | float] = (values.round().astype(int) if self.is_integer else values).tolist()
+        return numbers
 
 
 @dataclass(frozen=True)
 class Tuning:
+    """The best settings that tuning found, and how it got there."""
+
     settings: Settings
     error: float  # RMSE on forward folds, in the scaled target's units
     progress: Sequence[tuple[int, float]] = ()  # evaluations or iterations so far, and the validation error then
     losses: Sequence[tuple[int, float]] = ()  # iterations so far, and the training loss then
 
     def with_settings(self, **more: int | float | str | bool) -> "Tuning":
+        """Add settings that were not searched. One that is there already keeps its value."""
         return replace(self, settings={**more, **self.settings})
 
 
-def search_settings(
+def search_space(
     space: Mapping[str, Range],
-    errors: Callable[[list[Settings]], Sequence[float] | Floats],
-    recipe: Recipe,
+    errors: TrialErrors,
+    fixed: Settings,
+    *,
+    method: Method,
     budget: int,
+    seed: int,
+    patience: int,
 ) -> Tuning:
-    """Search by the recipe's method. A setting that the recipe fixes is not searched."""
-    fixed: Settings = {
-        name: _checked(name, recipe.settings[name], own) for name, own in space.items() if name in recipe.settings
-    }
-    free = {name: own for name, own in space.items() if name not in fixed}
+    """Find the settings with the least error. Those in `fixed` are part of every trial, and are not searched."""
+    free = {name: span for name, span in space.items() if name not in fixed}
     if not free:
         return Tuning(fixed, float(errors([fixed])[0]))
 
-    def decode(points: Floats) -> list[Settings]:
-        columns = [own.at(shares) for own, shares in zip(free.values(), points.T, strict=True)]
-        return [{**fixed, **dict(zip(free, values, strict=True))} for values in zip(*columns, strict=True)]
+    def trials_at(points: Floats) -> list[Settings]:
+        columns = [span.at(shares) for span, shares in zip(free.values(), points.T, strict=True)]
+        return [fixed | dict(zip(free, values, strict=True)) for values in zip(*columns, strict=True)]
 
     def objective(points: Floats) -> Floats:
-        return np.asarray(errors(decode(points)), np.float64)
+        return np.asarray(errors(trials_at(points)), np.float64)
 
-    found = minimise(
-        recipe.search, objective, len(free), recipe.evaluations or budget, recipe.seed, recipe.patience or PATIENCE
-    )
-    return Tuning(decode(found.point[None])[0], found.cost, found.progress)
-
-
-def largest(space: Mapping[str, Range], name: str, recipe: Recipe) -> int:
-    """The most that a whole-number setting can come to."""
-    return int(_checked(name, recipe.settings.get(name, space[name].high), space[name]))
-
-
-def checked_number(name: str, value: object, low: float, high: float) -> int | float:
-    """A setting from a recipe. It must be whole if the bounds are."""
-    whole = isinstance(low, int)
-    if isinstance(value, bool) or not isinstance(value, int if whole else int | float) or not low <= value <= high:
-        raise InputError(f"settings.{name} is {value!r}; give a {'whole ' * whole}number from {low:g} to {high:g}.")
-    return value
-
-
-def _checked(name: str, value: object, own: Range) -> int | float:
-    if isinstance(own.low, int):
-        return checked_number(name, value, 1, int(own.high) * 8)
-    return checked_number(name, value, own.low / WIDEST, own.high * WIDEST)
+    minimum = minimise(method, objective, len(free), budget, seed, patience)
+    return Tuning(settings=trials_at(minimum.point[None])[0], error=minimum.cost, progress=minimum.progress)

@@ -12,20 +12,28 @@ from softsense_train.dataset.dataset import Dataset
 
 # A tag that is absent more often than this would leave the sensor `bad` too often to be worth having.
 MAX_ABSENT_SHARE = 0.3
-MAX_GUARDS = 200
+MAX_GUARDS = 200  # each is one more tag for the gateway to watch
 TWIN = "is a twin of the target"
 
 
 def set_aside(dataset: Dataset) -> dict[str, str]:
-    """Each eligible tag that is no candidate, with the cause."""
-    recipe, causes, copies = dataset.recipe, {}, Copies()
-    scored, wanted = np.isfinite(dataset.target), {*recipe.keep, *recipe.manipulated, *dataset.own_past}
+    """Give each eligible tag that is no candidate, with the cause.
+
+    A tag that the recipe asks for is set aside only if it is too often absent, or never changes at all.
+    """
+    recipe = dataset.recipe
+    has_target = np.isfinite(dataset.target)
+    wanted = {*recipe.keep, *recipe.manipulated, *dataset.own_past}
+    copies = Copies()
+    causes = {}
+    # The wanted tags come first, so that of two copies the wanted one counts as the original.
     for tag in sorted(dataset.eligible, key=lambda tag: tag not in wanted):
         values = dataset.running(tag)
         copy = copies.cause(tag, values)
         idle = idle_cause(values) if np.isfinite(values).any() else None
-        if (absent := 1 - np.isfinite(values[scored]).mean()) > MAX_ABSENT_SHARE:
-            causes[tag] = f"has no value in {absent:.0%} of the rows"
+        absent_share = 1 - np.isfinite(values[has_target]).mean()
+        if absent_share > MAX_ABSENT_SHARE:
+            causes[tag] = f"has no value in {absent_share:.0%} of the rows"
         elif idle and (tag not in wanted or not np.nanstd(values)):
             causes[tag] = idle
         elif tag in wanted:
@@ -37,11 +45,13 @@ def set_aside(dataset: Dataset) -> dict[str, str]:
     return causes
 
 
-def guards(dataset: Dataset, left_out: Mapping[str, str], candidates: list[str]) -> tuple[Input, ...]:
-    """The measured tags that never moved, or only as noise does."""
+def choose_guards(dataset: Dataset, left_out: Mapping[str, str], candidates: list[str]) -> tuple[Input, ...]:
+    """Give the measured tags that never moved, or only as noise does. The sensor warns if one of them moves."""
     still = [tag for tag, cause in left_out.items() if cause == NEVER_MOVES]
     still += [tag for tag in candidates if is_noise(dataset.running(tag))]
     watched = [tag for tag in dataset.tags if tag in still][:MAX_GUARDS]
-    return tuple(
-        Input(tag, *resting_range(dataset.running(tag)), unit=dataset.units.get(tag, ""), guard=True) for tag in watched
-    )
+    guards = []
+    for tag in watched:
+        low, high = resting_range(dataset.running(tag))
+        guards.append(Input(tag, low, high, unit=dataset.units.get(tag, ""), guard=True))
+    return tuple(guards)

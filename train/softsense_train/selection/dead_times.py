@@ -1,115 +1,174 @@
 """Dead times: the lag at which a tag holds the most information about the target.
 
-Slow signals resemble each other at every lag, so levels alone give a broad hump whose top is noise. The scan
-therefore looks first at what is new in each row, then at slower changes, and only then at levels, and takes the
-sharpest view in which the peak stands clear of what the same two series show when slid far apart.
+Slow signals resemble each other at every lag, so their levels give a broad hump whose top is noise. The scan
+therefore looks first at what is new in each row, then at slower changes, and only then at levels. It takes the first
+of these views in which the peak stands clear of chance. Chance is what the same two series show when slid far apart.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from softsense.arrays import Floats, Ints
-from softsense_train.numerics.information import binned, information, lagged_counts
-from softsense_train.numerics.prewhitening import filtered, whitener
+from softsense_train.numerics.information import MIN_BINS, binned, information, lagged_counts
+from softsense_train.numerics.prewhitening import filtered, whitening_taps
 
-REGIMES = 3
-MIN_REGIME_ROWS = 400
-MAX_ROWS = 20_000
-BINS, FEW_ROWS = 5, 120
-SLOW_STRIDE = 4
-CHANCE_SHIFTS = 48
-# Standard deviations above chance. The best of a hundred-odd lags reaches 3 to 4 by luck.
-MIN_CLEARANCE = 6.0
-ONSET_SHARE, QUIET_SHARE = 0.55, 0.2  # of the peak: what counts as answering, and as not yet
+REGIMES = 3  # low, middle and high load, since a dead time can change with the load
+MIN_REGIME_ROWS = 400  # with fewer in each, all rows are taken as one regime
+MAX_SCANNED_ROWS = 20_000  # spread evenly; this bounds the time for each lag
+BINS = 5
+FEW_ROWS = 120  # up to this many rows would leave the cells of that many bins too empty
+SLOW_CHANGE_ROWS = 4  # a slower change is the sum of this many rows, less the sum of as many before them
+
+CHANCE_SHIFTS = 48  # the far shifts that give the mean and the standard deviation of chance
+MIN_CHANCE_SD = 1e-12  # it is a divisor
+# These three are in standard deviations of chance.
+MIN_CLEARANCE = 6.0  # of a peak above chance; the best of a hundred-odd lags reaches 3 to 4 by luck
+MIN_FOLLOWING_LEAD = 2  # of a peak at a negative lag over the best other, for the tag to follow the target
+SHARP_LEAD = 3  # of the dead time over its best rival, for it to be fully sharp
+MIN_SHARPNESS = 0.01  # so that `sure` is above 0 for a clear peak, however blunt it is
+
+ANSWERING_SHARE = 0.55  # of the peak; at a lag with more information, the plant is answering
+QUIET_SHARE = 0.2  # of the peak; at a lag with less, it has not yet begun to
 
 
 @dataclass(frozen=True)
 class DeadTime:
-    lag: int  # in rows; 0 where nothing stands clear of chance
+    """What the scan found for one tag. Every lag is in rows."""
+
+    lag: int  # 0 where nothing stands clear of chance
     sure: float = 0.0  # 0 to 1: how strong and sharp the peak is, and how well the regimes agree
     follows: int = 0  # the rows by which the tag trails the target, where that is the stronger link
-    by_regime: tuple[int, ...] = ()
-    curve: Floats | None = None  # information at the lags from -most to +most
+    by_regime: tuple[int, ...] = ()  # the best lag in each regime
+    curve: Floats | None = None  # the information, in nats, at each lag from -max_lag to +max_lag
+
+
+class _Curves(NamedTuple):
+    """The mutual information of two series, in nats, at each lag from -max_lag to +max_lag."""
+
+    by_regime: Floats  # (lags, regimes)
+    overall: Floats  # (lags,) the regimes, weighted by their rows
+    chance_mean: float
+    chance_sd: float
 
 
 class DeadTimeScan:
-    """For (rows, tags) `columns` on an unbroken grid, with NaN in the gaps."""
+    """Scans (rows, tags) `columns` that lie on an unbroken grid, with NaN in the gaps, up to `max_lag` rows."""
 
-    def __init__(self, columns: Floats, most_lag: int) -> None:
-        self._columns, self._most = columns, most_lag
+    def __init__(self, columns: Floats, max_lag: int) -> None:
+        self._columns = columns
+        self._max_lag = max_lag
         self._regime = operating_regimes(columns)
 
     def __call__(self, column: int, target: Floats) -> DeadTime:
-        found = None
+        """Find the dead time from the column with this number to a (rows,) target on the same grid."""
+        dead_time = DeadTime(0)
         for tag_view, target_view in _views(self._columns[:, column], target):
-            found = self._scan(tag_view, target_view)
-            if found.sure or found.follows:
+            curves = self._measure(tag_view, target_view)
+            dead_time = DeadTime(0) if curves is None else _read_dead_time(curves, self._max_lag)
+            if dead_time.sure or dead_time.follows:
                 break
-        assert found is not None
-        return found
+        return dead_time
 
-    def _scan(self, tag: Floats, target: Floats) -> DeadTime:
-        most, rows = self._most, np.flatnonzero(np.isfinite(target))
-        rows = rows[:: len(rows) // MAX_ROWS + 1]
+    def _measure(self, tag: Floats, target: Floats) -> _Curves | None:
+        """Give the information at each lag and by chance, or None if the target has no value."""
+        rows = np.flatnonzero(np.isfinite(target))
+        rows = rows[:: len(rows) // MAX_SCANNED_ROWS + 1]
         if not len(rows):
-            return DeadTime(0)
-        bins = BINS if len(rows) > FEW_ROWS else 3
-        regime = self._regime[rows] * (len(rows) >= REGIMES * MIN_REGIME_ROWS)
-        tag_codes, target_codes = binned(tag, bins), binned(target, bins)
-        by_regime = information(lagged_counts(tag_codes, target_codes, bins, np.arange(-most, most + 1), rows, regime))
-        shares = np.bincount(regime) / len(rows)
-        curve = by_regime @ shares
-        # Doubling the tag turns a shift into a rotation, so every shift pairs as many rows.
-        shifts = np.linspace(2 * most + 1, len(tag) - 2 * most - 1, CHANCE_SHIFTS).astype(np.int64)
-        counts = lagged_counts(np.tile(tag_codes, 2), np.tile(target_codes, 2), bins, -shifts, rows, regime)
-        chance = information(counts) @ shares
-        spread = max(float(chance.std()), 1e-12)
-        clear = curve > chance.mean() + MIN_CLEARANCE * spread
+            return None
+        bins = BINS if len(rows) > FEW_ROWS else MIN_BINS
+        regime = self._regime[rows] if len(rows) >= REGIMES * MIN_REGIME_ROWS else np.zeros(len(rows), np.int64)
+        regime_shares = np.bincount(regime) / len(rows)
+        tag_codes = binned(tag, bins)
+        target_codes = binned(target, bins)
 
-        causal, lag, peak = curve[most:], int(curve[most:].argmax()), int(curve.argmax())
-        follows = most - peak if clear[peak] and curve[peak] > causal[lag] + 2 * spread else 0
-        regime_lags = tuple(by_regime[most:].argmax(axis=0).tolist())
-        if not clear[most + lag]:
-            return DeadTime(0, 0.0, follows, regime_lags, curve)
-        gain = causal - chance.mean()
-        onset = _onset(gain, lag)
-        rivals = gain[np.abs(np.arange(most + 1) - lag) > 1] if onset == lag else gain[: max(onset - 1, 0)]
-        sharpness = min((gain[onset] - rivals.max(initial=0)) / (3 * spread), 1.0)
-        strength = min(gain[lag] / spread / MIN_CLEARANCE - 1, 1.0)
-        agreement = max(np.mean([onset - 1 <= own <= lag + 1 for own in regime_lags]), 1 / REGIMES)
-        return DeadTime(onset, float(max(sharpness, 0.01) * strength * agreement), follows, regime_lags, curve)
-
-
-def _onset(gain: Floats, peak: int) -> int:
-    """A slow plant answers with a jump and a long tail, and noise moves the peak along the tail. Give the jump."""
-    start = peak
-    while start and gain[start - 1] > ONSET_SHARE * gain[peak]:
-        start -= 1
-    before, as_far_after = gain[max(start - 2, 0)], gain[min(2 * peak - start + 2, len(gain) - 1)]
-    return start if before < QUIET_SHARE * gain[peak] < as_far_after - before else peak
+        lags = np.arange(-self._max_lag, self._max_lag + 1)
+        by_regime = information(lagged_counts(tag_codes, target_codes, bins, lags, rows, regime))
+        # Doubling the series turns a shift into a rotation, so that every shift pairs as many rows.
+        far_shifts = np.linspace(len(lags), len(tag) - len(lags), CHANCE_SHIFTS).astype(np.int64)
+        counts = lagged_counts(np.tile(tag_codes, 2), np.tile(target_codes, 2), bins, -far_shifts, rows, regime)
+        chance = information(counts) @ regime_shares
+        return _Curves(
+            by_regime=by_regime,
+            overall=by_regime @ regime_shares,
+            chance_mean=chance.mean(),
+            chance_sd=max(float(chance.std()), MIN_CHANCE_SD),
+        )
 
 
 def operating_regimes(columns: Floats) -> Ints:
-    """Split rows into low, middle and high along the direction in which the tags move together: usually load."""
+    """Number each row of (rows, tags) columns as low, middle or high, in equal shares.
+
+    The level is the first principal component: the direction in which the tags move together, which is usually load.
+    """
     if len(columns) < REGIMES * MIN_REGIME_ROWS:
         return np.zeros(len(columns), np.int64)
-    sample = columns[:: len(columns) // MAX_ROWS + 1]
-    mean, spread = np.nanmean(sample, axis=0), np.nanstd(sample, axis=0)
+    sample = columns[:: len(columns) // MAX_SCANNED_ROWS + 1]
+    mean = np.nanmean(sample, axis=0)
+    spread = np.nanstd(sample, axis=0)
     spread = np.where(spread > 0, spread, 1)
     scaled = np.nan_to_num((sample - mean) / spread)
-    direction = np.linalg.eigh(scaled.T @ scaled)[1][:, -1]
-    direction *= np.sign(direction @ scaled.T @ scaled[:, 0]) or 1  # an eigenvector's sign is arbitrary
+    _, eigenvectors = np.linalg.eigh(scaled.T @ scaled)
+    direction = eigenvectors[:, -1]
+    if direction @ scaled.T @ scaled[:, 0] < 0:  # an eigenvector's sign is arbitrary, so make it rise with a tag
+        direction = -direction
     level = np.zeros(len(columns))
-    for i, own in enumerate(columns.T):
-        level += np.nan_to_num((own - mean[i]) / spread[i] * direction[i])
+    for i, column in enumerate(columns.T):  # one at a time, to save memory
+        level += np.nan_to_num((column - mean[i]) / spread[i] * direction[i])
     known = np.isfinite(columns).any(axis=1)
     regimes: Ints = np.quantile(level[known], np.arange(1, REGIMES) / REGIMES).searchsorted(level)
     return regimes
 
 
 def _views(tag: Floats, target: Floats) -> Iterator[tuple[Floats, Floats]]:
-    for taps in (whitener(tag), np.repeat([1.0, -1.0], SLOW_STRIDE)):
+    """Yield both series as innovations, then as slower changes, and then as they are."""
+    for taps in (whitening_taps(tag), np.repeat([1.0, -1.0], SLOW_CHANGE_ROWS)):
         yield filtered(tag, taps), filtered(target, taps)
     yield tag, target
+
+
+def _read_dead_time(curves: _Curves, max_lag: int) -> DeadTime:
+    """Find the peak among the lags from 0 up, and see whether a peak at a negative lag is higher still."""
+    curve = curves.overall
+    is_clear = curve > curves.chance_mean + MIN_CLEARANCE * curves.chance_sd
+    causal = curve[max_lag:]
+    peak = int(causal.argmax())
+    highest = int(curve.argmax())
+    follows_target = is_clear[highest] and curve[highest] > causal[peak] + MIN_FOLLOWING_LEAD * curves.chance_sd
+    regime_lags = tuple(curves.by_regime[max_lag:].argmax(axis=0).tolist())
+    dead_time = DeadTime(lag=0, follows=max_lag - highest if follows_target else 0, by_regime=regime_lags, curve=curve)
+    if not is_clear[max_lag + peak]:
+        return dead_time
+    excess = causal - curves.chance_mean
+    onset = _onset(excess, peak)
+    return replace(dead_time, lag=onset, sure=_sureness(excess, onset, peak, curves.chance_sd, regime_lags))
+
+
+def _onset(excess: Floats, peak: int) -> int:
+    """Give the lag at which the plant begins to answer, from the information above chance at each lag.
+
+    A slow plant answers with a jump and a long tail, and noise moves the peak along the tail. So if it is quiet two
+    rows before the rise, but not as far after the peak, the dead time is the rise. Otherwise it is the peak.
+    """
+    rise = peak
+    while rise and excess[rise - 1] > ANSWERING_SHARE * excess[peak]:
+        rise -= 1
+    before = excess[max(rise - 2, 0)]
+    as_far_after = excess[min(2 * peak - rise + 2, len(excess) - 1)]
+    return rise if before < QUIET_SHARE * excess[peak] < as_far_after - before else peak
+
+
+def _sureness(excess: Floats, onset: int, peak: int, chance_sd: float, regime_lags: tuple[int, ...]) -> float:
+    """Multiply three marks from 0 to 1: the peak's sharpness, its strength, and the share of regimes that agree."""
+    # The next lag on either side is no rival, and neither is the tail after a jump.
+    if onset == peak:
+        distances = np.abs(np.arange(len(excess)) - peak)
+        rivals = excess[distances > 1]
+    else:
+        rivals = excess[: max(onset - 1, 0)]
+    sharpness = min((excess[onset] - rivals.max(initial=0)) / (SHARP_LEAD * chance_sd), 1.0)
+    strength = min(excess[peak] / chance_sd / MIN_CLEARANCE - 1, 1.0)
+    agreement = max(float(np.mean([onset - 1 <= lag <= peak + 1 for lag in regime_lags])), 1 / REGIMES)
+    return float(max(sharpness, MIN_SHARPNESS) * strength * agreement)

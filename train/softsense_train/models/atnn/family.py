@@ -1,6 +1,7 @@
-"""Training the adaptive time-delay network: weights and delays by gradient descent, each at its own rate."""
+"""The `atnn` family. One network learns every output, and the part that gives the target is exported."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 
 import numpy as np
@@ -9,51 +10,56 @@ from softsense.arrays import Arrays, Floats
 from softsense.errors import InputError
 from softsense.sensor.spec import Settings
 from softsense_train.dataset.design_matrix import DesignMatrix
-from softsense_train.models import Family
+from softsense_train.models.atnn.descent import descend
 from softsense_train.models.atnn.network import Network, Unfolded
+from softsense_train.models.interface import Family
+from softsense_train.models.tuning import early_stopping_split, search_settings
 from softsense_train.numerics.metrics import rmse
 from softsense_train.recipe import Recipe
-from softsense_train.search.space import Range, Tuning, search_settings
+from softsense_train.search.space import Range, Tuning
 
 SPACE = {"hidden": Range(4, 12)}
-EVALUATIONS = 2
-MIN_STEPS = 4
-MAX_ITERATIONS, CHECK_EVERY = 2_000, 50
-ERROR_BOUND = 1e-5  # mean squared, of the scaled outputs
-BATCH_ROWS = 256
-# Adam's rates, which then adapt to each parameter's own gradients and fade as training goes on.
-WEIGHT_RATE, DELAY_RATE = 0.02, 0.1
-HALF_RATE_AFTER = 300
-OUTPUT_DELAY_SHARE = 0.25  # of the window; the rest is for the delays into the hidden layer
+EVALUATIONS = 2  # the two ends of that range
+MIN_STEPS = 4  # rows in the window; fewer leave the two layers' delays no room
+CHECK_ITERATIONS = 50  # between looks at the validation rows
+MAX_VALIDATION_ROWS = 5_000  # spread evenly; this bounds the time for each look
 
 
 def tune(matrix: DesignMatrix, recipe: Recipe) -> Tuning:
     """Choose the size, and how long to train, on the last two folds."""
-    start, output = matrix.folds[-2].start, _outputs(matrix, recipe)[1]
-    known, new = matrix[:start], matrix[start:].thinned(5_000)
-    best: dict[object, tuple[float, int]] = {}
+    training, validation = early_stopping_split(matrix, MAX_VALIDATION_ROWS)
+    validation_y = _outputs(validation, recipe)
 
-    def error(settings: Settings) -> float:
-        if (hidden := settings["hidden"]) not in best:
-            stages = islice(descend(known, int(hidden), recipe), CHECK_EVERY - 1, None, CHECK_EVERY)
-            errors = [rmse(Unfolded(own, _steps(new))(new.x) - _outputs(new, recipe)[0]) for own in stages]
-            best[hidden] = min(errors), (int(np.argmin(errors)) + 1) * CHECK_EVERY
-        return best[hidden][0]
+    @cache
+    def learning_curve(hidden: int) -> list[float]:
+        """Give the validation RMSE of all outputs together at each look."""
+        steps = _steps(matrix)
+        networks = islice(_train(training, hidden, recipe), CHECK_ITERATIONS - 1, None, CHECK_ITERATIONS)
+        return [rmse(Unfolded(network, steps)(validation.x) - validation_y) for network in networks]
 
-    found = search_settings(SPACE, lambda trials: [error(own) for own in trials], recipe, EVALUATIONS)
-    outputs = 1 + len(matrix.other_outputs)
-    return found.with_settings(
-        activation="sigmoid", iterations=best[found.settings["hidden"]][1], outputs=outputs, output=output
+    def trial_errors(trials: list[Settings]) -> list[float]:
+        return [min(learning_curve(int(trial["hidden"]))) for trial in trials]
+
+    tuning = search_settings(SPACE, trial_errors, recipe, EVALUATIONS)
+    best_look = int(np.argmin(learning_curve(int(tuning.settings["hidden"]))))
+    return tuning.with_settings(
+        activation="sigmoid",
+        iterations=(best_look + 1) * CHECK_ITERATIONS,
+        outputs=1 + len(matrix.other_outputs),
+        output=_output_tags(matrix, recipe).index(recipe.target),
     )
 
 
 def fit(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
-    *_, network = islice(descend(matrix, int(settings["hidden"]), recipe), int(settings["iterations"]))
-    unfolded, output = Unfolded(network, _steps(matrix)), int(settings["output"])
-    own = slice(output * unfolded.output[0].size, (output + 1) * unfolded.output[0].size)
+    """Train for as long as tuning chose, and export the target's part as an ordinary network over the window."""
+    *_, network = islice(_train(matrix, int(settings["hidden"]), recipe), int(settings["iterations"]))
+    unfolded = Unfolded(network, _steps(matrix))
+    output = int(settings["output"])
+    units_per_output = unfolded.output[0].size
+    units = slice(output * units_per_output, (output + 1) * units_per_output)
     return {
-        "weights": unfolded.weights[:, own],
-        "biases": unfolded.biases[own],
+        "weights": unfolded.weights[:, units],
+        "biases": unfolded.biases[units],
         "direct": np.zeros(len(matrix.features)),
         "output": unfolded.output[output].ravel(),
         "intercept": network.output_biases[output],
@@ -62,51 +68,26 @@ def fit(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
     }
 
 
-def descend(matrix: DesignMatrix, hidden: int, recipe: Recipe) -> Iterator[Network]:
-    """Yield the network after each iteration. Once its error is under the bound, it stays as it is."""
-    rng, steps, y = np.random.default_rng(recipe.seed), _steps(matrix), _outputs(matrix, recipe)[0]
-    # Each delay also reads the row after it, and the two layers' delays add up.
-    output_span = max(int(OUTPUT_DELAY_SHARE * (steps - 1)), 1)
-    longest, longest_out = steps - 1 - output_span - 1e-9, output_span - 1e-9
-    inputs, outputs = len(matrix.tags), y.shape[1]
-    network = Network(
-        weights=rng.normal(0, 0.3 / np.sqrt(inputs), (hidden, inputs)),
-        delays=rng.permuted(np.tile(np.linspace(0, longest, hidden + 1)[:-1, None], inputs), axis=0),
-        biases=rng.normal(0, 0.3, hidden),
-        output_weights=rng.normal(0, 0.3 / np.sqrt(hidden), (outputs, hidden)),
-        output_delays=np.zeros((outputs, hidden)),
-        output_biases=np.zeros(outputs),
-    )
-    rates = [DELAY_RATE if "delays" in name else WEIGHT_RATE for name in Network._fields]
-    means, squares = ([np.zeros_like(own) for own in network] for _ in range(2))
-    loss = np.inf
-    for iteration in range(1, MAX_ITERATIONS + 1):
-        if loss > ERROR_BOUND:
-            rows = rng.integers(len(y), size=BATCH_ROWS) if len(y) > BATCH_ROWS else slice(None)
-            loss, gradient = Unfolded(network, steps).loss_and_gradient(matrix.x[rows], y[rows])
-            pace = np.sqrt(1 - 0.999**iteration) / (1 - 0.9**iteration) / (1 + iteration / HALF_RATE_AFTER)
-            for mean, square, slope in zip(means, squares, gradient, strict=True):
-                mean += 0.1 * (slope - mean)
-                square += 0.001 * (slope**2 - square)
-            moves = zip(network, rates, means, squares, strict=True)
-            network = Network(
-                *(own - pace * rate * mean / (np.sqrt(square) + 1e-12) for own, rate, mean, square in moves)
-            )
-            network.delays.clip(0, longest, out=network.delays)
-            network.output_delays.clip(0, longest_out, out=network.output_delays)
-        yield network
+def _train(matrix: DesignMatrix, hidden: int, recipe: Recipe) -> Iterator[Network]:
+    return descend(matrix.x, _outputs(matrix, recipe), steps=_steps(matrix), hidden=hidden, seed=recipe.seed)
 
 
 def _steps(matrix: DesignMatrix) -> int:
-    if (steps := len(matrix.features) // len(matrix.tags)) < MIN_STEPS:
+    steps = len(matrix.features) // len(matrix.tags)
+    if steps < MIN_STEPS:
         raise InputError(f"steps is {steps}; atnn needs at least {MIN_STEPS} rows to place its delays in.")
     return steps
 
 
-def _outputs(matrix: DesignMatrix, recipe: Recipe) -> tuple[Floats, int]:
-    """Every output and the target's place among them, in an order that is the same whichever is the target."""
-    outputs = dict(sorted({recipe.target: matrix.y, **matrix.other_outputs}.items()))
-    return np.column_stack(list(outputs.values())), list(outputs).index(recipe.target)
+def _output_tags(matrix: DesignMatrix, recipe: Recipe) -> list[str]:
+    """Sort the outputs by name, so that the network is the same whichever of them is the target."""
+    return sorted({recipe.target, *matrix.other_outputs})
 
 
-FAMILY = Family(tune, fit, ("hidden", "forecast_inputs"), sequential=True, several_outputs=True)
+def _outputs(matrix: DesignMatrix, recipe: Recipe) -> Floats:
+    """Give the (rows, outputs) scaled values to learn."""
+    by_tag = {recipe.target: matrix.y, **matrix.other_outputs}
+    return np.column_stack([by_tag[tag] for tag in _output_tags(matrix, recipe)])
+
+
+FAMILY = Family(tune=tune, fit=fit, settings=("hidden", "forecast_inputs"), sequential=True, several_outputs=True)

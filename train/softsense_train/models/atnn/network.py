@@ -9,47 +9,60 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from softsense.arrays import Floats
+from softsense.arrays import Floats, Ints
 
 
 class Network(NamedTuple):
+    """The parameters of a network, or the gradient along each of them."""
+
     weights: Floats  # (hidden, inputs)
     delays: Floats  # (hidden, inputs), in rows
     biases: Floats  # (hidden,)
     output_weights: Floats  # (outputs, hidden)
-    output_delays: Floats  # (outputs, hidden)
+    output_delays: Floats  # (outputs, hidden), in rows
     output_biases: Floats  # (outputs,)
 
 
 class Unfolded:
-    """A network laid over (rows, inputs x steps) windows, each input's newest row first."""
+    """A network written as an ordinary one over (rows, inputs x steps) windows, each input's newest row first.
+
+    A delay's two "sides" are the whole rows around it. There is one unfolded unit for each output, hidden unit and
+    side of the delay between those two. A "tap" is the weight from one row of the window to one such unit.
+    """
 
     def __init__(self, network: Network, steps: int) -> None:
         self._network = network
-        (outputs, hidden), inputs = network.output_weights.shape, network.weights.shape[1]
-        whole, self._shares = _straddle(network.delays)
-        output_whole, self._output_shares = _straddle(network.output_delays)
+        outputs, hidden = network.output_weights.shape
+        inputs = network.weights.shape[1]
+        side_lags, self._shares = _sides(network.delays)
+        output_side_lags, self._output_shares = _sides(network.output_delays)
         # Axes: output, hidden unit, side of its outgoing delay, input, side of that input's delay.
-        lags = output_whole[:, :, :, None, None] + whole[None, :, None]
+        lags = output_side_lags[:, :, :, None, None] + side_lags[None, :, None]
         units = np.arange(outputs * hidden * 2).reshape(outputs, hidden, 2, 1, 1)
-        self._places: tuple[Any, Any] = (np.arange(inputs)[:, None] * steps + lags, units)
+        self._taps: tuple[Any, Any] = (np.arange(inputs)[:, None] * steps + lags, units)
         self.weights = np.zeros((inputs * steps, units.size))
-        self.weights[self._places] = (network.weights[..., None] * self._shares)[None, :, None]
-        self.biases = np.broadcast_to(network.biases[:, None], units.shape[:3]).ravel()
+        self.weights[self._taps] = (network.weights[..., None] * self._shares)[None, :, None]
+        self.biases = np.broadcast_to(network.biases[:, None], units.shape[:3]).ravel()  # (units,)
         self.output = network.output_weights[..., None] * self._output_shares  # (outputs, hidden, 2)
 
     def __call__(self, x: Floats) -> Floats:
+        """Give the (rows, outputs) estimates."""
         return self._outputs(self._hidden(x))
 
     def loss_and_gradient(self, x: Floats, y: Floats) -> tuple[float, Network]:
-        """The mean squared error against (rows, outputs) `y`, and its slope along every parameter."""
-        network, hidden = self._network, self._hidden(x)
+        """Give the mean squared error against (rows, outputs) `y`, and its gradient by back-propagation.
+
+        Each `by_` array is the derivative of the loss by the thing that it names. A longer delay moves weight from
+        the near side to the far side, so its derivative is the weight times the difference between the two sides.
+        """
+        network = self._network
+        hidden = self._hidden(x)
         errors = self._outputs(hidden) - y
         by_output = 2 * errors / errors.size
         by_side = np.einsum("ro,rohs->ohs", by_output, hidden)
         by_net = by_output[:, :, None, None] * self.output * (1 - hidden**2)
-        by_tap = (x.T @ by_net.reshape(len(x), -1))[self._places].sum(axis=(0, 2))  # (hidden, inputs, 2)
-        return float(np.mean(errors**2)), Network(
+        by_tap = (x.T @ by_net.reshape(len(x), -1))[self._taps].sum(axis=(0, 2))  # (hidden, inputs, 2)
+        gradient = Network(
             weights=(by_tap * self._shares).sum(axis=-1),
             delays=network.weights * (by_tap[..., 1] - by_tap[..., 0]),
             biases=by_net.sum(axis=0).sum(axis=(0, 2)),
@@ -57,8 +70,10 @@ class Unfolded:
             output_delays=network.output_weights * (by_side[..., 1] - by_side[..., 0]),
             output_biases=by_output.sum(axis=0),
         )
+        return float(np.mean(errors**2)), gradient
 
     def _hidden(self, x: Floats) -> Floats:
+        """Give the values of the unfolded units, as (rows, outputs, hidden, 2)."""
         hidden: Floats = np.tanh(x @ self.weights + self.biases).reshape(len(x), *self.output.shape)
         return hidden
 
@@ -67,7 +82,8 @@ class Unfolded:
         return outputs
 
 
-def _straddle(delays: Floats) -> tuple[Any, Floats]:
-    """The two rows around each delay, and the share of each, along a new last axis."""
-    whole = np.floor(delays)
-    return whole.astype(int)[..., None] + np.arange(2), np.stack((1 - (delays - whole), delays - whole), axis=-1)
+def _sides(delays: Floats) -> tuple[Ints, Floats]:
+    """Give the two whole lags around each delay, and the share of each, along a new last axis."""
+    near = np.floor(delays)
+    fraction = delays - near
+    return near.astype(int)[..., None] + np.arange(2), np.stack((1 - fraction, fraction), axis=-1)

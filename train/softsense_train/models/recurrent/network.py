@@ -1,12 +1,13 @@
 """The Keras network, and a compiled loop that trains it."""
 
 import logging
+import math
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from softsense.arrays import Floats
 from softsense_train.models.recurrent.weights import Cell, Layer, Weights
 
+# Both libraries read these when they are imported.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
@@ -26,13 +28,18 @@ with suppress(RuntimeError):  # too late if the caller has already used TensorFl
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.threading.set_inter_op_parallelism_threads(1)
 
-PREDICTED_ROWS = 256
+PREDICTED_ROWS = 256  # estimates are made in pieces of this one size, because each new size is compiled again
 # Compiling takes seconds. Inputs are padded with zeros to a multiple of this, so a grid over their number shares it.
 INPUT_MULTIPLE = 16
+MAX_COMPILED_SHAPES = 6  # that are kept for reuse; each holds a model in memory
+MAX_GRADIENT_NORM = 1.0  # gradients through many steps can explode
 
 
 class PeepholeCell(keras.layers.LSTMCell):  # type: ignore[misc]
-    """Gers and Schmidhuber's LSTM: the input and forget gates see the old cell state, the output gate the new."""
+    """The LSTM with peepholes (Gers and Schmidhuber, 2000).
+
+    The input and forget gates see the old cell state, and the output gate sees the new one.
+    """
 
     def build(self, input_shape: Any) -> None:
         super().build(input_shape)
@@ -48,15 +55,26 @@ class PeepholeCell(keras.layers.LSTMCell):  # type: ignore[misc]
 
 @dataclass(frozen=True)
 class Shape:
+    """All that decides the structure of a network."""
+
     cell: Cell
-    hidden: int
+    hidden: int  # units in each layer
     layers: int
-    inputs: int
-    steps: int
+    inputs: int  # tags
+    steps: int  # rows in a window
+
+
+class _Compiled(NamedTuple):
+    """A Keras model with its optimiser, and the two functions that XLA compiles for them."""
+
+    model: Any
+    optimiser: Any
+    train: Any
+    predict: Any
 
 
 def keras_model(shape: Shape, batch: int | None = None) -> Any:
-    """Maps (rows, steps, inputs) windows, oldest row first, to (rows, 1)."""
+    """Build a model that maps (rows, steps, inputs) windows, oldest row first, to (rows, 1)."""
     cells = {"lstm": keras.layers.LSTMCell, "peephole": PeepholeCell, "rnn": keras.layers.SimpleRNNCell}
     stack = [
         keras.layers.RNN(cells[shape.cell](shape.hidden), return_sequences=i < shape.layers - 1)
@@ -66,50 +84,58 @@ def keras_model(shape: Shape, batch: int | None = None) -> Any:
 
 
 class Network:
-    """One network being trained. Making another of the same shape takes over its compiled graph."""
+    """One network being trained. Making another of the same shape takes over its model, so use one at a time."""
 
     def __init__(self, shape: Shape, learning_rate: float, weight_decay: float, seed: int) -> None:
-        self._shape, self._padding = shape, -shape.inputs % INPUT_MULTIPLE
-        padded = Shape(shape.cell, shape.hidden, shape.layers, shape.inputs + self._padding, shape.steps)
-        self._model, optimiser, self._train, self._predict = _compiled(padded, weight_decay)
-        for variable in optimiser.variables:
+        self._shape = shape
+        self._padded_inputs = math.ceil(shape.inputs / INPUT_MULTIPLE) * INPUT_MULTIPLE
+        self._compiled = _compile(replace(shape, inputs=self._padded_inputs), weight_decay)
+        optimiser = self._compiled.optimiser
+        for variable in optimiser.variables:  # an earlier network may have left its state there
             variable.assign(tf.zeros_like(variable))
         optimiser.learning_rate = learning_rate
-        self.parameters = self._initial(np.random.default_rng(seed))
+        self.parameters = self._initial_parameters(np.random.default_rng(seed))
 
     @property
     def parameters(self) -> list[NDArray[Any]]:
-        return list(self._model.get_weights())
+        """A copy of the model's arrays in Keras's order, with the padding."""
+        return list(self._compiled.model.get_weights())
 
     @parameters.setter
     def parameters(self, values: Sequence[NDArray[Any]]) -> None:
-        self._model.set_weights(values)
+        self._compiled.model.set_weights(values)
 
     def train(self, windows: NDArray[Any], targets: Floats) -> float:
-        """One step for each batch of (batches, rows, steps, inputs) windows. Give their mean squared error."""
-        return float(self._train(self._padded(windows), targets.astype(np.float32)))
+        """Take one step for each batch of (batches, rows, steps, inputs) windows. Give their mean squared error."""
+        return float(self._compiled.train(self._padded(windows), targets.astype(np.float32)))
 
     def predict(self, windows: NDArray[Any]) -> Floats:
-        whole = np.pad(self._padded(windows), [(0, -len(windows) % PREDICTED_ROWS), (0, 0), (0, 0)])
-        pieces = [self._predict(piece).numpy() for piece in np.split(whole, len(whole) // PREDICTED_ROWS)]
-        return np.concatenate(pieces, dtype=np.float64)[: len(windows), 0]
+        """Give the (rows,) estimates for (rows, steps, inputs) windows."""
+        missing_rows = -len(windows) % PREDICTED_ROWS
+        padded = np.pad(self._padded(windows), [(0, missing_rows), (0, 0), (0, 0)])
+        pieces = np.split(padded, len(padded) // PREDICTED_ROWS)
+        estimates = [self._compiled.predict(piece).numpy() for piece in pieces]
+        return np.concatenate(estimates, dtype=np.float64)[: len(windows), 0]
 
     def weights(self) -> Weights:
-        *stack, output, intercept = self.parameters
-        stack[0], each = stack[0][: self._shape.inputs], len(stack) // self._shape.layers
-        layers = tuple(Layer(*stack[start : start + each]) for start in range(0, len(stack), each))
-        return Weights(self._shape.cell, layers, output, intercept)
+        """Give the weights for export, without those of the padding."""
+        *arrays, output, intercept = self.parameters
+        arrays[0] = arrays[0][: self._shape.inputs]
+        per_layer = len(arrays) // self._shape.layers
+        layers = tuple(Layer(*arrays[start : start + per_layer]) for start in range(0, len(arrays), per_layer))
+        return Weights(cell=self._shape.cell, layers=layers, output=output, intercept=intercept)
 
     def _padded(self, windows: NDArray[Any]) -> NDArray[np.float32]:
-        padded = np.zeros((*windows.shape[:-1], self._shape.inputs + self._padding), np.float32)
+        padded = np.zeros((*windows.shape[:-1], self._padded_inputs), np.float32)
         padded[..., : self._shape.inputs] = windows
         return padded
 
-    def _initial(self, rng: np.random.Generator) -> list[NDArray[Any]]:
-        """Keras's usual start, drawn from our seed: Glorot kernels, orthogonal recurrence, forget gates open."""
+    def _initial_parameters(self, rng: np.random.Generator) -> list[NDArray[Any]]:
+        """Draw Keras's usual start from our seed: Glorot kernels, orthogonal recurrence and open forget gates."""
         values = []
-        for variable in self._model.weights:
-            value, seed = np.zeros(variable.shape), int(rng.integers(2**31))
+        for variable in self._compiled.model.weights:
+            value = np.zeros(variable.shape)
+            seed = int(rng.integers(2**31))
             if variable.name == "kernel":
                 value = keras.initializers.GlorotUniform(seed)(variable.shape)
             elif variable.name == "recurrent_kernel":
@@ -120,20 +146,25 @@ class Network:
         return values
 
 
-@lru_cache(maxsize=6)
-def _compiled(shape: Shape, weight_decay: float) -> tuple[Any, Any, Any, Any]:
+@lru_cache(maxsize=MAX_COMPILED_SHAPES)
+def _compile(shape: Shape, weight_decay: float) -> _Compiled:
     model = keras_model(shape)
-    optimiser = keras.optimizers.Adam(weight_decay=weight_decay or None, global_clipnorm=1.0)
+    optimiser = keras.optimizers.Adam(weight_decay=weight_decay or None, global_clipnorm=MAX_GRADIENT_NORM)
     optimiser.build(model.trainable_variables)
 
-    # Many steps inside one XLA call: `fit` spends most of its time between steps this small.
+    # Many steps run inside one XLA call. Keras's `fit` spends most of its time between steps that are this small.
     def train(windows: Any, targets: Any) -> Any:
         total = 0.0
         for batch in tf.range(len(windows)):
-            with tf.GradientTape() as store:
+            with tf.GradientTape() as tape:
                 loss = tf.reduce_mean((model(windows[batch])[:, 0] - targets[batch]) ** 2)
-            optimiser.apply(store.gradient(loss, model.trainable_variables), model.trainable_variables)
+            optimiser.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
             total += loss
         return total / len(windows)
 
-    return model, optimiser, tf.function(train, jit_compile=True), tf.function(model, jit_compile=True)
+    return _Compiled(
+        model=model,
+        optimiser=optimiser,
+        train=tf.function(train, jit_compile=True),
+        predict=tf.function(model, jit_compile=True),
+    )

@@ -1,4 +1,4 @@
-"""Recurrent networks: trained in Keras, exported to TFLite. Only `network` imports TensorFlow."""
+"""The weights of a trained network as plain arrays, so that the export needs no TensorFlow."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,16 +10,18 @@ Cell = Literal["lstm", "peephole", "rnn"]
 
 @dataclass(frozen=True)
 class Layer:
-    """As Keras keeps it: an LSTM's gates lie side by side as input, forget, candidate, output."""
+    """One recurrent layer as Keras keeps it. An LSTM's gates lie side by side: input, forget, candidate, output."""
 
     kernel: NDArray[Any]  # (inputs, gates x hidden)
     recurrent: NDArray[Any]  # (hidden, gates x hidden)
-    bias: NDArray[Any]
+    bias: NDArray[Any]  # (gates x hidden,)
     peepholes: NDArray[Any] | None = None  # (3, hidden): for the input, forget and output gates
 
 
 @dataclass(frozen=True)
 class Weights:
+    """A stack of recurrent layers, and the linear output on top of the last."""
+
     cell: Cell
     layers: tuple[Layer, ...]
     output: NDArray[Any]  # (hidden, 1)
