@@ -1,3 +1,5 @@
+"""The adaptive time-delay network: its gradient, the delays that it learns, and its recipe."""
+
 import json
 
 import numpy as np
@@ -14,19 +16,21 @@ from softsense_train.models.atnn.network import Network, Unfolded
 def test_every_gradient_matches_finite_differences(seed):
     rng = np.random.default_rng(seed)
     network = Network(
-        rng.normal(size=(4, 3)),
-        rng.uniform(0, 5, (4, 3)),
-        rng.normal(size=4),
-        rng.normal(size=(2, 4)),
-        rng.uniform(0, 3, (2, 4)),
-        rng.normal(size=2),
+        weights=rng.normal(size=(4, 3)),
+        delays=rng.uniform(0, 5, (4, 3)),
+        biases=rng.normal(size=4),
+        output_weights=rng.normal(size=(2, 4)),
+        output_delays=rng.uniform(0, 3, (2, 4)),
+        output_biases=rng.normal(size=2),
     )
-    x, y = rng.normal(size=(30, 3 * 9)), rng.normal(size=(30, 2))
+    x = rng.normal(size=(30, 3 * 9))
+    y = rng.normal(size=(30, 2))
 
     def loss():
         return np.mean((Unfolded(network, 9)(x) - y) ** 2)
 
-    for values, slopes in zip(network, Unfolded(network, 9).loss_and_gradient(x, y)[1], strict=True):
+    _, gradient = Unfolded(network, 9).loss_and_gradient(x, y)
+    for values, slopes in zip(network, gradient, strict=True):
         for place in np.ndindex(values.shape):
             values[place] += 1e-6
             above = loss()
@@ -37,8 +41,10 @@ def test_every_gradient_matches_finite_differences(seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_planted_fractional_delays_are_recovered(seed):
-    rng, rows = np.random.default_rng(seed), np.arange(1500)
-    tags, delays = {"a": wander(rng, 1500), "b": wander(rng, 1500)}, {"a": 2.3, "b": 5.7}
+    rng = np.random.default_rng(seed)
+    rows = np.arange(1500)
+    tags = {"a": wander(rng, 1500), "b": wander(rng, 1500)}
+    delays = {"a": 2.3, "b": 5.7}
     a, b = (np.interp(rows - delays[tag], rows, tags[tag]) for tag in tags)
     history = table(tags | {"y": np.tanh(0.6 * a - 0.4 * b) + rng.normal(0, 0.01, 1500)})
     recipe = Recipe(target="y", model="atnn", align=False, steps=12, settings={"hidden": 1}, seed=seed)
@@ -46,9 +52,10 @@ def test_planted_fractional_delays_are_recovered(seed):
     assert arrays["delays"][0] + arrays["output_delays"][0] == pytest.approx([2.3, 5.7], abs=0.15)
 
 
+@pytest.mark.slow
 def test_the_recipe_forecasts_three_tags_with_one_network_deployed_as_three_sensors(tmp_path):
     planted(rows=59, lags=(1, 2, 2)).save(tmp_path / "short.csv")
-    targets = [word for tag in "ayb" for word in ("--target", tag)]
+    targets = ["--target", "a", "--target", "y", "--target", "b"]
     softsense("train", "short.csv", *targets, "--recipe", "atnn", "--out", "x.model", cwd=tmp_path, status=(0, 1))
     bundles = [load(tmp_path / name) for name in ("x.model", "x-2.model", "x-3.model")]
     assert [bundle.spec.output.tag for bundle in bundles] == ["a", "y", "b"]

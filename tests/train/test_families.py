@@ -24,19 +24,19 @@ from softsense_train.numerics.detrend import RECENCY
 from softsense_train.training.ensemble import fit_member, member_matrix
 
 HISTORY = planted(rows=600, lags=(1, 4, 9), useless=1)
-every_family = pytest.mark.parametrize("name", FAMILIES)
+every_family = pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.slow) if name in RECURRENT else name for name in FAMILIES]
+)
 
 
 def recipe(name, **changes):
+    """Give a recipe for the family, cut short where its tuning is slow."""
+    quick = {}
     if name in RECURRENT:
         library("tensorflow")
-    quick = (
-        {"evaluations": 2}
-        if name in ("bp", "trees", "atnn")
-        else {"settings": {"iterations": 500}}
-        if name in RECURRENT
-        else {}
-    )
+        quick["settings"] = {"iterations": 500}
+    elif name in ("bp", "trees", "atnn"):
+        quick["evaluations"] = 2
     return Recipe(target="y", model=name, **quick | changes)
 
 
@@ -65,11 +65,12 @@ def test_the_same_seed_gives_the_same_file(name):
 @every_family
 def test_row_by_row_is_the_same_as_all_at_once(name):
     bundle = trained(name).bundle
-    sensor, found = bundle.sensor(), []
+    sensor = bundle.sensor()
+    estimates = []
     for time, values in zip(HISTORY.times[:80], HISTORY.columns(sensor.tags), strict=False):
         sensor.add_samples([time], [values])
-        found += sensor.advance(time).value.tolist()
-    np.testing.assert_allclose(found, predict(bundle, HISTORY).value[:80], rtol=0, atol=1e-9)
+        estimates += sensor.advance(time).value.tolist()
+    np.testing.assert_allclose(estimates, predict(bundle, HISTORY).value[:80], rtol=0, atol=1e-9)
 
 
 @every_family
@@ -90,43 +91,80 @@ def relm(x, y, settings, arrays):
 
 
 def lssvm(x, y, settings, arrays):
-    kernel, ones = rbf_kernel(x, gamma=float(arrays["gamma"])), np.ones((len(y), 1))
-    solved = np.linalg.solve(np.block([[0, ones.T], [ones, kernel + np.eye(len(y)) / settings["C"]]]), np.append(0, y))
+    kernel = rbf_kernel(x, gamma=float(arrays["gamma"]))
+    ones = np.ones((len(y), 1))
+    system = np.block([[0, ones.T], [ones, kernel + np.eye(len(y)) / settings["C"]]])
+    solved = np.linalg.solve(system, np.append(0, y))
     return kernel @ solved[1:] + solved[0]
 
 
 def atnn(x, y, settings, arrays):
     """The paper's two sums, with each delayed signal read off the window by interpolation."""
     hidden, inputs = arrays["delays"].shape
-    windows, total = x.reshape(len(x), inputs, -1), arrays["intercept"]
+    windows = x.reshape(len(x), inputs, -1)
     lags = np.arange(windows.shape[2])
     weights = arrays["weights"].reshape(inputs, -1, hidden, 2)[..., 0].sum(axis=1).T
 
     def unit(j, ago):
-        seen = [[np.interp(ago + arrays["delays"][j, i], lags, row[i]) for i in range(inputs)] for row in windows]
+        seen = np.empty((len(x), inputs))
+        for row, i in np.ndindex(seen.shape):
+            seen[row, i] = np.interp(ago + arrays["delays"][j, i], lags, windows[row, i])
         return np.tanh(seen @ weights[j] + arrays["biases"][2 * j])
 
+    total = arrays["intercept"]
     for j, delay in enumerate(arrays["output_delays"]):
         delayed = (1 - delay % 1) * unit(j, int(delay)) + delay % 1 * unit(j, int(delay) + 1)
         total = total + arrays["output"][2 * j : 2 * j + 2].sum() * delayed
     return total
 
 
-def refitted(make):
-    return lambda x, y, settings, arrays: make(settings, arrays, y).fit(x, y).predict(x)
+def pls(x, y, settings, arrays):
+    return PLSRegression(settings["components"], scale=False).fit(x, y).predict(x)
+
+
+def support_vectors(x, y, settings, arrays):
+    return SVR(C=settings["C"], gamma=float(arrays["gamma"]), epsilon=svr.TUBE * y.std()).fit(x, y).predict(x)
+
+
+def linear(x, y, settings, arrays):
+    penalty = settings["penalty"]
+    model = Lasso(penalty, precompute=True) if settings["kind"] == "lasso" else Ridge(penalty * len(y))
+    return model.fit(x, y).predict(x)
+
+
+def perceptron(x, y, settings, arrays):
+    model = MLPRegressor(
+        hidden_layer_sizes=[settings["hidden"]],
+        activation="tanh",
+        solver="lbfgs",
+        alpha=settings["alpha"],
+        max_iter=bp.ITERATIONS,
+        random_state=0,
+    )
+    return model.fit(x, y).predict(x)
+
+
+def boosted_trees(x, y, settings, arrays):
+    model = HistGradientBoostingRegressor(
+        learning_rate=trees.LEARNING_RATE,
+        max_iter=settings["trees"],
+        max_depth=settings["depth"],
+        max_features=trees.FEATURE_SHARE,
+        random_state=0,
+    )
+    return model.fit(x, y).predict(x)
 
 
 def ard(x, y, settings, arrays):
     """Its penalties are checked in test_auto.py."""
-    root = sum(
-        np.tanh(x @ own + bias) * out
-        for own, bias, out in zip(arrays["weights"].T, arrays["biases"], arrays["output"], strict=True)
-    )
-    found = (root + x @ arrays["direct"] + arrays["intercept"]).clip(0) ** 2 + arrays["floor"]
-    assert np.average(y - found, weights=np.exp(RECENCY * np.linspace(-1, 0, len(y)))) == pytest.approx(0, abs=1e-9)
-    return found
+    units = zip(arrays["weights"].T, arrays["biases"], arrays["output"], strict=True)
+    hidden_part = sum(np.tanh(x @ weights + bias) * output for weights, bias, output in units)
+    estimates = (hidden_part + x @ arrays["direct"] + arrays["intercept"]).clip(0) ** 2 + arrays["floor"]
+    assert np.average(y - estimates, weights=np.exp(RECENCY * np.linspace(-1, 0, len(y)))) == pytest.approx(0, abs=1e-9)
+    return estimates
 
 
+# Each gives the estimates for `x` without the code under test. The recurrent families are in test_recurrent.py.
 INDEPENDENT = {
     "ard": ard,
     "relm": relm,
@@ -134,40 +172,19 @@ INDEPENDENT = {
     "elm": ridge_on_hidden_layer,
     "lssvm": lssvm,
     "atnn": atnn,
-    "pls": refitted(lambda s, a, y: PLSRegression(s["components"], scale=False)),
-    "svr": refitted(lambda s, a, y: SVR(C=s["C"], gamma=float(a["gamma"]), epsilon=svr.TUBE * y.std())),
-    "linear": refitted(
-        lambda s, a, y: Lasso(s["penalty"], precompute=True) if s["kind"] == "lasso" else Ridge(s["penalty"] * len(y))
-    ),
-    "bp": refitted(
-        lambda s, a, y: MLPRegressor(
-            hidden_layer_sizes=[s["hidden"]],
-            activation="tanh",
-            solver="lbfgs",
-            alpha=s["alpha"],
-            max_iter=bp.ITERATIONS,
-            random_state=0,
-        )
-    ),
-    "trees": refitted(
-        lambda s, a, y: HistGradientBoostingRegressor(
-            learning_rate=trees.LEARNING_RATE,
-            max_iter=s["trees"],
-            max_depth=s["depth"],
-            max_features=trees.FEATURE_SHARE,
-            random_state=0,
-        )
-    ),
+    "pls": pls,
+    "svr": support_vectors,
+    "linear": linear,
+    "bp": perceptron,
+    "trees": boosted_trees,
 }
 
 
-@pytest.mark.parametrize("name", [name for name in FAMILIES if name not in RECURRENT])  # those: test_recurrent.py
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name not in RECURRENT])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_forward_pass_gives_what_its_library_or_closed_form_does(name):
-    member, matrix = (
-        trained(name).bundle.spec.members[0],
-        member_matrix(prepare(HISTORY, recipe(name)), trained(name).choice),
-    )
+    member = trained(name).bundle.spec.members[0]
+    matrix = member_matrix(prepare(HISTORY, recipe(name)), trained(name).selection)
     arrays = fit_member(matrix, member, recipe(name))
     expected = INDEPENDENT[name](matrix.x, matrix.y, member.settings, arrays)
     np.testing.assert_allclose(estimate(name, member.settings, arrays, matrix.x), expected, rtol=0, atol=1e-6)
@@ -175,12 +192,10 @@ def test_the_forward_pass_gives_what_its_library_or_closed_form_does(name):
 
 def test_pls_is_not_upset_by_two_copies_of_a_tag():
     values = HISTORY.columns(["a", "a", "y"])
-    settings = {"settings": {"components": 5}, "selection": "all", "steps": 1, "align": False}
-    bundle = train(replace(HISTORY, tags=("a", "copy", "y"), values=values), recipe("pls", **settings)).bundle
+    history = replace(HISTORY, tags=("a", "copy", "y"), values=values)
+    bundle = train(history, recipe("pls", settings={"components": 5}, selection="all", steps=1, align=False)).bundle
     expected = LinearRegression().fit(values[:, :1], values[:, 2]).predict(values[:, :1])
-    np.testing.assert_allclose(
-        predict(bundle, replace(HISTORY, tags=("a", "copy", "y"), values=values)).value, expected
-    )
+    np.testing.assert_allclose(predict(bundle, history).value, expected)
 
 
 @pytest.mark.parametrize("name", ["svr", "lssvm"])
