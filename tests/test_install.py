@@ -146,7 +146,7 @@ import json, platform, sys, numpy, softsense
 rows = numpy.load("rows.npz")
 sensors = {name: softsense.load(name + ".model").sensor() for name in sys.argv[1:]}
 found = {name: s.replay(rows["time"], numpy.transpose([rows[tag] for tag in s.tags])) for name, s in sensors.items()}
-print(json.dumps({"machine": platform.machine(), **{name: estimates.value.tolist() for name, estimates in found.items()}}))
+print(json.dumps({"machine": platform.machine(), **{name: run.value.tolist() for name, run in found.items()}}))
 """
 
 

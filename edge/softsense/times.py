@@ -14,7 +14,7 @@ SECOND = 1000
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
-LONGEST = 36_500 * DAY  # about a century: the longest duration that a file may give
+MAX_DURATION = 36_500 * DAY  # about a century: the longest duration that a file may give
 
 _UNITS = {"d": DAY, "h": HOUR, "min": MINUTE, "s": SECOND, "ms": 1}
 _MAX_CHARACTERS_SHOWN = 50  # of a bad time in a message, because the text may come from the network
@@ -36,8 +36,8 @@ def parse_duration(text: object) -> Duration:
     if match is None:
         raise InputError(f'{text!r} is not a duration; write a number and its unit, like "250ms", "10s", "5min", "2h"')
     length = Decimal(match[1]) * _UNITS[match[2]]
-    if length % 1 or length > LONGEST:
-        raise InputError(f"{text!r} is not a whole number of milliseconds up to {format_duration(LONGEST)}")
+    if length % 1 or length > MAX_DURATION:
+        raise InputError(f"{text!r} is not a whole number of milliseconds up to {format_duration(MAX_DURATION)}")
     return Duration(length)
 
 

@@ -7,7 +7,7 @@ import pytest
 from packaging.markers import Marker
 
 from peers.programs import softsense
-from softsense.kit.requirements import holding
+from softsense.kit.requirements import applicable_requirements
 from softsense.kit.targets import SYSTEMS, Target
 from softsense.kit.wheels import fetch_wheels
 
@@ -29,7 +29,7 @@ MARKERS = [
 def test_a_marker_is_judged_as_packaging_judges_it(marker):
     for target in (Target(board, system) for board in ("aarch64", "armv7") for system in SYSTEMS):
         expected = Marker(marker).evaluate(target.markers | {"extra": "serial-port"})
-        assert bool(list(holding([f"a>=1 ; {marker}"], target.markers, ["serial-port"]))) == expected
+        assert bool(list(applicable_requirements([f"a>=1 ; {marker}"], target.markers, ["serial-port"]))) == expected
 
 
 def test_each_python_gets_its_own_requirements_within_every_bound(tmp_path, monkeypatch):
@@ -48,7 +48,9 @@ def test_each_python_gets_its_own_requirements_within_every_bound(tmp_path, monk
             wheel.writestr(f"{name}.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     for system, more in (("bookworm", set()), ("trixie", {"new-1"})):
-        found = fetch_wheels(holding(["top"], {}), Target("aarch64", system), {"new": "==1"}, (), tmp_path, tmp_path)
+        found = fetch_wheels(
+            applicable_requirements(["top"], {}), Target("aarch64", system), {"new": "==1"}, (), tmp_path, tmp_path
+        )
         assert {path.name.removesuffix("-py3-none-any.whl") for path in found} == {"top-1", "mid-1", "low-1"} | more
 
 

@@ -85,7 +85,7 @@ def test_a_budget_decides_the_members_and_the_clock_does_not():
 def test_its_networks_run_as_one_and_give_what_each_would():
     bundle = train(multiplying(1)[:600], Recipe(target="y")).bundle
     features = np.random.default_rng(0).normal(size=(50, len(bundle.spec.features)))
-    together = bundle.blend().by_member(features)
+    together = bundle.ensemble().by_member(features)
     for i, (member, arrays) in enumerate(zip(bundle.spec.members, bundle.member_arrays(), strict=True)):
         x = features[:, [bundle.spec.features.index(feature) for feature in member.features]]
         alone = load_forward(member.family, member.settings, arrays)(

@@ -21,7 +21,7 @@ from softsense_train.dataset.prepare import prepare
 from softsense_train.models import FAMILIES, RECURRENT, bp, svr, trees
 from softsense_train.models.tuning import estimate
 from softsense_train.numerics.detrend import RECENCY
-from softsense_train.training.ensemble import fit_member, member_matrix
+from softsense_train.training.members import fit_member, member_matrix
 
 HISTORY = planted(rows=600, lags=(1, 4, 9), useless=1)
 every_family = pytest.mark.parametrize(

@@ -118,7 +118,7 @@ def closed_loop():
 
 def gains(result):
     spec = result.bundle.spec
-    return steady_gains(spec, result.bundle.blend(), sample_features(spec, result.dataset, 300))
+    return steady_gains(spec, result.bundle.ensemble(), sample_features(spec, result.dataset, 300))
 
 
 def test_a_closed_loop_is_named_and_recorded():

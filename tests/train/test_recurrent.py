@@ -19,7 +19,7 @@ from softsense_train import Recipe, load_recipe, predict, train
 from softsense_train.dataset.prepare import prepare
 from softsense_train.selection.choose import Selection
 from softsense_train.selection.dead_times import DeadTime
-from softsense_train.training.ensemble import member_matrix
+from softsense_train.training.members import member_matrix
 
 library("tensorflow")
 

@@ -46,7 +46,7 @@ def cluster(address: str | None) -> Iterator[None]:
             _on_cluster.reset(token)
 
 
-def run_jobs(jobs: Iterable[Callable[[], T]], count: int, what: str, slow: bool = False) -> Iterator[tuple[int, T]]:
+def run_jobs(jobs: Iterable[Callable[[], T]], count: int, what: str, *, slow: bool = False) -> Iterator[tuple[int, T]]:
     """Run `count` jobs under a progress bar labelled `what`. Yield each job's number and result as it ends.
 
     Workers take time to start. So the first jobs run in this process and are timed, unless they are known to be `slow`.

@@ -12,7 +12,7 @@ from softsense.settings.record import Record
 from softsense.settings.toml import convert, read_toml
 from softsense.times import Duration, Interval, format_duration
 from softsense_train.historian.options import ReadOptions
-from softsense_train.numerics.ranges import Cleaning as Cleaning
+from softsense_train.numerics.ranges import Cleaning
 from softsense_train.search import Method
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}

@@ -53,16 +53,18 @@ class Bundle:
         """Make a sensor with no history. `phase` moves its grid. It asks for no guard or spare but those `present`."""
         absent = [] if present is None else [tag for tag in self.spec.tags if tag not in present]
         spec = (upkeep or Upkeep()).applied(self.spec, absent)
-        return Sensor(spec, self.blend(), update_every, phase, upkeep)
+        return Sensor(spec, self.ensemble(), update_every, phase, upkeep)
 
-    def blend(self) -> Ensemble:
+    def ensemble(self) -> Ensemble:
         return Ensemble(self.spec, self.member_arrays(), self.adaptation())
 
     def self_test(self, model: Model | None = None) -> None:
         """Raise `InputError` unless this machine computes the estimates that training did."""
         spread = max(float(arrays["y_scaling"][1]) for arrays in self.member_arrays())
         with np.errstate(all="ignore"):
-            self_test.check_vectors(self.spec, model or self.blend(), _decode_arrays(self.entries, "self_test"), spread)
+            self_test.check_vectors(
+                self.spec, model or self.ensemble(), _decode_arrays(self.entries, "self_test"), spread
+            )
 
     def member_arrays(self) -> list[Arrays]:
         return [_decode_arrays(self.entries, f"members/{i}") for i in range(len(self.spec.members))]

@@ -20,6 +20,7 @@ from softsense.gateway.config.load import Config
 from softsense.settings.network import LOOPBACK
 from softsense.sinks import Payload
 from softsense.sinks.health import GatewayHealth
+from softsense.sources.faults import Fault
 
 KEY_FILE = "control.key"
 KEY_FILE_MODE = 0o640  # Only the gateway's user and group may command it.
@@ -39,6 +40,7 @@ class Snapshot(GatewayHealth, frozen=True, kw_only=True):
 
     estimates: dict[str, Payload | None]
     tags: dict[str, float]  # NaN for a tag that has no value
+    faults: dict[str, Fault]  # why, for each of those
 
 
 class ControlPort:

@@ -42,6 +42,7 @@ class HealthMonitor:
     def __init__(self, clock: ScanClock) -> None:
         self._clock = clock
         self._last = _Observation()
+        self._late_groups: set[Group] = set()
         self._time_text = "its start"
         self._looked_at = -math.inf
         self._announced_at = -math.inf
@@ -51,6 +52,7 @@ class HealthMonitor:
             return
         self._looked_at = scan.start
         self._time_text = format_stamp(scan.stamp)
+        self._late_groups = late_groups
         observation = self._observe(late_groups, runtime, sinks)
         for name, source in observation.sources.items():
             if source != self._last.sources.get(name):
@@ -69,10 +71,12 @@ class HealthMonitor:
 
     def snapshot(self, runtime: Runtime, values: Floats) -> Snapshot:
         """Give what `softsense status` shows, with the (tags,) values of the newest scan."""
+        faults = [poller.faults(self._late_groups) for poller in runtime.pollers.values()]
         return Snapshot(
             **asdict(self._health(runtime)),
             estimates={name: sensor.live.last_payload for name, sensor in runtime.sensors.items()},
             tags=dict(zip(runtime.columns, values.tolist(), strict=False)),
+            faults={tag: fault for of_source in faults for tag, fault in of_source.items()},
         )
 
     def _observe(self, late_groups: set[Group], runtime: Runtime, sinks: Mapping[str, Sink]) -> _Observation:
@@ -99,7 +103,9 @@ class HealthMonitor:
 
 
 def _source_health(poller: Poller, late_groups: set[Group]) -> SourceHealth:
-    problems = dict(poller.problems(late_groups))
+    problems: dict[str, list[str]] = {}
+    for tag, fault in poller.faults(late_groups).items():
+        problems.setdefault(fault.text, []).append(tag)
     return SourceHealth(ok=not problems, problems=problems)
 
 

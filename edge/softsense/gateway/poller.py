@@ -3,20 +3,20 @@
 import logging
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from queue import SimpleQueue
 
 from softsense.arrays import Floats
 from softsense.gateway.clock.scan_clock import Scan, monotonic_ms
 from softsense.sources import Source
+from softsense.sources.faults import Fault, FaultKind
 
 log = logging.getLogger(__name__)
 
 Group = tuple[str, int]  # a source's name, and the group's number in it
 
-LATE = "no answer within the scan time"
+LATE = Fault(FaultKind.OTHER, "no answer within the scan time", of_link=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +61,7 @@ class Poller:
         self._jobs[key] = job
         self._wake()
 
-    def alive(self) -> bool:
+    def is_alive(self) -> bool:
         return self._thread.is_alive()
 
     def stop(self) -> None:
@@ -73,20 +73,13 @@ class Poller:
         if self._thread.is_alive():
             self._thread.join(max(deadline - time.monotonic(), 0))
 
-    def problems(self, late_groups: set[Group]) -> Mapping[str, list[str]]:
-        """List the tags that failed in the last scan, under the text that says why.
-
-        If a tag was late and its source also knows of a fault, the fault is given because it says more.
-        """
-        texts: dict[str, str] = {}
+    def faults(self, late_groups: set[Group]) -> dict[str, Fault]:
+        """Give the fault of each tag that failed in the last scan. One that the source knows says more than `LATE`."""
+        faults: dict[str, Fault] = {}
         for group, tags in zip(self.groups, self.source.groups, strict=True):
             if group in late_groups:
-                texts |= dict.fromkeys(tags, LATE)
-        texts |= {tag: fault.text for tag, fault in self.source.faults().items()}
-        tags_by_text = defaultdict(list)
-        for tag, text in texts.items():
-            tags_by_text[text].append(tag)
-        return dict(tags_by_text)
+                faults |= dict.fromkeys(tags, LATE)
+        return faults | dict(self.source.faults())
 
     def _wake(self) -> None:
         if self._wake_ups.empty():

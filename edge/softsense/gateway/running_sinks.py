@@ -60,8 +60,8 @@ class RunningSinks:
         for sink in self.by_kind.values():
             sink.on_scan(stamp, values)
 
-    def alive(self) -> bool:
-        return all(sink.alive() for sink in self.by_kind.values())
+    def is_alive(self) -> bool:
+        return all(sink.is_alive() for sink in self.by_kind.values())
 
     def close(self) -> None:
         for sink in reversed(self.by_kind.values()):

@@ -111,7 +111,7 @@ class Gateway:
             poller.join(deadline)
 
     def _threads_are_alive(self) -> bool:
-        return all(poller.alive() for poller in self.runtime.pollers.values()) and self.sinks.alive()
+        return all(poller.is_alive() for poller in self.runtime.pollers.values()) and self.sinks.is_alive()
 
     # The steps of one scan
 

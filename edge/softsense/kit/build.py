@@ -12,7 +12,7 @@ from softsense import __version__
 from softsense.errors import InputError
 from softsense.kit import armv7
 from softsense.kit.packing import checksums, pack, write_tree
-from softsense.kit.requirements import holding
+from softsense.kit.requirements import applicable_requirements
 from softsense.kit.targets import Target
 from softsense.kit.wheels import fetch_wheels
 
@@ -72,10 +72,10 @@ def _fetch_libraries(
 ) -> list[Path]:
     """Download every library for one target, in the versions that softsense was tested with."""
     tested = (SHIPPED / "constraints.txt").read_text(encoding="utf-8").splitlines()
-    pins = {pin.name: pin.versions for pin in holding(tested, target.markers)}
+    pins = {pin.name: pin.versions for pin in applicable_requirements(tested, target.markers)}
     if "tflite" in extras:
         del pins["numpy"]  # tflite-runtime needs an older one
-    roots = holding(_requirement_lines(extras), target.markers)
+    roots = applicable_requirements(_requirement_lines(extras), target.markers)
     is_armv7 = target.board == "armv7"
     supplied = armv7.SUPPLIED if is_armv7 else ()
     paths = fetch_wheels(roots, target, pins, supplied, local_wheels, scratch)

@@ -34,7 +34,9 @@ def normalise_name(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name.strip()).lower()
 
 
-def holding(lines: Iterable[str], markers: Mapping[str, str], extras: Iterable[str] = ()) -> Iterator[Requirement]:
+def applicable_requirements(
+    lines: Iterable[str], markers: Mapping[str, str], extras: Iterable[str] = ()
+) -> Iterator[Requirement]:
     """Yield the requirements that hold on a machine with these `markers`, when these `extras` are asked for.
 
     Lines that are no requirement, such as comments, are skipped.

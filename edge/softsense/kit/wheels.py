@@ -12,7 +12,7 @@ from typing import NamedTuple
 from zipfile import ZipFile
 
 from softsense.errors import InputError
-from softsense.kit.requirements import Requirement, holding, normalise_name
+from softsense.kit.requirements import Requirement, applicable_requirements, normalise_name
 from softsense.kit.targets import Target
 
 # A message repeats only the end of what pip said, which holds the cause.
@@ -70,7 +70,7 @@ def fetch_wheels(
         seen |= new
         required: set[Requirement] = set()
         for name, entry in fetched.items():
-            required.update(holding(_requirement_lines(entry.wheel), target.markers, extras[name]))
+            required.update(applicable_requirements(_requirement_lines(entry.wheel), target.markers, extras[name]))
         new = {requirement for requirement in required - seen if requirement.name not in supplied}
     return [entry.wheel for entry in fetched.values()]
 

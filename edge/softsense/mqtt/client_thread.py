@@ -109,7 +109,7 @@ class ClientThread:
             while not self._closing.is_set():
                 with suppress(BlockingIOError):
                     self._wake_reader.recv(MAX_WAKE_BYTES)
-                with connection.together():
+                with connection.batched():
                     wait = self.send_pending(connection)
                 connection.exchange(wait, self._wake_reader)
 

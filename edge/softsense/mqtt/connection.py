@@ -86,7 +86,7 @@ class Connection:
         self._refusal: BrokerRefused | None = None  # set inside paho's callbacks, and raised by `exchange`
         self._window = MAX_UNACKNOWLEDGED
         self.unacknowledged: dict[int | None, Pending] = {}  # by packet id, oldest first
-        self.announced = False  # whether CONNECT was sent
+        self.connect_sent = False  # whether CONNECT was sent
 
     def open(self) -> None:
         """Connect, and wait for the broker to accept the connection."""
@@ -98,7 +98,7 @@ class Connection:
         if self._settings.username:
             self._client.username_pw_set(self._settings.username, self._settings.password())
         self._client.connect(*self._settings.address, KEEP_ALIVE)
-        self.announced = True
+        self.connect_sent = True
         self._socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # Closing must discard what the kernel still holds, or it would arrive, stale, when a dead link returns.
         self._socket().setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
@@ -109,7 +109,7 @@ class Connection:
             self.exchange(MAX_WAIT_FOR_ANSWER)
 
     @property
-    def room(self) -> float:
+    def free_share(self) -> float:
         """The share of the window that is free, from 0 to 1. One place is kept for the status."""
         return max(1 - len(self.unacknowledged) / max(self._window - 1, 1), 0.0)
 
@@ -120,7 +120,7 @@ class Connection:
             self.unacknowledged[sent.mid] = Pending(time.monotonic(), then)
 
     @contextmanager
-    def together(self) -> Iterator[None]:
+    def batched(self) -> Iterator[None]:
         """Let the messages that are sent inside this block share TCP packets, where the system allows it.
 
         Sending a packet costs more than the small message in it.

@@ -7,15 +7,15 @@ from msgspec import Meta
 from softsense.errors import InputError
 from softsense.sensor.expression import condition_tags
 from softsense.settings.record import Record
-from softsense.times import LONGEST, format_duration
+from softsense.times import MAX_DURATION, format_duration
 
 # Far beyond any plant's dead time, yet small enough that no model file can exhaust a gateway's memory.
 MAX_ROWS_BACK = 10_000
 MAX_WINDOW_ROWS = 200_000
 MAX_INPUTS = 1_000
 
-Span = Annotated[int, Meta(ge=0, le=LONGEST)]
-Period = Annotated[int, Meta(ge=1, le=LONGEST)]
+Span = Annotated[int, Meta(ge=0, le=MAX_DURATION)]
+Period = Annotated[int, Meta(ge=1, le=MAX_DURATION)]
 RowKind = Literal["mean", "snapshot"]
 Verdict = Literal["usable", "weak", "no_skill"]
 Settings = dict[str, int | float | str | bool]
@@ -86,7 +86,7 @@ class Drift(Record, frozen=True):
     noise: Annotated[float, Meta(gt=0)]  # the variance that is new in each row
     lasting: Wander  # a random walk, which gains its variance anew in each `memory`
     passing: tuple[Wander, ...] = ()
-    weights_memory: Period = LONGEST  # of the changes that references make to the output weights
+    weights_memory: Period = MAX_DURATION  # of the changes that references make to the output weights
 
 
 class Feature(Record, frozen=True, array_like=True):

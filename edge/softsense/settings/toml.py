@@ -23,7 +23,7 @@ class Location(str):
     """A path in a TOML file. A relative one starts at that file."""
 
 
-def located(record: R, folder: Path) -> R:
+def with_paths_from(record: R, folder: Path) -> R:
     """Return a copy of the record in which each relative path starts at `folder`. An empty path stays empty."""
     values = msgspec.structs.asdict(record)
     paths = {name: Location(folder / value) for name, value in values.items() if isinstance(value, Location) and value}

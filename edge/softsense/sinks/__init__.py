@@ -95,7 +95,7 @@ class Sink:
     def health(self) -> SinkHealth:
         return SinkHealth()
 
-    def alive(self) -> bool:
+    def is_alive(self) -> bool:
         """Tell whether the sink's threads are running. If they are not, the watchdog is not fed."""
         return True
 

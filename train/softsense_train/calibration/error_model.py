@@ -7,7 +7,7 @@ from scipy.optimize import nnls
 
 from softsense.arrays import Arrays, Bools, Floats, Ints
 from softsense.sensor.spec import Drift, Wander
-from softsense.times import LONGEST
+from softsense.times import MAX_DURATION
 
 VARIOGRAM_LAGS = 24  # spread evenly on a log scale
 MEMORY_RATIO = 4  # from one part's memory to the next; closer ones could not be told apart
@@ -49,9 +49,9 @@ def fit_error_model(by_fold: Sequence[tuple[Ints, Floats]], period: int, span: i
         passing.append(Wander(evened_share * variance, memory))
     return Drift(
         noise=max(noise_share, MIN_NOISE_SHARE) * variance,
-        lasting=Wander(variance, min(WALK_HISTORIES * span, LONGEST)),
+        lasting=Wander(variance, min(WALK_HISTORIES * span, MAX_DURATION)),
         passing=tuple(passing),
-        weights_memory=min(max(MIN_WEIGHTS_MEMORY_ROWS * period, span // WEIGHTS_MEMORY_SHARE), LONGEST),
+        weights_memory=min(max(MIN_WEIGHTS_MEMORY_ROWS * period, span // WEIGHTS_MEMORY_SHARE), MAX_DURATION),
     )
 
 

@@ -11,7 +11,8 @@ from softsense.errors import InputError
 from softsense_train.cli.options import Command, stacked
 from softsense_train.historian.options import ReadOptions
 from softsense_train.models import FAMILIES
-from softsense_train.recipe import BUILT_IN, Cleaning, Ranking, Recipe, SelectionMethod, load_recipe
+from softsense_train.numerics.ranges import Cleaning
+from softsense_train.recipe import BUILT_IN, Ranking, Recipe, SelectionMethod, load_recipe
 from softsense_train.search import METHODS
 
 _click_options = stacked(

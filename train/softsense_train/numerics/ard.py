@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 from softsense.arrays import Floats, Ints
 from softsense.sensor.spec import Feature
 from softsense_train.numerics.detrend import high_pass
-from softsense_train.numerics.ridge import about, means_of, moments
+from softsense_train.numerics.ridge import centred_gram, means_of, moments
 
 ROUNDS = 12  # of MacKay's updates; the count is fixed, so the time is too
 SCEPTICISM = 1.05  # a tag must do this much better than chance to keep its variance
@@ -61,7 +61,7 @@ def fit_relevance(columns: Floats, y: Floats, features: Sequence[Feature], rows:
     first fit works that figure out if it is not given.
     """
     gram = moments(columns, y)
-    gram_per_row = about(gram, means_of(gram)) / len(y)
+    gram_per_row = centred_gram(gram, means_of(gram)) / len(y)
     groups = _group_columns(features, columns.shape[1])
     if rows is None:
         first_fit = _maximise_evidence(gram_per_row, len(y) / FIRST_GUESS_ROWS_PER_INDEPENDENT, groups)

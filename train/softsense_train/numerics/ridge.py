@@ -18,7 +18,7 @@ def moments(columns: Floats, y: Floats) -> Floats:
     return gram
 
 
-def about(gram: Floats, means: Floats) -> Floats:
+def centred_gram(gram: Floats, means: Floats) -> Floats:
     """Turn (..., n + 2, n + 2) moments into the Gram matrices of [columns, y] less the (..., n + 1) `means`."""
     sums = gram[..., -1, :-1]
     rows = gram[..., -1, -1, None]
@@ -36,7 +36,7 @@ def means_of(gram: Floats) -> Floats:
 def solve(gram: Floats, penalty: float) -> Floats:
     """Minimise the squared error plus `penalty` times the squared weights. Give the weights, then the intercept."""
     means = means_of(gram)
-    weights = _Spectrum(about(gram, means)).weights(np.array([penalty]))[:, 0]
+    weights = _Spectrum(centred_gram(gram, means)).weights(np.array([penalty]))[:, 0]
     return np.append(weights, means[-1] - means[:-1] @ weights)
 
 
@@ -49,7 +49,9 @@ def fold_moments(blocks: Floats) -> tuple[Floats, Floats]:
     training = blocks[:-1].cumsum(axis=0)
     validation = blocks[1:]
     means = means_of(training)
-    return about(training, means) / training[..., -1:, -1:], about(validation, means) / validation[..., -1:, -1:]
+    return centred_gram(training, means) / training[..., -1:, -1:], centred_gram(validation, means) / validation[
+        ..., -1:, -1:
+    ]
 
 
 class _Spectrum:

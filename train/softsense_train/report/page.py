@@ -112,7 +112,7 @@ def _error_over_time(trained: Trained) -> Figure:
 
 def _inputs_section(trained: Trained) -> Section:
     spec = trained.bundle.spec
-    gains = steady_gains(spec, trained.bundle.blend(), sample_features(spec, trained.dataset, GAIN_SAMPLE_ROWS))
+    gains = steady_gains(spec, trained.bundle.ensemble(), sample_features(spec, trained.dataset, GAIN_SAMPLE_ROWS))
     rows = []
     charts = []
     for entry in spec.selected:

@@ -6,7 +6,7 @@ import numpy as np
 
 from softsense.sensor.spec import Input
 from softsense_train.cleaning.constant_tags import NEVER_MOVES, idle_cause, is_noise, resting_range
-from softsense_train.cleaning.duplicates import Copies
+from softsense_train.cleaning.duplicates import DuplicateFinder
 from softsense_train.cleaning.target_leaks import is_twin
 from softsense_train.dataset.dataset import Dataset
 
@@ -24,12 +24,12 @@ def set_aside(dataset: Dataset) -> dict[str, str]:
     recipe = dataset.recipe
     has_target = np.isfinite(dataset.target)
     wanted = {*recipe.keep, *recipe.manipulated, *dataset.own_past}
-    copies = Copies()
+    duplicates = DuplicateFinder()
     causes = {}
     # The wanted tags come first, so that of two copies the wanted one counts as the original.
     for tag in sorted(dataset.eligible, key=lambda tag: tag not in wanted):
         values = dataset.running(tag)
-        copy = copies.cause(tag, values)
+        copy = duplicates.add(tag, values)
         idle = idle_cause(values) if np.isfinite(values).any() else None
         absent_share = 1 - np.isfinite(values[has_target]).mean()
         if absent_share > MAX_ABSENT_SHARE:

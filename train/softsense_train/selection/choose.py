@@ -30,7 +30,7 @@ class Selection:
     dead_times: Mapping[str, DeadTime]  # of every candidate
     left_out: Mapping[str, str]  # each eligible tag that was no candidate, with the cause
     guards: tuple[Input, ...] = ()  # with their ranges from when the inputs were chosen; a refit must not widen them
-    wider: tuple[Feature, ...] = ()  # the further features that the members of `auto` use
+    extra_features: tuple[Feature, ...] = ()  # the further features that the members of `auto` use
 
     def top(self, count: int, dataset: Dataset) -> "Selection":
         """Give the same selection with the first `count` of the ranking as the inputs. Required tags always stay."""

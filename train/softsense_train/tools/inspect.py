@@ -9,7 +9,7 @@ from softsense.arrays import Floats, Ints
 from softsense.times import SECOND, format_stamp
 from softsense_train.cleaning.analyser_faults import suspect_spans
 from softsense_train.cleaning.constant_tags import idle_cause
-from softsense_train.cleaning.duplicates import Copies
+from softsense_train.cleaning.duplicates import DuplicateFinder
 from softsense_train.historian.grid import usual_step
 from softsense_train.historian.table import Table
 from softsense_train.numerics.ranges import trained_range
@@ -73,10 +73,10 @@ def inspect(table: Table) -> Inspection:
         period_s = period / SECOND
         rows_before_gaps = np.flatnonzero(np.diff(times) > MIN_GAP_STEPS * period).tolist()
         gaps = [_RowSpan(row, row + 1, "no rows") for row in rows_before_gaps]
-    copies = Copies()
+    duplicates = DuplicateFinder()
     tags = []
     for tag, values in zip(table.tags, table.values.T, strict=True):
-        tags.append(_summarise(table, tag, values, copy_cause=copies.cause(tag, values)))
+        tags.append(_summarise(table, tag, values, copy_cause=duplicates.add(tag, values)))
     return Inspection(
         rows=len(times),
         first=format_stamp(int(times[0])),

@@ -44,10 +44,10 @@ def tune_auto(dataset: Dataset, selection: Selection, signed: SignedMember | Non
     networks = _networks_afforded(dataset)
     if not networks:
         return tune_one_family(dataset, selection, signed, validate=True)
-    widened = replace(selection, wider=extra_features(dataset, selection))
+    widened = replace(selection, extra_features=extra_features(dataset, selection))
     relms, tuning = tune_members(member_matrix(dataset, selection, signed), dataset.recipe)
     candidates = [structs.replace(relm, weight=relm.weight * RELM_SHARE) for relm in relms]
-    candidates += _untuned_members(widened.wider, networks)
+    candidates += _untuned_members(widened.extra_features, networks)
 
     matrix = member_matrix(dataset, widened, signed)
     member_errors = cross_validate(matrix, candidates, dataset.recipe)

@@ -93,7 +93,7 @@ def _score_all(trials: Sequence[GridResult], journal: Path | None) -> list[float
     waiting_keys = list(waiting)
     jobs = (partial(_score, trial) for trial in waiting.values())
     is_slow = family(dataset.recipe.model).recurrent
-    for number, error in run_jobs(jobs, len(waiting), "Searching the grid", is_slow):
+    for number, error in run_jobs(jobs, len(waiting), "Searching the grid", slow=is_slow):
         key = waiting_keys[number]
         errors[key] = error
         if journal:

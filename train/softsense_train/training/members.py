@@ -70,7 +70,7 @@ def _lay_out(dataset: Dataset, selection: Selection) -> DesignMatrix:
     features = selection.features(dataset, sequential=chosen_family.sequential)
     if chosen_family.recurrent:
         return _lay_out_sequences(dataset, selection.tags, features)
-    features = tuple(dict.fromkeys((*features, *selection.wider)))
+    features = tuple(dict.fromkeys((*features, *selection.extra_features)))
     tags = list(dict.fromkeys(feature.tag for feature in features))
     return dataset.design_matrix(
         tags, features, other_outputs if chosen_family.several_outputs else {}, MAX_FITTED_ROWS

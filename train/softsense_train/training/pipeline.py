@@ -82,7 +82,7 @@ def trial(table: Table, recipe: Recipe, selection: Selection | None = None, jour
         dataset = prepare(table, replace(recipe, refit=False))
         split = split_in_time(dataset)
         if selection:
-            searched = GridResult(split.training, replace_fields(selection, wider=()))
+            searched = GridResult(split.training, replace_fields(selection, extra_features=()))
         else:
             searched = grid_search(split.training, choose_inputs(split.training), journal)
         tested = _fit_and_test(table, split, searched, validate=False)

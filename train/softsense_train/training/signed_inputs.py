@@ -16,7 +16,7 @@ from softsense.sensor.spec import Member
 from softsense_train.dataset.dataset import Dataset
 from softsense_train.dataset.design_matrix import DesignMatrix
 from softsense_train.numerics.detrend import TRAILING_ROWS, high_pass
-from softsense_train.numerics.ridge import about, means_of, moments
+from softsense_train.numerics.ridge import centred_gram, means_of, moments
 from softsense_train.selection.choose import Selection
 
 PENALTY = 1e-3  # a ridge penalty for each row, just enough to steady the weights of neighbouring windows
@@ -62,7 +62,7 @@ def _bounded_weights(matrix: DesignMatrix, signs: Mapping[str, str]) -> Floats:
     """
     trailing_rows = TRAILING_ROWS[-1]
     sums = moments(high_pass(matrix.x, trailing_rows), high_pass(matrix.y, trailing_rows))
-    covariance = about(sums, means_of(sums)) / len(matrix)
+    covariance = centred_gram(sums, means_of(sums)) / len(matrix)
     cholesky = np.linalg.cholesky(covariance[:-1, :-1] + PENALTY * np.eye(len(matrix.features)))
     lower = np.array([0 if signs.get(feature.tag) == "+" else -np.inf for feature in matrix.features], float)
     upper = np.array([0 if signs.get(feature.tag) == "-" else np.inf for feature in matrix.features], float)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -17,7 +18,6 @@ from softsense.gateway.clock.scan_clock import wall_ms
 from softsense.gateway.config.load import Config
 from softsense.sources import Source
 from softsense.sources.faults import Fault, FaultKind
-from softsense.sources.modbus.faults import fault_from_text
 from softsense.sources.modbus.source import ModbusSource
 from softsense.sources.modbus.tags import Tag
 from softsense.times import SECOND
@@ -151,10 +151,8 @@ def _find_answering_unit(source: ModbusSource, tag: Tag) -> int | None:
 def _take_from_gateway(check: SourceCheck, config: Config, status: Mapping[str, Any]) -> None:
     """Fill in `check` from the status of the running gateway, which has the serial line."""
     check.samples = {tag: np.array([status["tags"].get(tag)], float) for tag in check.samples}
-    health = status["sources"].get(check.name, {"problems": {}})
-    check.faults = {
-        tag: fault_from_text(text) for text, tags in health["problems"].items() for tag in tags if tag in check.samples
-    }
+    faults = status["faults"]
+    check.faults = {tag: msgspec.convert(faults[tag], Fault) for tag in check.samples if tag in faults}
     detail = "a serial line has one master, so these are the running gateway's values, read by the config that it has"
     remedy = "stop the gateway for a full check of this link"
     check.findings.append(Finding("link", check.name, "warn", detail, remedy=remedy))

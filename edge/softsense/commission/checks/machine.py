@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from softsense.commission.checks.models import Tried
+from softsense.commission.checks.models import LoadedModel
 from softsense.commission.findings import Finding
 from softsense.gateway.clock.scan_clock import this_moment
 from softsense.gateway.config.load import Config
@@ -18,7 +18,7 @@ MIN_FREE_MB = 50  # for the saved state, beyond what the spool and the recorder 
 LISTENING_SINKS = ("modbus_server", "metrics")
 
 
-def check_clock(models: Sequence[Tried]) -> Finding:
+def check_clock(models: Sequence[LoadedModel]) -> Finding:
     """Check that the time is possible, and that a time service keeps it."""
     now = this_moment()
     shown = format_stamp(round(now.wall))

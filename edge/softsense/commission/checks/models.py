@@ -32,7 +32,7 @@ EXPECTED_REASONS = ("warming_up", "no_skill")
 
 
 @dataclass(frozen=True)
-class Tried:
+class LoadedModel:
     """A model that loaded and suits the config, with a new sensor to try it on."""
 
     name: str
@@ -46,7 +46,7 @@ class Trial(NamedTuple):
     seconds: float  # that one estimate takes
 
 
-def load_models(config: Config) -> tuple[list[Tried], list[Finding]]:
+def load_models(config: Config) -> tuple[list[LoadedModel], list[Finding]]:
     """Load each sensor's model as the gateway would. Return those that loaded, and the findings for all."""
     files = ModelFiles(config)
     models = []
@@ -60,12 +60,12 @@ def load_models(config: Config) -> tuple[list[Tried], list[Finding]]:
         settings = config.sensors[name]
         sensor = bundle.sensor(update_every=settings.update_every or None, upkeep=settings, present=config.columns)
         analyser = settings.analyser.tag if settings.analyser else None
-        models.append(Tried(name=name, bundle=bundle, sensor=sensor, analyser=analyser))
+        models.append(LoadedModel(name=name, bundle=bundle, sensor=sensor, analyser=analyser))
         findings += _judge_model(config, name, bundle)
     return models, findings
 
 
-def run_trial(model: Tried, samples: Mapping[str, Floats]) -> Trial:
+def run_trial(model: LoadedModel, samples: Mapping[str, Floats]) -> Trial:
     """Estimate as if the plant had been steady at its newest values, and time that."""
     sensor = model.sensor
     newest = {tag: _newest_value(samples[tag]) for tag in sensor.tags}
@@ -102,7 +102,7 @@ def check_scan_time(config: Config, read_seconds: Mapping[str, float], estimate_
     return Finding("timing", "scan", "fail" if share > MAX_SCAN_SHARE else "warn", detail, remedy=remedy)
 
 
-def check_recording(models: Sequence[Tried], record_for: int) -> Iterator[Finding]:
+def check_recording(models: Sequence[LoadedModel], record_for: int) -> Iterator[Finding]:
     """Warn if a recording of `record_for` milliseconds is too short. A model's rows are taken to be the historian's."""
     shortest = MIN_RECORDED_ROWS * max((model.bundle.spec.grid.period for model in models), default=0)
     if 0 < record_for < shortest:
@@ -138,7 +138,7 @@ def _newest_value(samples: Floats) -> float:
     return float(finite[-1]) if len(finite) else np.nan
 
 
-def _judge_estimate(model: Tried, estimate: Estimates, newest: Mapping[str, float]) -> Finding:
+def _judge_estimate(model: LoadedModel, estimate: Estimates, newest: Mapping[str, float]) -> Finding:
     """Judge one estimate, which was made from the `newest` value of each tag."""
     reasons = [reason for reason in estimate.reasons[0] if reason not in EXPECTED_REASONS]
     if estimate.quality[0] == Quality.BAD:

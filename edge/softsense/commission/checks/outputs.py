@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from softsense.commission.checks.models import Tried
+from softsense.commission.checks.models import LoadedModel
 from softsense.commission.findings import Finding
 from softsense.errors import InputError
 from softsense.gateway.clock.scan_clock import wall_ms
@@ -30,7 +30,7 @@ REPEAT_SECONDS = 0.5  # It is repeated well before it expires.
 TEST_SEQ = -1  # No real estimate has this number.
 
 
-def context_for(config: Config, tried: Sequence[Tried], sources: Mapping[str, Source]) -> Context:
+def context_for(config: Config, tried: Sequence[LoadedModel], sources: Mapping[str, Source]) -> Context:
     """Make a context for sinks that run without a gateway. No source has a thread here, so its jobs run at once."""
     return Context(
         gateway_name=config.gateway.name,

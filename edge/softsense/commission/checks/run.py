@@ -9,7 +9,7 @@ from typing import Any
 from softsense.commission.checks import certificates, machine, outputs
 from softsense.commission.checks.brokers import check_broker
 from softsense.commission.checks.links import SourceCheck, check_link
-from softsense.commission.checks.models import Tried, check_recording, check_scan_time, load_models, run_trial
+from softsense.commission.checks.models import LoadedModel, check_recording, check_scan_time, load_models, run_trial
 from softsense.commission.checks.values import check_overlaps, check_values, trained_ranges
 from softsense.commission.findings import Finding
 from softsense.errors import InputError
@@ -102,7 +102,7 @@ def _gateway_status(config: Config) -> Mapping[str, Any] | None:
 
 
 def _check_connections(
-    config: Config, models: Sequence[Tried], status: Mapping[str, Any] | None, record_for: int
+    config: Config, models: Sequence[LoadedModel], status: Mapping[str, Any] | None, record_for: int
 ) -> tuple[list[SourceCheck], list[Finding]]:
     """Check every source with its tags, and every broker. They run side by side, because each mostly waits."""
     entries = trained_ranges(models)

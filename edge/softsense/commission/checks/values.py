@@ -10,7 +10,7 @@ import numpy as np
 
 from softsense.arrays import Floats
 from softsense.commission.checks.links import SourceCheck
-from softsense.commission.checks.models import Tried
+from softsense.commission.checks.models import LoadedModel
 from softsense.commission.checks.remedies import read_remedy
 from softsense.commission.findings import Finding
 from softsense.commission.suggestions import Suggestion, find_swaps, plausible, suggest_lines
@@ -55,7 +55,7 @@ class _LiveTag(NamedTuple):
         return self.entry is not None and self.has_value and bool(plausible(self.entry, self.values).all())
 
 
-def trained_ranges(models: Sequence[Tried]) -> dict[str, Input]:
+def trained_ranges(models: Sequence[LoadedModel]) -> dict[str, Input]:
     """Collect the measured inputs of all the models by tag. Where models share a tag, the first model's counts."""
     return {
         entry.tag: entry for model in reversed(models) for entry in model.sensor.spec.inputs if entry.expression is None
@@ -93,7 +93,7 @@ def check_values(config: Config, check: SourceCheck, entries: Mapping[str, Input
     return findings
 
 
-def check_overlaps(config: Config, models: Sequence[Tried]) -> Iterator[Finding]:
+def check_overlaps(config: Config, models: Sequence[LoadedModel]) -> Iterator[Finding]:
     """Fail each tag that is read from the same place as another.
 
     Two models may know one instrument by two names. So tags with exactly the same place pass, unless one model

@@ -9,6 +9,7 @@ from softsense.commission.init.cells import tag_keys
 from softsense.commission.init.io_list import ListedTag
 from softsense.errors import InputError
 from softsense.mqtt.settings import PLAIN_PORT
+from softsense.sensor.rows import MAX_PHASES
 from softsense.sensor.spec import Input
 from softsense.settings.toml import as_toml, convert, key_path
 from softsense.sources.modbus.tags import Tag
@@ -20,7 +21,6 @@ from softsense.times import MINUTE, SECOND, Duration
 BLANK = "FILL IN"  # no config that holds this loads, so a gap cannot pass for an address
 OPCUA_SCHEME = "opc.tcp://"
 OPCUA_PORT = 4840
-MAX_UPDATES_PER_PERIOD = 3_600  # a sensor allows no more, so a still longer period gets no `update_every`
 
 _HEADER = "# Made by `softsense init`. Check it with `softsense commission`. A commented-out value is the default."
 _TAGS_NOTE = (
@@ -180,6 +180,6 @@ def _tag_text(line: TagLine, source_names: Mapping[_Device, str]) -> str:
 def _sensor_section(name: str, path: str, bundle: Bundle) -> str:
     text = f"[{key_path('sensors', name)}]  # {format_cell(bundle.spec.output.tag)}\nmodel = {as_toml(path)}"
     minutes, remainder = divmod(bundle.spec.grid.period, MINUTE)
-    if remainder == 0 and 1 < minutes <= MAX_UPDATES_PER_PERIOD:
+    if remainder == 0 and 1 < minutes <= MAX_PHASES:
         text += '\nupdate_every = "1min"  # or it would speak only once in each of its long periods'
     return text

@@ -14,7 +14,7 @@ from softsense.errors import InputError, choose_from, import_extra
 from softsense.sensor.upkeep import Upkeep
 from softsense.settings.network import Name
 from softsense.settings.record import Record
-from softsense.settings.toml import convert, convert_value, expect_table, key_path, located, read_toml
+from softsense.settings.toml import convert, convert_value, expect_table, key_path, read_toml, with_paths_from
 from softsense.sinks import PlacedError
 from softsense.sinks.kinds import SINKS, require_destination
 from softsense.sources import PROTOCOLS, Source, SourceSettings, TagSettings
@@ -129,7 +129,7 @@ def _convert_sinks(document: Mapping[str, Any], folder: Path) -> dict[str, Recor
     for kind in SINKS:
         if kind in document:
             module = import_extra(SINKS[kind].module, kind)
-            sinks[kind] = located(convert(document[kind], module.Settings, kind), folder)
+            sinks[kind] = with_paths_from(convert(document[kind], module.Settings, kind), folder)
     require_destination(sinks)
     return sinks
 
@@ -139,7 +139,7 @@ def _convert_sources(tables: Mapping[str, Any], folder: Path) -> dict[str, Sourc
     for name, table in tables.items():
         module_name = _look_up(table, "protocol", PROTOCOLS, "sources", name)
         module = import_extra(module_name, table["protocol"])
-        sources[name] = located(convert(table, module.Settings, "sources", name), folder)
+        sources[name] = with_paths_from(convert(table, module.Settings, "sources", name), folder)
     return sources
 
 

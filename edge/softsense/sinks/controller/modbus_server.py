@@ -45,7 +45,7 @@ class ModbusServer(ControllerSink):
         self._thread.start()
         listening.result()
 
-    def alive(self) -> bool:
+    def is_alive(self) -> bool:
         return self._thread.is_alive()
 
     def close(self) -> None:

@@ -16,7 +16,7 @@ from softsense.sinks import Context, Message
 from softsense.sinks.health import GatewayHealth
 from softsense.sinks.mqtt.lab_results import LabResultHandler
 from softsense.sinks.store_forward.outbox import ForwardingSettings
-from softsense.sinks.store_forward.sink import MIN_ROOM_FOR_HISTORY, ForwardingSink
+from softsense.sinks.store_forward.sink import MIN_FREE_SHARE_FOR_HISTORY, ForwardingSink
 from softsense.times import SECOND, Interval
 
 SPOOL_FILE = "spool.db"
@@ -76,12 +76,12 @@ class MqttSink(ForwardingSink):
 
     def _send_status(self, connection: Connection) -> None:
         status = self._status
-        if status is not self._sent_status and connection.room:
+        if status is not self._sent_status and connection.free_share:
             self._sent_status = status
             connection.send(self._status_publication(encode(status)))
 
     def _send_live(self, connection: Connection) -> None:
-        while connection.room:
+        while connection.free_share:
             message = self._outbox.take_live()
             if message is None:
                 return
@@ -89,7 +89,7 @@ class MqttSink(ForwardingSink):
             connection.send(self._live_publication(message), partial(self._outbox.confirm, [message]))
 
     def _send_lab_answers(self, connection: Connection) -> None:
-        while connection.room:
+        while connection.free_share:
             answer = self._lab_results.take_answer()
             if answer is None:
                 return
@@ -97,7 +97,7 @@ class MqttSink(ForwardingSink):
 
     def _send_heartbeats(self, connection: Connection) -> float:
         """Repeat each current estimate that is due and still valid. Give the seconds until the next is due."""
-        while self._heartbeats and connection.room:
+        while self._heartbeats and connection.free_share:
             due, message = next(iter(self._heartbeats.values()))
             now = time.monotonic()
             if now < due:
@@ -109,7 +109,7 @@ class MqttSink(ForwardingSink):
         return self._heartbeat_seconds
 
     def _send_history(self, connection: Connection) -> None:
-        while connection.room > MIN_ROOM_FOR_HISTORY:
+        while connection.free_share > MIN_FREE_SHARE_FOR_HISTORY:
             rows = self._outbox.take_history(max_rows=1)
             if not rows:
                 return

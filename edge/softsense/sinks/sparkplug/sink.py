@@ -17,7 +17,7 @@ from softsense.settings.network import Name
 from softsense.sinks import Context, Message, Payload
 from softsense.sinks.sparkplug.session import Session
 from softsense.sinks.store_forward.outbox import ForwardingSettings
-from softsense.sinks.store_forward.sink import MIN_ROOM_FOR_HISTORY, ForwardingSink
+from softsense.sinks.store_forward.sink import MIN_FREE_SHARE_FOR_HISTORY, ForwardingSink
 from softsense.times import SECOND
 
 SPOOL_FILE = "spool-sparkplug.db"
@@ -69,7 +69,7 @@ class SparkplugSink(ForwardingSink):
         if not self._session.born:
             return math.inf
         self._send_live(connection, now)
-        if connection.room > MIN_ROOM_FOR_HISTORY:
+        if connection.free_share > MIN_FREE_SHARE_FOR_HISTORY:
             self._send_history(connection, now)
         return self._outbox.seconds_to_history()
 
@@ -78,7 +78,7 @@ class SparkplugSink(ForwardingSink):
 
     def on_disconnect(self, connection: Connection) -> None:
         super().on_disconnect(connection)
-        if connection.announced:
+        if connection.connect_sent:
             self._session.end()
         if not self._closing.is_set():
             self._outbox.put([message for _, message in self._recently_confirmed], live=False)
@@ -92,7 +92,7 @@ class SparkplugSink(ForwardingSink):
         connection.send(self._session.birth(still_valid, now))
 
     def _send_live(self, connection: Connection, now: int) -> None:
-        while connection.room:
+        while connection.free_share:
             messages = list(islice(iter(self._outbox.take_live, None), MAX_ESTIMATES_A_MESSAGE))
             if not messages:
                 return

@@ -76,7 +76,7 @@ class Outbox:
     def dropped(self) -> int:
         return self._spool.dropped + self._dropped_from_memory
 
-    def alive(self) -> bool:
+    def is_alive(self) -> bool:
         return self._thread.is_alive()
 
     def put(self, messages: Iterable[Message], *, live: bool = True) -> None:

@@ -9,7 +9,7 @@ from softsense.sinks.health import SinkHealth
 from softsense.sinks.store_forward.outbox import ForwardingSettings, Outbox
 
 # History is sent only while this share of the window is free, so that a live value never waits behind the backlog.
-MIN_ROOM_FOR_HISTORY = 0.5
+MIN_FREE_SHARE_FOR_HISTORY = 0.5
 
 
 class ForwardingSink(ClientThread, Sink):
@@ -30,8 +30,8 @@ class ForwardingSink(ClientThread, Sink):
             connected=not problem, backlog=self._outbox.backlog, dropped=self._outbox.dropped, problem=problem
         )
 
-    def alive(self) -> bool:
-        return self._thread.is_alive() and self._outbox.alive()
+    def is_alive(self) -> bool:
+        return self._thread.is_alive() and self._outbox.is_alive()
 
     def on_disconnect(self, connection: Connection) -> None:
         self._outbox.set_online(online=False)

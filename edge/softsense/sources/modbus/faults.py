@@ -1,10 +1,7 @@
 """The faults of a Modbus link, and their texts."""
 
-import re
-
 from softsense.sources.faults import Fault, FaultKind
 
-# Where two texts overlap, the more particular one comes first, for `fault_from_text`.
 _TEXTS = {
     FaultKind.CANNOT_CONNECT: "cannot connect to {where}",
     FaultKind.CONNECTION_CLOSED: "{where} closed the connection",
@@ -29,16 +26,3 @@ _FAULTS_OF_TAGS = {
 def modbus_fault(kind: FaultKind, **details: object) -> Fault:
     """Make a fault of this kind. `details` fill the gaps in its text."""
     return Fault(kind, _TEXTS[kind].format(**details), of_link=kind not in _FAULTS_OF_TAGS)
-
-
-def fault_from_text(text: str) -> Fault:
-    """Turn the text of a Modbus fault back into the fault.
-
-    This is only for the status of a running gateway, which publishes the texts alone. It is the inverse of
-    `modbus_fault` and uses the same table, so a text can be reworded there without breaking anything.
-    """
-    for kind, template in _TEXTS.items():
-        fixed_parts = re.split(r"\{\w+\}", template)
-        if re.fullmatch(".+".join(map(re.escape, fixed_parts)), text):
-            return Fault(kind, text, of_link=kind not in _FAULTS_OF_TAGS)
-    return Fault(FaultKind.OTHER, text, of_link=True)

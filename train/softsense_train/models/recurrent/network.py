@@ -17,6 +17,8 @@ from softsense_train.models.recurrent.weights import Cell, Layer, Weights
 
 # Both libraries read these when they are imported.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# oneDNN switches itself on for some processors only. It then prints a notice, and sums in another order.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
 import keras
