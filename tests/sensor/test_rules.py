@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from made_up import START, linear_arrays, linear_member
 from softsense import Reference
 from softsense.bundle import Bundle, build
-from softsense.sensor.spec import Drift, Grid, Input, Output, Relation, Spec, Wander
+from softsense.sensor.spec import ErrorModel, Grid, Input, Output, Relation, Spec, Wander
 from softsense.sensor.upkeep import AnalyserSettings, Upkeep
 
 PERIOD = 600
@@ -37,7 +37,7 @@ def cases(draw):
     habits = {"spike": 16.0, "frozen_after": 3 * PERIOD, "gain": 1.0}
     inputs = (Input("a", 10, 30, **habits), Input("r", 0.3, 3, expression="a / b"), Input("b", 10, 30, **habits))
     relations = (Relation("a", 20, 6, (1, 0.9), limit=5), Relation("b", 20, 6, (0.9, 1), limit=5))
-    drift = Drift(0.5, Wander(1, 10**6), (Wander(2, 4_000),), 10**5)
+    drift = ErrorModel(0.5, Wander(1, 10**6), (Wander(2, 4_000),), 10**5)
     upkeep = {"relations": relations, "drift": drift, "running_when": draw(st.sampled_from([None, "b > 10.5"]))}
     hold, horizon = (draw(st.integers(0, 3)) * PERIOD for _ in range(2))
     arrays = []

@@ -152,5 +152,5 @@ def test_lab_results_with_a_misplaced_decimal_point_are_named_and_not_learned(tm
     lab.values[[20, 90, 190]] *= [[10], [0.1], [100]]
     lab.save(tmp_path / "lab.csv")
     trained = train(history, Recipe(target="y", reference=str(tmp_path / "lab.csv")))
-    assert "3 results seem to have a misplaced decimal point" in trained.dropped["some lab results"]
+    assert "misplaced decimal point" in trained.dropped["3 lab results"]
     assert trained.holdout.scores()["model"].r2 > 0.5

@@ -18,7 +18,7 @@ from softsense.files import write_file
 from softsense.models.ensemble import Ensemble
 from softsense.sensor.row_pipeline import Model
 from softsense.sensor.sensor import Sensor
-from softsense.sensor.spec import Spec
+from softsense.sensor.spec import Spec, Verdict
 from softsense.sensor.upkeep import Upkeep
 from softsense.times import format_duration
 
@@ -53,6 +53,9 @@ class Bundle:
         """Make a sensor with no history. `phase` moves its grid. It asks for no guard or spare but those `present`."""
         absent = [] if present is None else [tag for tag in self.spec.tags if tag not in present]
         spec = (upkeep or Upkeep()).applied(self.spec, absent)
+        training = self.manifest.training
+        if spec.history is None and training:  # Format 1 has the history's stamps only there.
+            spec = msgspec.structs.replace(spec, history=(training.first, training.last))
         return Sensor(spec, self.ensemble(), update_every, phase, upkeep)
 
     def ensemble(self) -> Ensemble:
@@ -74,6 +77,10 @@ class Bundle:
 
     def with_training(self, training: Training) -> "Bundle":
         return _seal(msgspec.structs.replace(self.manifest, training=training), self.entries)
+
+    def with_verdicts(self, alone: Verdict, with_references: Verdict) -> "Bundle":
+        spec = msgspec.structs.replace(self.spec, verdict=alone, verdict_with_references=with_references)
+        return _seal(msgspec.structs.replace(self.manifest, sensor=spec), self.entries)
 
     def save(self, path: str | Path) -> None:
         write_file(Path(path), archive.pack(self.entries))

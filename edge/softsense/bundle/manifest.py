@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from softsense.sensor.spec import Spec
 from softsense.settings.record import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Format 1 lacks some fields of the spec, and is read with their defaults.
 
 
 class Score(Record, frozen=True):
@@ -37,7 +37,7 @@ class Training(Record, frozen=True):
     rows: int
     scored_rows: int
     refitted: bool
-    skill: float  # 1 - RMSE / the mean's RMSE, on forward folds
+    skill: float  # 1 - RMSE / the best plain baseline's RMSE, on the validation folds and the test rows
     scores: dict[str, Score]  # "model", and each baseline
     covered: float | None  # the share of scored rows inside the interval
     good: float  # the share of the last fifth that read good
@@ -46,6 +46,7 @@ class Training(Record, frozen=True):
     closed_loop: tuple[str, ...] = ()  # inputs that follow the target, and whose sign was not declared
     manipulated: dict[str, str] = field(default_factory=dict)  # the declared signs
     exceedances: Exceedances | None = None
+    skill_with_references: float | None = None  # the same, with the model and the baselines corrected alike
 
 
 class Version(Struct):

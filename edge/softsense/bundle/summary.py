@@ -8,11 +8,26 @@ from softsense.sensor.spec import Input, Spec
 from softsense.text.table import format_cell, format_table
 from softsense.times import SECOND, format_duration, format_stamp
 
-VERDICTS = {
-    "usable": "usable: it clearly beats the target's mean on rows that it had not seen",
-    "weak": "weak: it is little better than the target's mean; look for missing inputs before relying on it",
-    "no_skill": "no skill: it does not beat the target's mean, so no estimate will read good",
+_VERDICTS = {
+    "usable": "usable: it clearly beats the target's mean and recent level on rows that it had not seen",
+    "weak": "weak: it is little better than a plain baseline; look for missing inputs before relying on it",
+    "no_skill": "no skill: it does not beat a plain baseline, so no estimate will read good",
 }
+_VERDICTS_WITH_REFERENCES = {
+    "usable": "usable, and clearly beats holding the last one",
+    "weak": "weak, and little better than holding the last one",
+    "no_skill": "no better than holding the last one",
+}
+
+
+def verdict_text(spec: Spec) -> str:
+    """Word the verdict, and the one for a sensor that lab results or an analyser correct."""
+    alone = _VERDICTS[spec.verdict]
+    if spec.verdict_with_references is None or not spec.has_skill:
+        return alone
+    if spec.verdict == "no_skill":
+        alone = "no skill alone, so it reads good only while lab results or an analyser correct it"
+    return f"{alone}. With references it is {_VERDICTS_WITH_REFERENCES[spec.verdict_with_references]}"
 
 
 def as_json(bundle: Bundle) -> dict[str, Any]:
@@ -23,6 +38,7 @@ def as_json(bundle: Bundle) -> dict[str, Any]:
         "target": spec.output.tag,
         "unit": spec.output.unit,
         "verdict": spec.verdict,
+        "verdict_with_references": spec.verdict_with_references,
         "interval": spec.output.interval,
         "period_s": spec.grid.period / SECOND,
         "rows": spec.grid.rows,
@@ -83,7 +99,7 @@ def _headline(bundle: Bundle) -> str:
         f"Model {bundle.id} estimates {format_cell(spec.output.tag)} every {format_duration(spec.grid.period)}{ahead}, "
         f"within {format_cell(interval)} (95%).\n"
         f"After a start it warms up for {format_duration(spec.look_back)}.\n"
-        f"Verdict: {VERDICTS[spec.verdict]}."
+        f"Verdict: {verdict_text(spec)}."
     )
 
 

@@ -28,7 +28,7 @@ def command(config: Path, sensor: str, model: Path | None, rollback: bool) -> No
     previous_path = live_path.with_name(f"{live_path.name}.previous")
     new = load_trusted(settings, model or previous_path)
     old = _model_in_use(settings, sensor)
-    if new.spec.verdict == "no_skill" and not rollback:
+    if not new.spec.has_skill and not rollback:
         raise InputError(f"{model} has no skill, so it would never read good; nothing was changed.")
     _check_replacement(settings, live_path, old, new)
 

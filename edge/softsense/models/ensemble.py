@@ -7,45 +7,58 @@ import numpy as np
 
 from softsense.arrays import Arrays, Floats, Ints
 from softsense.models import FAMILIES, Forward, load_forward, network
+from softsense.sensor.row_pipeline import ESTIMATE, FIRST_TERM, LEVERAGE, MEMBER_SPREAD
 from softsense.sensor.spec import Member, Spec
 
 MAX_TERM = 8.0  # A term is near 1 in size. Far from the trained rows, it must not carry a correction away.
 
 
 class Ensemble:
-    """Maps (rows, spec.features) to the estimate in the target's units, and to the terms that references re-weight.
+    """Maps (rows, spec.features) to the outputs that `softsense.sensor.row_pipeline` lists.
 
     `arrays` has each member's weights. `adaptation` has `weights` (features + members, terms) and `offsets` (terms,),
-    which make the terms from the features and the members' own estimates.
+    which make the terms from the features and the members' own estimates. It may also have `whitening`
+    (features, directions) and `whitening_offsets` (directions,), whose products have the leverage as their length.
     """
 
     def __init__(self, spec: Spec, arrays: Sequence[Arrays], adaptation: Arrays | None = None) -> None:
+        adaptation = adaptation or {}
         features = len(spec.features)
+        members = len(spec.members)
         self._passes, self._member_order = _load_passes(spec, arrays)
-        self.terms = len(adaptation["offsets"]) if adaptation else 0
+        term_offsets = adaptation.get("offsets", np.zeros(0))
+        whitening_offsets = adaptation.get("whitening_offsets", np.zeros(0))
+        self.terms = len(term_offsets)
 
-        # One product with the features and the members' estimates gives the estimate and every term.
-        mixing = np.zeros((features + len(spec.members), 1 + self.terms))
-        mixing[features:, 0] = [member.weight for member in spec.members]
-        self._offsets = np.zeros(1 + self.terms)
-        if adaptation:
-            mixing[:, 1:] = adaptation["weights"]
-            self._offsets[1:] = adaptation["offsets"]
+        # Everything is linear in the features and the members' estimates, so one product gives it all: the outputs,
+        # and then the parts whose squares add up to the members' variance and to the squared leverage.
+        self._outputs = FIRST_TERM + self.terms
+        deviations = slice(self._outputs, self._outputs + members)
+        whitened = slice(deviations.stop, deviations.stop + len(whitening_offsets))
+        mixing = np.zeros((features + members, whitened.stop))
+        mixing[features:, ESTIMATE] = [member.weight for member in spec.members]
+        mixing[:, FIRST_TERM : self._outputs] = adaptation.get("weights", 0)
+        mixing[features:, deviations] = _weighted_deviations(spec.members)
+        mixing[:features, whitened] = adaptation.get("whitening", 0)
         self._mixing = np.vstack((mixing[:features], mixing[features:][self._member_order]))
-        self._upper_limits = np.append(np.inf, np.full(self.terms, MAX_TERM))
+        self._offsets = np.concatenate((np.zeros(FIRST_TERM), term_offsets, np.zeros(members), whitening_offsets))
+        self._part_sums = np.zeros((whitened.stop, 2))
+        self._part_sums[deviations, 0] = 1
+        self._part_sums[whitened, 1] = 1
+        self._upper_limits = np.append(np.full(FIRST_TERM, np.inf), np.full(self.terms, MAX_TERM))
         self._lower_limits = -self._upper_limits
 
     def __call__(self, features: Floats) -> Floats:
-        """Give (rows, 1 + terms): the estimate, and then the terms."""
         estimates = [scaled_pass(features) for scaled_pass in self._passes]
-        outputs: Floats = np.concatenate([features, *estimates], axis=1).dot(self._mixing)
-        outputs += self._offsets
-        np.minimum(outputs, self._upper_limits, out=outputs)  # On one row, these two are quicker than a clip.
-        np.maximum(outputs, self._lower_limits, out=outputs)
+        products = np.concatenate([features, *estimates], axis=1).dot(self._mixing)
+        products += self._offsets
+        # On one row, these two are quicker than a clip.
+        outputs: Floats = np.maximum(np.minimum(products[:, : self._outputs], self._upper_limits), self._lower_limits)
+        outputs[:, MEMBER_SPREAD : LEVERAGE + 1] = np.sqrt((products * products).dot(self._part_sums))
         return outputs
 
     def estimate(self, features: Floats) -> Floats:
-        return self(features)[:, 0]
+        return self(features)[:, ESTIMATE]
 
     def by_member(self, features: Floats) -> Floats:
         """Give the (rows, members) estimates of each member by itself."""
@@ -117,3 +130,14 @@ def _load_passes(spec: Spec, member_arrays: Sequence[Arrays]) -> tuple[list[Scal
 
 def _is_sigmoid_network(member: Member) -> bool:
     return FAMILIES.get(member.family) == network.__name__ and member.settings["activation"] == "sigmoid"
+
+
+def _weighted_deviations(members: Sequence[Member]) -> Floats:
+    """Give the matrix from the members' estimates to parts whose squares add up to their weighted variance.
+
+    A signed member is added to the others, and is no second opinion, so it has no part.
+    """
+    weights = np.array([0.0 if member.settings.get("kind") == "signed" else member.weight for member in members])
+    shares = weights / (weights.sum() or 1.0)
+    deviations: Floats = (np.eye(len(members)) - shares[:, None]) * np.sqrt(shares)
+    return deviations

@@ -9,7 +9,8 @@ Start reading at `sensor.Sensor`. A sample passes through these stages:
 3. `features` keeps the past rows, and takes the mean of each input over the model's windows.
 4. The model turns those features into a raw estimate. `row_pipeline` holds steps 2 to 4 together.
 5. `correction` moves the raw estimate by what lab results or an analyser say of its error.
-6. `sensor` gives the result an interval, a quality and its `reasons`.
+6. `familiarity` widens the interval where the inputs are unlike those that were fitted.
+7. `quality` decides whether the estimate has earned `good`, and gives its `reasons` if not.
 
 Every stage takes a block of rows, and gives the same result however the rows are cut into blocks. All stamps and
 durations are whole milliseconds.

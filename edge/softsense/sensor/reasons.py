@@ -21,6 +21,8 @@ SPIKE = 1 << 6
 FROZEN = 1 << 7
 UNUSUAL = 1 << 8
 SUBSTITUTED = 1 << 9
+STEP = 1 << 10
+DRIFTING = 1 << 11
 # This comes beside one of the others: the input has been unusable for longer than it may be held. It is the highest
 # bit, so `flags >= FAILED` tests for it.
 FAILED = 1 << 15
@@ -34,6 +36,9 @@ MODEL_FAILED = 1 << 2
 DRIFT = 1 << 3
 REFERENCE_DISAGREES = 1 << 4
 REFERENCE_OVERDUE = 1 << 5
+REFERENCE_STUCK = 1 << 6
+UNFAMILIAR = 1 << 7
+WIDE_INTERVAL = 1 << 8
 
 # The words, in the order in which an estimate lists them.
 _INPUT_WORDS = {
@@ -41,7 +46,9 @@ _INPUT_WORDS = {
     OUT_OF_RANGE: "out_of_range",
     FROZEN: "frozen",
     SPIKE: "spike",
+    STEP: "step",
     UNUSUAL: "unusual",
+    DRIFTING: "drifting",
     SUBSTITUTED: "substituted",
     HELD: "held",
     GAPS: "gaps",
@@ -50,9 +57,12 @@ _INPUT_WORDS = {
 _SENSOR_WORDS = {
     NO_SKILL: "no_skill",
     MODEL_FAILED: "model_failed",
+    UNFAMILIAR: "unfamiliar",
     DRIFT: "drift",
     REFERENCE_DISAGREES: "reference_disagrees",
     REFERENCE_OVERDUE: "reference_overdue",
+    REFERENCE_STUCK: "reference_stuck",
+    WIDE_INTERVAL: "wide_interval",
 }
 
 

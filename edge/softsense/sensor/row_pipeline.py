@@ -1,6 +1,7 @@
 """One series of rows on its way from measured tags to raw estimates."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -9,22 +10,33 @@ from softsense.arrays import Arrays, Bools, Flags, Floats, Ints
 from softsense.sensor.expression import Expression
 from softsense.sensor.features.delay_buffer import DelayBuffer
 from softsense.sensor.features.windows import Windows
-from softsense.sensor.reasons import FAILED, MISSING, SUBSTITUTED, UNUSUAL, flag_where
+from softsense.sensor.reasons import DRIFTING, FAILED, MISSING, SPIKE, SUBSTITUTED, UNUSUAL, flag_where
 from softsense.sensor.rows import Rows, carry_forward
 from softsense.sensor.spec import Spec
 from softsense.sensor.validation.range import RangeCheck
+from softsense.sensor.validation.steps import StepCheck, StepDoubt
 from softsense.sensor.validation.validator import InputValidator, ValidationLimits
 
+# Most flags last for as long as a window holds their row. These do not: a spike has been replaced or confirmed one
+# row later, and drift is already a mean over many rows.
+_MOMENTARY = np.uint16(SPIKE | DRIFTING)
 BLOCK_ROWS = 8_192  # validated at a time, which keeps the validator's many arrays in the processor's cache
+
+
+# The columns of a model's outputs
+ESTIMATE = 0
+MEMBER_SPREAD = 1  # the weighted standard deviation of the members' estimates
+LEVERAGE = 2  # the distance of the inputs from those that were fitted, in standard deviations
+FIRST_TERM = 3  # From here on come the terms whose weights references adapt.
 
 
 class Model(Protocol):
     """What a sensor needs of its model. `softsense.models.ensemble.Ensemble` is the real one."""
 
-    terms: int  # how many terms have weights that references adapt
+    terms: int
 
     def __call__(self, features: Floats) -> Floats:
-        """Map (rows, spec.features) to (rows, 1 + terms): the raw estimate, and then the terms."""
+        """Map (rows, spec.features) to (rows, FIRST_TERM + terms) outputs."""
 
     def fresh(self) -> "Model":
         """Give the same model, sharing no cache with this one."""
@@ -34,21 +46,25 @@ class RawEstimates(NamedTuple):
     """The model's outputs for some rows, before any correction."""
 
     time: Ints  # (rows,)
-    outputs: Floats  # (rows, 1 + terms), NaN where the model could not run
+    outputs: Floats  # (rows, FIRST_TERM + terms), NaN where the model could not run
     flags: Flags  # (rows, PipelineSetup.flag_tags)
     stopped: Bools  # (rows,) where `running_when` was false
     extra_interval: Floats  # (rows,) what doubtful inputs add to the half interval
+    drift: Floats  # (rows,) the slow drift among the tags, as a share of its limit
+    steps: list[StepDoubt]  # with the columns of `flags`
 
     @staticmethod
     def merged(blocks: Sequence["RawEstimates"]) -> "RawEstimates":
         """Join blocks from one or more series, in the order of time."""
         if len(blocks) == 1:
             return blocks[0]
-        joined = RawEstimates(*(np.concatenate(parts) for parts in zip(*blocks, strict=True)))
-        if (joined.time[1:] > joined.time[:-1]).all():
-            return joined
-        order = joined.time.argsort()
-        return RawEstimates(*(field[order] for field in joined))  # type: ignore[arg-type]
+        *arrays, steps = zip(*blocks, strict=True)
+        joined = [np.concatenate(parts) for parts in arrays]
+        times = joined[0]
+        if not (times[1:] > times[:-1]).all():
+            order = times.argsort()
+            joined = [array[order] for array in joined]
+        return RawEstimates._make([*joined, list(chain(*steps))])
 
 
 class PipelineSetup:
@@ -56,8 +72,16 @@ class PipelineSetup:
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        self.limits = ValidationLimits(spec)
-        self.range_check = RangeCheck(spec.used)
+        self.limits = ValidationLimits(
+            spec.inputs,
+            spec.relations,
+            period=spec.grid.period,
+            hold=spec.hold,
+            look_back=spec.look_back,
+            half_interval=spec.output.interval,
+        )
+        self.range_check = RangeCheck(spec.used, spec.output.interval)
+        self.flag_column_of = list(self.range_check.measured_columns.values())  # for each measured input
         self.running_when = Expression(spec.running_when) if spec.running_when else None
         condition_tags = self.running_when.tags if self.running_when else []
         input_tags = [entry.tag for entry in spec.used]
@@ -84,26 +108,19 @@ class RowPipeline:
         self._setup = setup
         self._model = model
         self._validator = InputValidator(setup.limits)
-        self._delay_buffer = DelayBuffer(setup.windows, len(spec.used), spec.grid.period, spec.hold)
+        self._delay_buffer = DelayBuffer(setup.windows, spec.used, spec.grid.period, spec.hold, spec.output.interval)
         self._last_extra_interval = np.zeros(1)
 
     def run(self, rows: Rows) -> list[RawEstimates]:
         """Take the next rows, with the columns of `PipelineSetup.tags`, and give their raw estimates in blocks."""
+        if len(rows) <= BLOCK_ROWS:
+            return [self._run_block(rows)]
         return [self._run_block(rows[start : start + BLOCK_ROWS]) for start in range(0, len(rows), BLOCK_ROWS)]
 
-    def try_fast_path(self, time: int, values: Floats) -> Floats | None:
-        """Take one full row if nothing about it needs a flag, and give the model's (1, 1 + terms) outputs.
-
-        On None, the row has not been taken in, and must go through `run`.
-        """
-        setup = self._setup
-        if setup.range_check.derived or not self._delay_buffer.is_clean_until(time):
-            return None
-        if setup.running_when and not abs(setup.running_when(dict(zip(setup.tags, values, strict=True)))) > 0:
-            return None
-        if not self._validator.try_fast_path(time, values[setup.validated_columns]):
-            return None
-        return self._model(self._delay_buffer.push_clean(time, values[setup.measured_columns]))
+    @property
+    def steps(self) -> StepCheck:
+        """The steps that stand, by the columns of `PipelineSetup.tags`."""
+        return self._validator.steps
 
     def export_state(self) -> Arrays:
         return {
@@ -131,9 +148,12 @@ class RowPipeline:
         measured = validated.rows.columns(setup.measured_columns)
         inputs, cell_flags = setup.range_check.apply(measured, validated.flags[:, setup.measured_columns])
 
-        outputs, flags[:, setup.input_flags] = self._run_model(inputs, cell_flags, stopped)
-        extra_interval = self._while_in_a_window(validated.extra_interval, flags)
-        return RawEstimates(rows.time, outputs, flags, stopped, extra_interval)
+        momentary = cell_flags & _MOMENTARY
+        outputs, window_flags = self._run_model(inputs, cell_flags ^ momentary, stopped)
+        flags[:, setup.input_flags] = window_flags | momentary
+        extra_interval = self._held_extra_interval(validated.extra_interval, flags)
+        steps = [doubt._replace(column=setup.flag_column_of[doubt.column]) for doubt in validated.steps]
+        return RawEstimates(rows.time, outputs, flags, stopped, extra_interval, validated.drift, steps)
 
     def _test_running(self, running_when: Expression, rows: Rows) -> tuple[Bools, Flags]:
         """Give the rows in which the plant was stopped, and flags for the condition's tags that had no value."""
@@ -143,29 +163,30 @@ class RowPipeline:
 
     def _run_model(self, inputs: Rows, cell_flags: Flags, stopped: Bools) -> tuple[Floats, Flags]:
         """Make each row's features, run the model where they are usable, and give its outputs and the flags."""
-        outputs = np.full((len(inputs), 1 + self._model.terms), np.nan)
+        outputs = np.full((len(inputs), FIRST_TERM + self._model.terms), np.nan)
         flags = np.empty_like(cell_flags)
         done = 0
         for features, window_flags in self._delay_buffer.push(inputs, cell_flags):
             piece = slice(done, done + len(features))
             done = piece.stop
             flags[piece] = window_flags
-            usable = (window_flags.max(axis=1) < FAILED) & ~stopped[piece]
-            if usable.all():
+            if not (np.count_nonzero(window_flags >= FAILED) or np.count_nonzero(stopped)):
                 outputs[piece] = self._model(features)
-            elif usable.any():
+                continue
+            usable = (window_flags.max(axis=1) < FAILED) & ~stopped[piece]
+            if usable.any():
                 outputs[piece][usable] = self._model(features[usable])
         return outputs, flags
 
-    def _while_in_a_window(self, extra_interval: Floats, flags: Flags) -> Floats:
+    def _held_extra_interval(self, extra_interval: Floats, flags: Flags) -> Floats:
         """Keep up the extra interval of a doubtful value for as long as any window holds that value."""
         doubtful = flags & (SUBSTITUTED | UNUSUAL)
-        if not np.count_nonzero(doubtful):
-            return np.zeros(len(extra_interval))
+        if not (np.count_nonzero(doubtful) or np.count_nonzero(extra_interval)):
+            return extra_interval
         column = extra_interval[:, None]
         newest = carry_forward(self._last_extra_interval, column, column > 0)[1:]
         self._last_extra_interval = newest[-1].copy()
-        return np.where(doubtful.any(axis=1), newest[:, 0], 0.0)
+        return np.where(doubtful.any(axis=1), newest[:, 0], extra_interval)
 
 
 def _without_stopped(rows: Rows, stopped: Bools) -> Rows:

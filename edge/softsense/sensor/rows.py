@@ -42,10 +42,11 @@ def carry_forward(before: NDArray[Any], values: NDArray[Any], taken: Bools) -> N
     `values` and `taken` are (rows, columns). The result is (1 + rows, columns), with `before` as its first row. So
     `result[1:]` is the newest taken value as of each row, and `result[:-1]` is the same as of the row before.
     """
-    columns = values.shape[1]
-    newest_taken = np.maximum.accumulate(taken * np.arange(1, len(values) + 1)[:, None], axis=0)
-    filled = np.vstack((before, values))
-    filled[1:] = filled.take(newest_taken * columns + np.arange(columns))
+    filled = np.concatenate((before[None], values))
+    if np.count_nonzero(taken) < taken.size:
+        columns = values.shape[1]
+        newest_taken = np.maximum.accumulate(taken * np.arange(1, len(values) + 1)[:, None], axis=0)
+        filled[1:] = filled.take(newest_taken * columns + np.arange(columns))
     return filled
 
 

@@ -1,21 +1,21 @@
 """The sensor. Training, `predict` and the gateway all get their estimates from this one class."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from softsense.arrays import Arrays, Floats
-from softsense.errors import InputError
-from softsense.sensor import reasons
+from softsense.arrays import Arrays
+from softsense.errors import InputError, choose_from
 from softsense.sensor.correction.analyser import Analyser
 from softsense.sensor.correction.corrector import Corrector
 from softsense.sensor.correction.references import Reference
-from softsense.sensor.estimates import NO_ESTIMATES, Estimates, Quality
+from softsense.sensor.estimates import NO_ESTIMATES, Estimates
+from softsense.sensor.familiarity import novelty_of
+from softsense.sensor.quality import Judge
 from softsense.sensor.row_pipeline import Model, PipelineSetup, RawEstimates, RowPipeline
-from softsense.sensor.rows import Rows, SampleBuffer, reduce_samples
+from softsense.sensor.rows import Rows, SampleBuffer
 from softsense.sensor.spec import Spec
 from softsense.sensor.upkeep import Upkeep
 
@@ -49,7 +49,7 @@ class Sensor:
         self._pipelines: dict[int, RowPipeline] = {}  # by phase
         self._analyser = Analyser(upkeep.analyser, self.grid) if upkeep.analyser else None
         self.correction = Corrector(spec, self.step, model.terms, upkeep)
-        self._minimum = -math.inf if spec.output.minimum is None else spec.output.minimum
+        self._judge = Judge(spec, self._setup.flag_tags)
 
         analyser_tags = self._analyser.tags if self._analyser else []
         self.tags = tuple(dict.fromkeys([*self._setup.tags, *analyser_tags]))  # the columns of a sample
@@ -69,18 +69,35 @@ class Sensor:
         """Take a lab result. It corrects the estimates from the time at which it was reported."""
         self.correction.add(reference)
 
+    def standing_steps(self) -> list[str]:
+        """Give the tags that have made a step which no reference or person has yet accepted."""
+        agreed_at = self.correction.agreed_at
+        return [
+            tag
+            for column, tag in enumerate(self._setup.limits.tags)
+            if any(pipeline.steps.is_standing(column, agreed_at) for pipeline in self._pipelines.values())
+        ]
+
+    def accept_step(self, tag: str) -> None:
+        """Take a person's word that a tag's step is real."""
+        standing = self.standing_steps()
+        if tag not in standing:
+            raise InputError(f"no step of {tag!r} is waiting to be accepted; {choose_from(standing, tag)}")
+        for pipeline in self._pipelines.values():
+            pipeline.steps.accept(self._setup.limits.tags.index(tag))
+
+    def restore_steps(self, state: Mapping[str, Arrays], shift: int) -> None:
+        """Take only the standing steps from an exported state, with their stamps moved by `shift`."""
+        for name, arrays in state.items():
+            if name.isdigit() and "steps" in arrays:
+                self._pipeline(int(name)).steps.restore_state(arrays, shift)
+
     def advance(self, time: int) -> Estimates:
         """Declare that every sample up to `time` has been given, and estimate the rows that have now ended."""
         rows_by_phase = self._samples.close(int(time))
         if self._analyser:
             for reference in self._analyser.close(int(time)):
                 self.correction.add(reference, from_analyser=True)
-        if len(rows_by_phase) == 1:
-            (rows,) = rows_by_phase.values()
-            is_one_full_row = len(rows) == 1 and rows.cover.min() == 1
-            estimates = self._try_fast_path(rows.time.item(), rows.values[0]) if is_one_full_row else None
-            if estimates:
-                return estimates
         return self._estimate(rows_by_phase)
 
     def take(self, time: int, sample: ArrayLike) -> Estimates:
@@ -90,10 +107,7 @@ class Sensor:
         if self._analyser or values.shape != (len(self.tags),) or not self._samples.try_close_single(time):
             self.add_samples([time], values[None])
             return self.advance(time)
-        estimates = self._try_fast_path(time, values)
-        if estimates:
-            return estimates
-        row = reduce_samples(np.array([time]), values[None], self.grid)
+        row = Rows(np.array([time]), values[None], np.isfinite(values)[None])
         return self._estimate({time % self.grid.period: row})
 
     def replay(self, times: ArrayLike, values: ArrayLike) -> Estimates:
@@ -135,61 +149,6 @@ class Sensor:
             blocks += self._pipeline(phase).run(rows)
         if not blocks:
             return NO_ESTIMATES
-        return self._correct_and_judge(RawEstimates.merged(blocks))
-
-    def _correct_and_judge(self, raw: RawEstimates) -> Estimates:
-        """Apply the correction, and give each estimate its interval, quality and reasons."""
-        input_flags = np.bitwise_or.reduce(raw.flags, axis=1)
-        has_no_value = ~np.isfinite(raw.outputs[:, 0])
-        raw.outputs[has_no_value] = np.nan
-        raw_value = raw.outputs[:, 0]
-
-        correction = self.correction.correct(raw.time, raw.outputs, input_flags, raw.stopped)
-        value = np.maximum(raw_value + correction.change, self._minimum)
-        half_interval = np.hypot(correction.half_interval, raw.extra_interval)
-
-        sensor_flags = correction.flags
-        sensor_flags[raw.stopped] |= reasons.NOT_RUNNING
-        sensor_flags[has_no_value & (input_flags < reasons.FAILED)] |= reasons.MODEL_FAILED
-        if self.spec.verdict == "no_skill":
-            sensor_flags |= reasons.NO_SKILL
-        is_flagged = (input_flags | sensor_flags) > 0
-        quality = np.where(has_no_value, Quality.BAD.value, is_flagged).astype(np.uint8)
-
-        return Estimates(
-            time=raw.time,
-            value=value,
-            low=np.maximum(value - half_interval, self._minimum),
-            high=value + half_interval,
-            raw=np.maximum(raw_value, self._minimum),
-            quality=quality,
-            reasons=reasons.spell_reasons(raw.flags, sensor_flags, self._setup.flag_tags),
-        )
-
-    def _try_fast_path(self, time: int, values: Floats) -> Estimates | None:
-        """Estimate one full row without the arrays of the general way, if nothing about it needs a flag.
-
-        A gateway's rows come one at a time and are nearly all like that. On None, the row has not been taken in.
-        """
-        outputs = self._pipeline(time % self.grid.period).try_fast_path(time, values)
-        if outputs is None:
-            return None
-        times = np.array([time])
-        raw_value, *terms = outputs.tolist()[0]
-        may_be_good = math.isfinite(raw_value) and self.spec.verdict != "no_skill"
-        if not (may_be_good and self.correction.try_fast_path(time, raw_value, terms)):
-            no_flags = np.zeros((1, len(self._setup.flag_tags)), np.uint16)
-            raw = RawEstimates(times, outputs, no_flags, stopped=np.zeros(1, bool), extra_interval=np.zeros(1))
-            return self._correct_and_judge(raw)
-        value = max(raw_value, self._minimum)
-        half_interval = self.spec.output.interval
-        numbers = np.array((value, max(value - half_interval, self._minimum), value + half_interval))
-        return Estimates(
-            time=times,
-            value=numbers[:1],
-            low=numbers[1:2],
-            high=numbers[2:],
-            raw=numbers[:1],
-            quality=np.zeros(1, np.uint8),
-            reasons=[()],
-        )
+        raw = RawEstimates.merged(blocks)
+        novelty = novelty_of(self.spec, raw)
+        return self._judge.estimates(raw, novelty, self.correction.correct(raw, novelty))

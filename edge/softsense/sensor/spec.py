@@ -18,6 +18,8 @@ Span = Annotated[int, Meta(ge=0, le=MAX_DURATION)]
 Period = Annotated[int, Meta(ge=1, le=MAX_DURATION)]
 RowKind = Literal["mean", "snapshot"]
 Verdict = Literal["usable", "weak", "no_skill"]
+# Over each of `flicker.QUIET_ROWS`, a healthy signal always moves by more than this. It is empty where not known.
+QuietRanges = tuple[float, ...]
 Settings = dict[str, int | float | str | bool]
 
 
@@ -52,6 +54,10 @@ class Input(Record, frozen=True):
     frozen_after: Span = 0  # this long at one value is frozen; 0 for a tag that may rest, such as a setpoint
     rests_at: tuple[float, ...] = ()  # values at which it may stay even so, such as a closed valve's
     gain: float = 0.0  # how far a lasting change of one unit moves the estimate
+    resolution: float = 0.0  # about the smallest step that it made
+    longest_steps: tuple[float, float] | None = None  # over one row and over two: it has never made a longer one
+    quiet_ranges: QuietRanges = ()
+    usual_gap: Span = 0  # training often had no value of it for this long
 
 
 class Relation(Record, frozen=True):
@@ -65,19 +71,21 @@ class Relation(Record, frozen=True):
     # reconstruction is not clearly better than holding the last value.
     inflation: float | None = 1.0
     limit: float | None = None  # in standard errors: any further from what the others say, it is unusual
+    drift_limit: Annotated[float, Meta(gt=0)] | None = None  # likewise for its smoothed score
 
 
 class Wander(Record, frozen=True):
     """A part of the model's error that changes at random, and forgets its past over `memory`.
 
-    This is a first-order Gauss-Markov process, with `memory` as its time constant.
+    This is a first-order Gauss-Markov process, with `memory` as its time constant. The error model's `lasting` part
+    is the exception: it never forgets, and `memory` is the time in which it gains its variance anew.
     """
 
     variance: Annotated[float, Meta(ge=0)]
     memory: Period
 
 
-class Drift(Record, frozen=True):
+class ErrorModel(Record, frozen=True):
     """The error model: how the model's error behaved on rows that it had not seen.
 
     It sets the Kalman filter in `correction.kalman`. Variances are in the target's units, squared.
@@ -114,6 +122,16 @@ class Output(Record, frozen=True):
     unit: str = ""
     minimum: float | None = None
     spread: float = 0.0  # the standard deviation in training
+    low: float | None = None  # the range of the targets that were fitted
+    high: float | None = None
+    quiet_ranges: QuietRanges = ()
+
+
+class Familiarity(Record, frozen=True):
+    """How far from the fitted rows a healthy plant usually gets, by each measure in `familiarity`."""
+
+    leverage: Annotated[float, Meta(gt=0)]
+    member_spread: Annotated[float, Meta(ge=0)]  # in the target's units
 
 
 class Spec(Record, frozen=True):
@@ -128,7 +146,10 @@ class Spec(Record, frozen=True):
     verdict: Verdict = "usable"
     running_when: str | None = None
     relations: tuple[Relation, ...] = ()
-    drift: Drift | None = None
+    drift: ErrorModel | None = None
+    familiarity: Familiarity | None = None
+    verdict_with_references: Verdict | None = None  # against holding the last reference; `verdict` is without any
+    history: tuple[int, int] | None = None  # the first and last stamp of the data that it learned from
 
     def __post_init__(self) -> None:
         period = self.grid.period
@@ -144,6 +165,11 @@ class Spec(Record, frozen=True):
         window_rows = sum(feature.width for feature in self.features) // period
         if max(self.look_back, self.hold) > MAX_ROWS_BACK * period or window_rows > MAX_WINDOW_ROWS:
             raise InputError(f"windows may reach back {MAX_ROWS_BACK:,} rows and hold {MAX_WINDOW_ROWS:,} in all")
+
+    @property
+    def has_skill(self) -> bool:
+        """Whether it can read good at all, alone or with references."""
+        return self.verdict != "no_skill" or self.verdict_with_references not in (None, "no_skill")
 
     @property
     def features(self) -> tuple[Feature, ...]:

@@ -92,6 +92,10 @@ def _overridden(entry: Input, overrides: InputOverrides | None) -> Input:
     changed = replace(entry, **{name: value for name, value in given.items() if value is not None})
     if not -math.inf < changed.low <= changed.high < math.inf:
         raise InputError(f"{entry.tag!r} would range from {changed.low:g} to {changed.high:g}; fix low or high")
+    if overrides.spike is not None:  # The engineer knows the longest real step better than the history did.
+        changed = replace(changed, longest_steps=None)
+    if overrides.frozen_after is not None:
+        changed = replace(changed, quiet_ranges=())
     if (changed.low, changed.high) != (entry.low, entry.high):
         return replace(changed, limits=None)  # They were learned around the old range.
     return changed

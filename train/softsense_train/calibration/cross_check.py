@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from softsense.arrays import Bools, Floats
 from softsense.sensor.spec import Relation
 from softsense.sensor.validation.cross_check import MAX_ERROR, CrossCheck
+from softsense.sensor.validation.slow_drift import smoothed
 from softsense_train.numerics.splits import forward_folds
 
 MAX_RELATION_ROWS = 30_000  # A correlation gains nothing from more.
@@ -24,6 +25,8 @@ HARMLESS_ERROR = 0.1  # of a tag's spread
 SCORE_QUANTILE = 0.998  # The few scores beyond this may be faults in the history itself.
 SCORE_MARGIN = 1.3
 MIN_LIMIT = 5.0  # in standard errors, which normal noise passes less than once in a million rows
+DRIFT_MARGIN = 1.25  # times the most that the history drifted, since it holds only a few such slow swings
+MIN_DRIFT_LIMIT = 1.0  # A shift of less than one standard error is lost in the tag's usual scatter.
 
 
 def choose_spares(columns: Mapping[str, Floats], inputs: Sequence[str]) -> list[str]:
@@ -67,15 +70,21 @@ def learn_relations(columns: Mapping[str, Floats]) -> tuple[Relation, ...]:
     relations = _fit_relations(tags, values)
     check = CrossCheck(relations, spares=())
     error = check.with_all_known().error
-    scores = np.abs(_cross_validated_residuals(tags, values)) / (error * check.spread)
+    signed_scores = _cross_validated_residuals(tags, values) / (error * check.spread)
+    scores = np.abs(signed_scores)
     inflation = np.maximum(np.sqrt(np.mean(scores**2, axis=0)), 1)
     limits = np.maximum(SCORE_MARGIN * np.quantile(scores, SCORE_QUANTILE, axis=0), MIN_LIMIT)
+    # Each score stands for `stride` rows, so that they are smoothed over as long a time as on the gateway.
+    every_row = np.clip(signed_scores, -limits, limits).repeat(stride, axis=0)
+    drift = np.abs(smoothed(np.zeros(len(tags)), every_row))
+    drift_limits = np.maximum(DRIFT_MARGIN * drift.max(axis=0), MIN_DRIFT_LIMIT)
     beats_holding = _beats_holding(check, all_values, stride)
     return tuple(
         replace(
             relation,
             inflation=float(inflation[column]) if beats_holding[column] else None,
             limit=float(limits[column]) if error[column] <= MAX_ERROR else None,
+            drift_limit=float(drift_limits[column]),
         )
         for column, relation in enumerate(relations)
     )

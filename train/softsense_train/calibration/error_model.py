@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from softsense.arrays import Arrays, Bools, Floats, Ints
-from softsense.sensor.spec import Drift, Wander
+from softsense.sensor.spec import ErrorModel, Wander
 from softsense.times import MAX_DURATION
 
 VARIOGRAM_LAGS = 24  # spread evenly on a log scale
@@ -28,7 +28,7 @@ GAIN_TERM = 0.3  # The estimate itself varies far more than the members differ, 
 MAX_DIRECTIONS = 12  # Each is one more state in the gateway's filter.
 
 
-def fit_error_model(by_fold: Sequence[tuple[Ints, Floats]], period: int, span: int) -> Drift:
+def fit_error_model(by_fold: Sequence[tuple[Ints, Floats]], period: int, span: int) -> ErrorModel:
     """Split the errors into noise and parts with fixed memories. `by_fold` has each fold's times and errors.
 
     A part with variance v and memory m has the variogram v (1 - exp(-lag / m)). So the variances are found by
@@ -47,7 +47,7 @@ def fit_error_model(by_fold: Sequence[tuple[Ints, Floats]], period: int, span: i
     for share, memory in zip(shares, memories.tolist(), strict=True):
         evened_share = (1 - EVEN_SHARE) * share + EVEN_SHARE / len(shares)
         passing.append(Wander(evened_share * variance, memory))
-    return Drift(
+    return ErrorModel(
         noise=max(noise_share, MIN_NOISE_SHARE) * variance,
         lasting=Wander(variance, min(WALK_HISTORIES * span, MAX_DURATION)),
         passing=tuple(passing),
@@ -56,7 +56,7 @@ def fit_error_model(by_fold: Sequence[tuple[Ints, Floats]], period: int, span: i
 
 
 def adaptable_terms(
-    features: Floats, member_estimates: Floats, is_free_feature: Bools, free_weights: Floats, drift: Drift
+    features: Floats, member_estimates: Floats, is_free_feature: Bools, free_weights: Floats, drift: ErrorModel
 ) -> Arrays:
     """Give the `adaptation` arrays of `softsense.models.ensemble.Ensemble`, from a sample of rows.
 

@@ -21,6 +21,14 @@ def sample_features(spec: Spec, dataset: Dataset, max_rows: int) -> Floats:
     return features[:: len(features) // max_rows + 1]
 
 
+def fitted_features(spec: Spec, dataset: Dataset) -> Floats:
+    """Give (rows, spec.features), spread over all rows at or just before a target in which every input had a value."""
+    rows = np.flatnonzero(dataset.near_targets)
+    features = dataset.feature_values(spec.used, spec.features, rows[:: len(rows) // NEWEST_ROWS + 1])
+    complete: Floats = features[np.isfinite(features).all(axis=1)]
+    return complete
+
+
 def steady_gains(spec: Spec, model: Ensemble, features: Floats) -> dict[str, Floats]:
     """Give for each input, at each of these rows, the change in the estimate for a lasting rise of one unit.
 

@@ -1,4 +1,4 @@
-"""Learning every check of a sensor's inputs, and what each input can do to the estimate."""
+"""Learning the checks that depend on which inputs a model has, and what each input can do to the estimate."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,6 @@ from softsense.sensor.expression import condition_tags
 from softsense.sensor.spec import Input, Relation, Spec
 from softsense_train.calibration.cross_check import MAX_RELATION_ROWS, choose_spares, learn_relations
 from softsense_train.calibration.gains import measured_gains
-from softsense_train.calibration.spike_freeze import with_spike_freeze_limits
 from softsense_train.dataset.dataset import Dataset
 from softsense_train.numerics.ranges import within
 
@@ -20,20 +19,13 @@ GAIN_ROWS = 100  # A gain only sizes an interval, so a rough mean will do.
 def with_input_checks(
     spec: Spec, model: Ensemble, features: Floats, dataset: Dataset, candidates: Sequence[str]
 ) -> Spec:
-    """Give the spec with its spares, relations, gains, spike and freeze limits, and `running_when`.
+    """Give the spec with its spares, relations, gains and `running_when`.
 
     `features` is a (rows, spec.features) sample of the history. Spares are chosen among the `candidates`.
     """
     spares, relations = _learn_cross_check(spec, dataset, candidates)
     gains = measured_gains(spec, model, features[:: len(features) // GAIN_ROWS + 1])
-    inputs = []
-    for entry in (*spec.inputs, *spares):
-        if entry.guard or entry.expression:
-            inputs.append(entry)
-            continue
-        with_gain = replace(entry, gain=gains.get(entry.tag, 0.0))
-        values = dataset.running(entry.tag)
-        inputs.append(with_spike_freeze_limits(with_gain, dataset.rows.time, values, dataset.grid.period))
+    inputs = [replace(entry, gain=gains.get(entry.tag, 0.0)) for entry in (*spec.inputs, *spares)]
 
     running_when = dataset.recipe.running_when
     if dataset.off_plc.intersection(condition_tags(running_when)):  # A gateway could not test it.

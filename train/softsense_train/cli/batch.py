@@ -37,7 +37,7 @@ def command(sensors: Path, out: Path, address: str | None) -> None:
             outcome.save(paths[name])
             rows[name], sensor_warnings = _row_and_warnings(name, outcome.bundle)
             warnings += sensor_warnings
-            if outcome.bundle.spec.verdict != "no_skill":
+            if outcome.bundle.spec.has_skill:
                 usable += 1
     print_notes(warnings, label="Warning")
     click.echo(format_table(["Sensor", "Model", "RMSE", "Warnings", "Verdict"], [rows[name] for name in entries]))

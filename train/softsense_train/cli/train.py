@@ -36,11 +36,11 @@ def command(data: tuple[Path, ...], out: Path, address: str | None, reading: Rea
     check_outputs([path for model in models for path in output_paths(model)], [*data, recipe.reference, reading.tags])
     table = read(data, reading)
     print_notes(table.notes)
-    verdicts = []
+    all_have_skill = True
     for target_recipe, model in zip(recipes, models, strict=True):
         bundle = _train_and_save(table, target_recipe, output_paths(model), address)
-        verdicts.append(bundle.spec.verdict)
-    if "no_skill" in verdicts:
+        all_have_skill &= bundle.spec.has_skill
+    if not all_have_skill:
         raise SystemExit(1)
 
 

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,12 +19,16 @@ from softsense.sensor.spec import Feature, Grid, Input
 from softsense.sensor.validation.range import RangeCheck
 from softsense.times import format_stamp
 from softsense_train.cleaning.analyser_faults import suspect_spans
+from softsense_train.cleaning.decimal_slips import decimal_slips
+from softsense_train.cleaning.stops import Stops, find_stops
 from softsense_train.dataset.design_matrix import DesignMatrix, scaled_matrix
 from softsense_train.numerics.ranges import plausible_limits, trained_range, within
 from softsense_train.predict import at_times
 from softsense_train.recipe import Recipe
 
 HOLD_ROWS = 3  # long enough to ride out a lost poll or two, too short for the plant to have moved far
+MAX_SLIPS_LISTED = 5
+LEAD_ROWS = 16  # about as far back as the windows that matter reach
 MIN_TARGET_ROWS = 30  # With fewer, each validation fold would hold only a handful.
 MAX_DATASET_ROWS = 2_000_000  # More would not fit a laptop's memory; a longer period makes fewer.
 
@@ -45,6 +50,9 @@ class Dataset:
     units: Mapping[str, str]
     dropped: Mapping[str, str]  # rows and tags that were ruled out, with the cause
     off_plc: frozenset[str]  # the tags that a gateway cannot read
+    described: Mapping[str, Input] = field(default_factory=dict)  # the measured tags' checks, once they are learned
+    dropped_cells: Mapping[str, str] = field(default_factory=dict)  # as `dropped`, for some rows of single tags
+    stops: Stops | None = None  # those that the history shows, where no `running_when` is given
 
     @property
     def hold(self) -> int:
@@ -63,6 +71,19 @@ class Dataset:
     def required(self) -> list[str]:
         """The inputs that selection may not drop."""
         return [*self.own_past, *self.recipe.manipulated]
+
+    @cached_property
+    def near_targets(self) -> Bools:
+        """The rows that a model learns from: those with a target, and the few before each that its windows hold."""
+        has_target = np.isfinite(self.target)
+        targets_ahead = np.convolve(has_target, np.ones(LEAD_ROWS + 1))[LEAD_ROWS:]
+        near: Bools = (targets_ahead > 0) & ~self.stopped
+        return near
+
+    @cached_property
+    def target_limits(self) -> tuple[float, float]:
+        """Outside these, a target is no measurement."""
+        return plausible_limits(self.target, self.recipe.clean)
 
     def earliest_lag(self, tag: str) -> int:
         """Give the newest row of a tag that a model may use. A target's present row would be the answer itself."""
@@ -107,6 +128,45 @@ class Dataset:
             dropped=dropped,
         )
 
+    def without_stops(self) -> "Dataset":
+        """Treat the stops that the history shows as if `running_when` had named them."""
+        if self.recipe.running_when or self.recipe.keep_suspect:
+            return self
+        on_plc = [tag for tag in self.tags if tag not in self.own_past]
+        stops = find_stops({tag: self.column(tag) for tag in on_plc}, self.present_target)
+        if stops is None:
+            return self
+        times = self.rows.time
+        looks_into_stop = np.isin(times + self.horizon, times[stops.rows])
+        return replace(
+            self,
+            target=np.where(stops.rows | looks_into_stop, np.nan, self.target),
+            present_target=np.where(stops.rows, np.nan, self.present_target),
+            stopped=self.stopped | stops.rows,
+            dropped={**self.dropped, f"{stops.rows.sum():,} rows": "look like a stopped plant's"},
+            stops=stops,
+        )
+
+    def without_decimal_slips(self, training_results: Floats) -> "Dataset":
+        """Blank the lab results that the results of the training rows show to be mistyped."""
+        if not self.recipe.reference:
+            return self
+        is_slip = decimal_slips(self.present_target, training_results)
+        if not is_slip.any():
+            return self
+        times = self.rows.time[is_slip].tolist()
+        slips = [
+            f"{value:g} at {format_stamp(time)}"
+            for time, value in zip(times, self.present_target[is_slip], strict=True)
+        ]
+        listed = ", ".join(slips[:MAX_SLIPS_LISTED])
+        return replace(
+            self,
+            target=np.where(decimal_slips(self.target, training_results), np.nan, self.target),
+            present_target=np.where(is_slip, np.nan, self.present_target),
+            dropped={**self.dropped, f"{len(slips)} lab results": f"seem to have a misplaced decimal point: {listed}"},
+        )
+
     def without_target_outliers(self) -> "Dataset":
         """Blank the targets that are no measurement. This is for learning: a score counts every one."""
         other_targets = {tag: self._without_outliers(values) for tag, values in self.other_targets.items()}
@@ -146,7 +206,7 @@ class Dataset:
         """Yield (rows, features) a piece at a time, by the sensor's own code, with NaN where an input has failed."""
         tags = [entry.tag for entry in inputs]
         period = self.grid.period
-        delay_buffer = DelayBuffer(Windows(features, tags, period), len(tags), period, self.hold)
+        delay_buffer = DelayBuffer(Windows(features, tags, period), inputs, period, self.hold)
         columns = [tags.index(feature.tag) for feature in features]
         for block in self.blocks():
             for means, flags in delay_buffer.push(*self.checked(inputs, block)):
@@ -200,7 +260,9 @@ class Dataset:
         return rows[::stride]
 
     def _describe_input(self, tag: str) -> Input:
-        values = self.running(tag)
+        if tag in self.described:
+            return self.described[tag]
+        values = self.column(tag)[self.near_targets]
         limits = None if self.recipe.clean == "spikes" else plausible_limits(values, self.recipe.clean)
         low, high = trained_range(within(values, limits) if limits else values)
         expression = self.expressions[tag].text if tag in self.expressions else None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from softsense.arrays import Floats
 from softsense.errors import InputError
 from softsense_train.dataset.dataset import MIN_TARGET_ROWS, Dataset
 from softsense_train.numerics.splits import SCORED_SHARE
@@ -11,7 +12,7 @@ from softsense_train.numerics.splits import SCORED_SHARE
 
 @dataclass(frozen=True)
 class Split:
-    dataset: Dataset  # every row, without the targets from the analyser's faults
+    dataset: Dataset  # every row, without the targets from stops and from the analyser's faults
     training: Dataset  # the training rows, cleaned by what they alone show
     first_training_row: int  # places in `dataset`
     first_test_row: int
@@ -21,15 +22,16 @@ class Split:
 
 
 def split_in_time(dataset: Dataset) -> Split:
-    """Keep the last 20% of the rows that have a target for testing."""
-    without_faults = dataset.without_analyser_faults()
+    """Keep the last 20% of the rows that have a target for testing. Their values do not move the split."""
     training_rows, first_test_row = _split_rows(dataset)
-    test_targets = np.isfinite(dataset.target[first_test_row:]).sum()
-    sound_test_targets = np.isfinite(without_faults.target[first_test_row:]).sum()
-    if 2 * sound_test_targets < test_targets:  # There would be next to nothing to score.
-        training_rows, first_test_row = _split_rows(without_faults)
-    training = dataset[training_rows].without_analyser_faults().without_target_outliers()
-    return Split(without_faults, training, training_rows.start, first_test_row)
+    # The training rows are cleaned by themselves, so that the test rows have no say in what is learned.
+    training_targets = dataset.target[training_rows]
+    training = _cleaned(dataset[training_rows], training_targets).without_target_outliers()
+    return Split(_cleaned(dataset, training_targets), training, training_rows.start, first_test_row)
+
+
+def _cleaned(dataset: Dataset, training_targets: Floats) -> Dataset:
+    return dataset.without_decimal_slips(training_targets).without_stops().without_analyser_faults()
 
 
 def _split_rows(dataset: Dataset) -> tuple[slice, int]:

@@ -8,6 +8,7 @@ from softsense.arrays import Floats
 from softsense.sensor.spec import Feature
 from softsense_train.dataset.design_matrix import DesignMatrix
 from softsense_train.dataset.split import Split
+from softsense_train.evaluation.unseen import plain_baselines
 from softsense_train.models import family
 from softsense_train.models.tuning import estimate
 from softsense_train.recipe import Recipe
@@ -23,16 +24,8 @@ def baseline_estimates(split: Split, candidates: Sequence[str]) -> dict[str, Flo
     period = dataset.grid.period
     features = [Feature(tag, delay=dataset.earliest_lag(tag) * period, width=period) for tag in candidates]
     test_features = dataset.feature_values(training.inputs(candidates), features, test_rows)
-    baselines = {
-        "pls": pls_estimates(training.rough_matrix(candidates, features, MAX_PLS_ROWS), test_features),
-        "mean": np.full(len(test_rows), np.nanmean(training.target)),
-    }
-    target = dataset.recipe.target
-    if target in dataset.own_past:
-        measured = dataset.column(target)
-        newest_known = np.maximum.accumulate(np.where(np.isfinite(measured), np.arange(len(measured)), 0))
-        baselines["last value"] = measured[newest_known[test_rows - dataset.earliest_lag(target)]]
-    return baselines
+    pls = pls_estimates(training.rough_matrix(candidates, features, MAX_PLS_ROWS), test_features)
+    return {"pls": pls, **plain_baselines(dataset, test_rows, training.target)}
 
 
 def pls_estimates(matrix: DesignMatrix, features: Floats) -> Floats:

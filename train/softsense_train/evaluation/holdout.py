@@ -11,8 +11,10 @@ from softsense.bundle.manifest import Exceedances, Score
 from softsense.sensor.estimates import Estimates, Quality
 from softsense_train.dataset.split import Split
 from softsense_train.evaluation.baselines import baseline_estimates
+from softsense_train.evaluation.unseen import UnseenRows, unseen_rows
 from softsense_train.historian.table import Table
 from softsense_train.numerics.metrics import score
+from softsense_train.numerics.ranges import within
 from softsense_train.predict import predict
 
 
@@ -65,3 +67,11 @@ def replay_holdout(bundle: Bundle, table: Table, split: Split, candidates: Seque
         measured=split.dataset.target[test_rows],
         baselines=baseline_estimates(split, candidates),
     )
+
+
+def unseen_test_rows(holdout: Holdout, split: Split) -> UnseenRows:
+    """Give the model's errors on the test rows, without the targets that the training rows show to be outliers."""
+    is_plausible = np.isfinite(within(holdout.measured, split.training.target_limits))
+    places = np.flatnonzero(holdout.scored & is_plausible)
+    errors = (holdout.estimates.raw - holdout.measured)[places]
+    return unseen_rows(split.dataset, split.first_test_row + places, errors, split.training.target)

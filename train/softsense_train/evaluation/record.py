@@ -13,14 +13,23 @@ from softsense_train.selection.choose import Selection
 
 
 def training_record(
-    bundle: Bundle, dataset: Dataset, selection: Selection, holdout: Holdout, with_twins: Holdout | None, skill: float
+    bundle: Bundle,
+    dataset: Dataset,
+    selection: Selection,
+    holdout: Holdout,
+    with_twins: Holdout | None,
+    skills: tuple[float, float],
 ) -> Training:
-    """`with_twins` is the test of a model that could also use the target's twins, if there are any."""
+    """`with_twins` is the test of a model that could also use the target's twins, if there are any.
+
+    The `skills` are the model's alone and with references.
+    """
     recipe = dataset.recipe
     libraries = ("numpy", "scipy", "scikit-learn", *family(recipe.model).libraries)
     texts = [
         *warnings.about_twins(selection, holdout, with_twins),
         *warnings.about_closed_loops(dataset, selection),
+        *warnings.about_stops(dataset),
         *warnings.about_signs(bundle, recipe.manipulated),
         *warnings.about_scores(holdout),
         *warnings.about_limit(holdout, recipe.limit),
@@ -31,7 +40,8 @@ def training_record(
         rows=len(dataset.rows),
         scored_rows=int(holdout.scored.sum()),
         refitted=recipe.refit,
-        skill=skill,
+        skill=skills[0],
+        skill_with_references=skills[1],
         scores=holdout.scores(),
         covered=holdout.covered(),
         good=holdout.good(),

@@ -1,5 +1,6 @@
 """What the engineer should know before trusting a model, in plain words."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 
 from softsense.bundle import Bundle
@@ -48,6 +49,16 @@ def about_closed_loops(dataset: Dataset, selection: Selection) -> Iterator[str]:
         yield f"{_named(unused)} follows the target, as in a closed loop. It is no input."
 
 
+def about_stops(dataset: Dataset) -> Iterator[str]:
+    stops = dataset.stops
+    if stops:
+        tag = stops.tag if stops.tag.isidentifier() else json.dumps(stops.tag, ensure_ascii=False)
+        yield (
+            f"The plant seems to have been stopped in {stops.rows.mean():.0%} of the rows, so they were left out. For "
+            f"the sensor to say `not_running` then, train again with --running-when '{tag} > {stops.threshold:g}'."
+        )
+
+
 def about_signs(bundle: Bundle, signs: Mapping[str, str]) -> Iterator[str]:
     """Name the manipulated inputs that showed no effect of their declared sign. Their member is the last."""
     if not signs:
@@ -63,6 +74,8 @@ def about_signs(bundle: Bundle, signs: Mapping[str, str]) -> Iterator[str]:
 def about_scores(holdout: Holdout) -> Iterator[str]:
     scores = holdout.scores()
     model_rmse = scores["model"].rmse
+    if model_rmse is None:
+        yield "The last fifth has no row with both a usable target and an estimate, so the model is untested there."
     for name, score in scores.items():
         if name != "pls" and model_rmse is not None and score.rmse is not None and score.rmse < model_rmse:
             yield (

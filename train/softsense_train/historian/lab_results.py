@@ -8,9 +8,7 @@ import polars as pl
 
 from softsense.arrays import Floats
 from softsense.errors import InputError
-from softsense.sensor.correction.kalman import SLIPS
 from softsense.sensor.correction.references import Reference
-from softsense.times import format_stamp
 from softsense_train.historian.file_errors import errors_naming
 from softsense_train.historian.grid import usual_step
 from softsense_train.historian.named_columns import open_named_columns, utc_stamps
@@ -22,9 +20,6 @@ from softsense_train.historian.table import Table
 
 KNOWN_HEADINGS = ("time", "value", "reported")
 ANALYTE_HEADINGS = ("analyte", "parameter", "tag", "component", "test")
-USUAL_QUANTILES = (0.1, 0.9)  # the usual results lie between these, so that a few slips cannot widen their range
-MIN_SLIP_DISTANCE = 3.0  # from the usual range, in widths of it; a nearer result may well be true
-MAX_SLIPS_LISTED = 5  # keeps the note short
 
 
 def read_references(path: str | Path, options: ReadOptions | None = None) -> tuple[list[Reference], list[str]]:
@@ -86,12 +81,6 @@ def _reported_times(columns: Columns, names: list[str], sampled: Floats) -> Floa
 def with_references(table: Table, path: str, target: str, options: ReadOptions) -> Table:
     """Give the table with the lab results in `path` as its last column, in place of any that the target had."""
     references, notes = read_references(path, options)
-    slips = _decimal_slips(references)
-    if slips:
-        listed = ", ".join(f"{slip.value:g} at {format_stamp(slip.time)}" for slip in slips[:MAX_SLIPS_LISTED])
-        slip_note = f"{path}: {len(slips)} results seem to have a misplaced decimal point: {listed}; left out."
-        notes = [" ".join([*notes, slip_note])]
-        references = [reference for reference in references if reference not in slips]
     results = _results_by_row(table, references, path)
     target = table.find(target) or target
     others = [column for column, tag in enumerate(table.tags) if tag != target]
@@ -105,17 +94,6 @@ def with_references(table: Table, path: str, target: str, options: ReadOptions) 
         held=held,
         notes=(*table.notes, *notes),
     )
-
-
-def _decimal_slips(references: list[Reference]) -> list[Reference]:
-    """Find the results that lie far from the usual ones, but would lie among them if their decimal point moved."""
-    values = np.array([reference.value for reference in references])
-    low, high = np.quantile(values, USUAL_QUANTILES)
-    width = high - low
-    far = (values < low - MIN_SLIP_DISTANCE * width) | (values > high + MIN_SLIP_DISTANCE * width)
-    moved = values[:, None] * 10.0 ** np.array(SLIPS)
-    usual_if_moved = ((moved >= low - width / 2) & (moved <= high + width / 2)).any(axis=1)
-    return [references[i] for i in np.flatnonzero(far & usual_if_moved)]
 
 
 def _results_by_row(table: Table, references: list[Reference], path: str) -> Floats:

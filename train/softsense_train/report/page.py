@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from softsense.arrays import Floats
-from softsense.bundle.summary import VERDICTS
+from softsense.bundle.summary import verdict_text
 from softsense.text.table import Cell, format_cell
 from softsense.times import SECOND, format_duration
 from softsense_train.calibration.gains import sample_features, steady_gains
@@ -55,7 +55,7 @@ def render_report(trained: Trained, results: Sequence[ComparisonResult] = ()) ->
         training=trained.bundle.manifest.training,
         model=trained.bundle.id,
         period=format_duration(spec.grid.period),
-        verdict=VERDICTS[spec.verdict],
+        verdict=verdict_text(spec),
         sections=[section for section in sections if section.rows or section.figures],
         recipe=trained.recipe.as_toml().decode(),
         plotly=get_plotlyjs(),
@@ -105,7 +105,7 @@ def _error_by_load(trained: Trained) -> Figure:
 
 def _error_over_time(trained: Trained) -> Figure:
     """Chart the error on each fold of the cross-validation, and then on the test data."""
-    heights = {f"fold {number}": rmse(errors) for number, (_, errors) in enumerate(trained.validation.errors, 1)}
+    heights = {f"fold {number}": rmse(fold.errors) for number, fold in enumerate(trained.validation.folds, 1)}
     heights["last fifth"] = trained.holdout.scores()["model"].rmse or 0.0
     return figures.bars("Error over time", list(heights), list(heights.values()), x_title="", y_title="RMSE")
 

@@ -19,7 +19,7 @@ from softsense_train.selection.choose import Selection
 from softsense_train.selection.extra_inputs import DRIFT_ROWS, extra_features
 from softsense_train.training.ensemble import TunedEnsemble, tune_one_family
 from softsense_train.training.members import MAX_FITTED_ROWS, member_matrix, tune_members
-from softsense_train.training.signed_inputs import SignedMember
+from softsense_train.training.signed_inputs import SignConstrainedMember
 from softsense_train.training.validation import cross_validate, validation_of
 
 # The share that each kind starts with. Trees have little, since they cannot follow the plant beyond the trained range.
@@ -39,7 +39,7 @@ SECONDS_A_ROW = 0.0005
 SECONDS_A_TAG = 0.06
 
 
-def tune_auto(dataset: Dataset, selection: Selection, signed: SignedMember | None) -> TunedEnsemble:
+def tune_auto(dataset: Dataset, selection: Selection, signed: SignConstrainedMember | None) -> TunedEnsemble:
     """Tune RELMs on the selected inputs, add ARD networks and trees on a wider set, and weigh them all."""
     networks = _networks_afforded(dataset)
     if not networks:
@@ -54,7 +54,8 @@ def tune_auto(dataset: Dataset, selection: Selection, signed: SignedMember | Non
     weights = _reweight(candidates, member_errors.errors)
     survivors = np.flatnonzero(weights)
     members = tuple(structs.replace(candidates[i], weight=float(weights[i])) for i in survivors)
-    return TunedEnsemble(widened, members, tuning, validation_of(matrix, members, member_errors.of(survivors)))
+    validation = validation_of(dataset, matrix, members, member_errors.of(survivors))
+    return TunedEnsemble(widened, members, tuning, validation)
 
 
 def _networks_afforded(dataset: Dataset) -> int:

@@ -10,13 +10,13 @@ from softsense_train.recipe import Recipe
 from softsense_train.search.space import Tuning
 from softsense_train.selection.choose import Selection
 from softsense_train.training.members import member_matrix, tune_members
-from softsense_train.training.signed_inputs import SignedMember
+from softsense_train.training.signed_inputs import SignConstrainedMember
 from softsense_train.training.validation import NOT_VALIDATED, Validation, cross_validate, validation_of
 
 
 @dataclass(frozen=True)
 class TunedEnsemble:
-    """All that was chosen, and how well it did. It has no weights yet: `export.build_bundle` fits those."""
+    """All that was chosen, and how well it did. Its members are weighted, but `export.build_bundle` fits them."""
 
     selection: Selection
     members: tuple[Member, ...]
@@ -25,13 +25,13 @@ class TunedEnsemble:
 
 
 def tune_one_family(
-    dataset: Dataset, selection: Selection, signed: SignedMember | None, *, validate: bool
+    dataset: Dataset, selection: Selection, signed: SignConstrainedMember | None, *, validate: bool
 ) -> TunedEnsemble:
     matrix = member_matrix(dataset, selection, signed)
     members, tuning = tune_members(matrix, dataset.recipe)
     validation = NOT_VALIDATED
     if validate:
-        validation = validation_of(matrix, members, cross_validate(matrix, members, dataset.recipe))
+        validation = validation_of(dataset, matrix, members, cross_validate(matrix, members, dataset.recipe))
     return TunedEnsemble(selection, members, tuning, validation)
 
 

@@ -20,7 +20,7 @@ from softsense_train.parallel import run_jobs
 from softsense_train.recipe import Count, Recipe, Steps
 from softsense_train.selection.choose import Selection
 from softsense_train.training.members import member_matrix, tune_members
-from softsense_train.training.signed_inputs import fit_signed
+from softsense_train.training.signed_inputs import fit_sign_constrained
 
 MAX_POINTS = 5_000  # in one stage; more is surely a mistake in the recipe
 
@@ -107,7 +107,7 @@ def _score(trial: GridResult) -> float:
     dataset = trial.dataset
     family(dataset.recipe.model)  # Its libraries must be loaded for the limit to reach them.
     with threadpool_limits(1):
-        matrix = member_matrix(dataset, trial.selection, fit_signed(dataset, trial.selection))
+        matrix = member_matrix(dataset, trial.selection, fit_sign_constrained(dataset, trial.selection))
         _, tuning = tune_members(matrix, dataset.recipe)
         return tuning.error * float(matrix.y_scaling[1])
 

@@ -14,12 +14,12 @@ from softsense_train.progress import track
 from softsense_train.recipe import Recipe
 from softsense_train.search.space import Tuning
 from softsense_train.selection.choose import Selection
-from softsense_train.training.signed_inputs import SignedMember
+from softsense_train.training.signed_inputs import SignConstrainedMember
 
 MAX_FITTED_ROWS = 150_000  # spread evenly; more rows of the same history change nothing but the time taken
 
 
-def member_matrix(dataset: Dataset, selection: Selection, signed: SignedMember | None = None) -> DesignMatrix:
+def member_matrix(dataset: Dataset, selection: Selection, signed: SignConstrainedMember | None = None) -> DesignMatrix:
     """Lay out the chosen inputs as the recipe's family takes them.
 
     With a `signed` member, the manipulated inputs are left out, and so is their effect on the target.

@@ -10,14 +10,16 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from softsense.bundle import Bundle
+from softsense_train.calibration.validated_rows import with_validated_inputs
 from softsense_train.dataset.dataset import Dataset
 from softsense_train.dataset.prepare import prepare
 from softsense_train.dataset.split import Split, split_in_time
-from softsense_train.evaluation.holdout import Holdout, replay_holdout
+from softsense_train.evaluation.holdout import Holdout, replay_holdout, unseen_test_rows
 from softsense_train.evaluation.record import training_record
 from softsense_train.evaluation.warnings import twins
 from softsense_train.historian.table import Table
 from softsense_train.models import DEFAULT_FAMILY
+from softsense_train.predict import predict
 from softsense_train.recipe import Recipe
 from softsense_train.search.space import Tuning
 from softsense_train.selection.choose import Selection, choose_inputs
@@ -25,8 +27,8 @@ from softsense_train.training.auto import tune_auto
 from softsense_train.training.ensemble import TunedEnsemble, check_settings, tune_one_family
 from softsense_train.training.export import build_bundle
 from softsense_train.training.grid_search import GridResult, grid_search
-from softsense_train.training.signed_inputs import fit_signed
-from softsense_train.training.validation import Validation
+from softsense_train.training.signed_inputs import fit_sign_constrained
+from softsense_train.training.validation import Validation, with_test_rows
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Trained:
     @property
     def dropped(self) -> dict[str, str]:
         """The tags and rows that were set aside before selection, each with its cause."""
-        return {**self.dataset.dropped, **self.selection.left_out}
+        return {**self.dataset.dropped, **self.searched.dataset.dropped_cells, **self.selection.left_out}
 
 
 @dataclass(frozen=True)
@@ -65,12 +67,13 @@ def train(table: Table, recipe: Recipe, journal: Path | None = None) -> Trained:
     with _on_one_thread(recipe):
         dataset = prepare(table, recipe)
         split = split_in_time(dataset)
-        selection = choose_inputs(split.training)
-        searched = grid_search(split.training, selection, journal)
+        training = with_validated_inputs(split.training)
+        selection = choose_inputs(training)
+        searched = grid_search(training, selection, journal)
         tested = _fit_and_test(table, split, searched, validate=True)
         bundle = _refit(split, searched, tested.ensemble) if recipe.refit else tested.bundle
     with_twins = _test_with_twins(table, recipe, selection)
-    return _describe(bundle, split, searched, tested, with_twins)
+    return _with_training_record(bundle, split, searched, tested, with_twins)
 
 
 def trial(table: Table, recipe: Recipe, selection: Selection | None = None, journal: Path | None = None) -> Trained:
@@ -81,12 +84,13 @@ def trial(table: Table, recipe: Recipe, selection: Selection | None = None, jour
     with _on_one_thread(recipe):
         dataset = prepare(table, replace(recipe, refit=False))
         split = split_in_time(dataset)
+        training = with_validated_inputs(split.training)
         if selection:
-            searched = GridResult(split.training, replace_fields(selection, extra_features=()))
+            searched = GridResult(training, replace_fields(selection, extra_features=()))
         else:
-            searched = grid_search(split.training, choose_inputs(split.training), journal)
+            searched = grid_search(training, choose_inputs(training), journal)
         tested = _fit_and_test(table, split, searched, validate=False)
-    return _describe(tested.bundle, split, searched, tested, with_twins=None)
+    return _with_training_record(tested.bundle, split, searched, tested, with_twins=None)
 
 
 def each_target(recipe: Recipe) -> list[Recipe]:
@@ -110,24 +114,39 @@ def _on_one_thread(recipe: Recipe) -> Iterator[None]:
 def _fit_and_test(table: Table, split: Split, searched: GridResult, *, validate: bool) -> _Tested:
     """Tune and fit the members on the training rows, export them, and replay that very file on the test rows."""
     training = searched.dataset
-    signed = fit_signed(training, searched.selection)
+    signed = fit_sign_constrained(training, searched.selection)
     if training.recipe.model == "auto":
         ensemble = tune_auto(training, searched.selection, signed)
     else:
         ensemble = tune_one_family(training, searched.selection, signed, validate=validate)
     bundle = build_bundle(training, ensemble, signed)
     holdout = replay_holdout(bundle, table, split, candidates=list(searched.selection.dead_times))
-    return _Tested(ensemble, bundle, holdout)
+    return _with_final_verdicts(_Tested(ensemble, bundle, holdout), table, split)
+
+
+def _with_final_verdicts(tested: _Tested, table: Table, split: Split) -> _Tested:
+    """Let the test rows have their say in the verdicts. Nothing else in the tested model depends on them."""
+    validation = with_test_rows(tested.ensemble.validation, unseen_test_rows(tested.holdout, split))
+    verdicts = validation.verdicts
+    old_spec = tested.bundle.spec
+    bundle = tested.bundle.with_verdicts(verdicts.alone, verdicts.with_references)
+    holdout = tested.holdout
+    if (verdicts.alone == "no_skill") != (old_spec.verdict == "no_skill"):  # That changes which rows read good.
+        holdout = replace_fields(holdout, estimates=predict(bundle, table)[split.first_test_row :])
+    return _Tested(replace_fields(tested.ensemble, validation=validation), bundle, holdout)
 
 
 def _refit(split: Split, searched: GridResult, ensemble: TunedEnsemble) -> Bundle:
     """Fit the same choices again on the training and test rows together, since the newest rows matter most."""
-    dataset = split.training_and_test().with_recipe(searched.dataset.recipe)
-    return build_bundle(dataset, ensemble, fit_signed(dataset, ensemble.selection))
+    dataset = with_validated_inputs(split.training_and_test()).with_recipe(searched.dataset.recipe)
+    return build_bundle(dataset, ensemble, fit_sign_constrained(dataset, ensemble.selection))
 
 
 def _test_with_twins(table: Table, recipe: Recipe, selection: Selection) -> Holdout | None:
-    """Score a quick model that may use the target's twins, so that the warning can say how much they flatter."""
+    """Score a quick model that may use the target's twins, so that the warning can say how much they flatter.
+
+    A twin is the target's own measurement under another name, which would fail together with the analyser.
+    """
     left_out = twins(selection)
     if not left_out:
         return None
@@ -137,14 +156,14 @@ def _test_with_twins(table: Table, recipe: Recipe, selection: Selection) -> Hold
     return trial(table, quick).holdout
 
 
-def _describe(
+def _with_training_record(
     bundle: Bundle, split: Split, searched: GridResult, tested: _Tested, with_twins: Holdout | None
 ) -> Trained:
-    """Write the scores and warnings into the model file, and gather what the report needs."""
+    """Write the tested model's scores and warnings into `bundle`, which may be its refit, and gather the results."""
     ensemble = tested.ensemble
-    record = training_record(
-        bundle, split.dataset, ensemble.selection, tested.holdout, with_twins, skill=ensemble.validation.skill
-    )
+    verdicts = ensemble.validation.verdicts
+    skills = (verdicts.skill, verdicts.skill_with_references)
+    record = training_record(bundle, split.dataset, ensemble.selection, tested.holdout, with_twins, skills)
     return Trained(
         bundle=bundle.with_training(record),
         recipe=split.dataset.recipe,

@@ -23,13 +23,13 @@ PENALTY = 1e-3  # a ridge penalty for each row, just enough to steady the weight
 
 
 @dataclass(frozen=True)
-class SignedMember:
+class SignConstrainedMember:
     member: Member
     arrays: Arrays
     effect: Floats  # (dataset rows,) in the target's units
 
 
-def fit_signed(dataset: Dataset, selection: Selection) -> SignedMember | None:
+def fit_sign_constrained(dataset: Dataset, selection: Selection) -> SignConstrainedMember | None:
     """Fit the member for the recipe's manipulated inputs, if it declares any."""
     signs = dataset.recipe.manipulated
     if not signs:
@@ -42,7 +42,7 @@ def fit_signed(dataset: Dataset, selection: Selection) -> SignedMember | None:
     x_scaling = matrix.x_scaling[:, is_signed]
     y_scale = float(matrix.y_scaling[1])
     values = dataset.feature_values(dataset.inputs(list(signs)), features)
-    return SignedMember(
+    return SignConstrainedMember(
         member=Member("linear", weight=1.0, features=features, settings={"kind": "signed"}),
         arrays={
             "weights": weights,

@@ -7,38 +7,35 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from softsense.arrays import Floats, Ints
-from softsense.sensor.spec import Member, Verdict
+from softsense.sensor.spec import Member
+from softsense_train.dataset.dataset import Dataset
 from softsense_train.dataset.design_matrix import DesignMatrix
+from softsense_train.evaluation.unseen import UnseenRows, unseen_rows
 from softsense_train.models import family
 from softsense_train.models.tuning import estimate
 from softsense_train.numerics.ard import independent_rows
-from softsense_train.numerics.metrics import rmse
 from softsense_train.progress import track
 from softsense_train.recipe import Recipe
 from softsense_train.training.members import fit_member
+from softsense_train.training.verdict import NO_VERDICTS, Verdicts, judge
 
 COVERAGE = 0.95
+MIN_TEST_ROWS = 20  # Fewer have no 95% quantile of their own.
 MIN_INDEPENDENT_ERRORS = 4  # With fewer, Student's t grows so fast that the interval would say nothing.
-# Skill is the share of the mean's RMSE that the model removes.
-MIN_SKILL = 0.05  # Choosing among many tags yields this much by luck.
-USABLE_SKILL = 0.25
 
 
 @dataclass(frozen=True)
 class Validation:
+    """What a model's errors on unseen rows say of it."""
+
+    folds: tuple[UnseenRows, ...]
+    parts: tuple[UnseenRows, ...]  # the folds, and then the test rows once they have been scored
     interval: float  # half the width that holds 95% of new errors, in the target's units
-    skill: float
-    errors: tuple[tuple[Ints, Floats], ...] = ()  # each fold's rows of the dataset, and its errors in those units
-    small_sample_factor: float = 1.0  # how much larger than those the real errors may be; `interval` includes it
-
-    @property
-    def verdict(self) -> Verdict:
-        if self.skill >= USABLE_SKILL:
-            return "usable"
-        return "weak" if self.skill >= MIN_SKILL else "no_skill"
+    error_scale: float  # how much larger than the errors seen the real ones may be; `interval` includes it
+    verdicts: Verdicts
 
 
-NOT_VALIDATED = Validation(interval=0.0, skill=0.0)
+NOT_VALIDATED = Validation(folds=(), parts=(), interval=0.0, error_scale=1.0, verdicts=NO_VERDICTS)
 
 
 @dataclass(frozen=True)
@@ -67,25 +64,43 @@ def cross_validate(matrix: DesignMatrix, members: Sequence[Member], recipe: Reci
     return MemberErrors(folds, matrix.fold_errors(estimates, track(folds, "Validating")))
 
 
-def validation_of(matrix: DesignMatrix, members: Sequence[Member], member_errors: MemberErrors) -> Validation:
-    """Weigh the members' errors together, and work out the interval and the skill."""
+def validation_of(
+    dataset: Dataset, matrix: DesignMatrix, members: Sequence[Member], member_errors: MemberErrors
+) -> Validation:
+    """Weigh the members' errors together, and work out the interval and the verdicts."""
     weights = np.array([member.weight for member in members])
     y_scale = float(matrix.y_scaling[1])
-    by_fold = []
-    errors_of_mean = []
+    folds = []
     for fold, fold_errors in zip(member_errors.folds, member_errors.errors, strict=True):
-        by_fold.append((matrix.rows[fold], fold_errors @ weights * y_scale))
-        errors_of_mean.append(matrix[: fold.start].whole_y.mean() - matrix[fold].whole_y)
+        learned_targets = dataset.target[matrix.rows[: fold.start]]
+        folds.append(unseen_rows(dataset, matrix.rows[fold], fold_errors @ weights * y_scale, learned_targets))
+    return _from_unseen(folds, test=None)
 
-    errors = np.concatenate([fold_errors for _, fold_errors in by_fold])
-    factor = small_sample_factor(errors)
-    rmse_of_mean = rmse(np.concatenate(errors_of_mean)) * y_scale
-    return Validation(
-        interval=float(np.quantile(np.abs(errors), COVERAGE, method="higher")) * factor,
-        skill=1 - rmse(errors) / max(rmse_of_mean, 1e-12),
-        errors=tuple(by_fold),
-        small_sample_factor=factor,
-    )
+
+def with_test_rows(validation: Validation, test: UnseenRows) -> Validation:
+    """Add the test rows to the evidence. They are the newest, and the only ones that nothing was chosen by."""
+    if not validation.folds or not len(test):
+        return validation
+    return _from_unseen(validation.folds, test)
+
+
+def _from_unseen(folds: Sequence[UnseenRows], test: UnseenRows | None) -> Validation:
+    parts = (*folds, test) if test else tuple(folds)
+    errors = np.concatenate([part.errors for part in parts])
+    interval = _interval(errors)
+    if test and len(test) >= MIN_TEST_ROWS:
+        # The size of a model's errors changes with the plant. If it has lately grown, the older errors flatter.
+        interval = max(interval, _interval(test.errors))
+    error_scale = interval / max(_quantile(errors), 1e-300)
+    return Validation(tuple(folds), parts, interval, error_scale, judge(list(folds), test))
+
+
+def _interval(errors: Floats) -> float:
+    return _quantile(errors) * small_sample_factor(errors)
+
+
+def _quantile(errors: Floats) -> float:
+    return float(np.quantile(np.abs(errors), COVERAGE, method="higher"))
 
 
 def small_sample_factor(errors: Floats) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 
 from softsense.arrays import Floats
 from softsense.bundle import Bundle
-from softsense.bundle.summary import VERDICTS
+from softsense.bundle.summary import verdict_text
 from softsense.commission.findings import Finding
 from softsense.errors import InputError
 from softsense.gateway.config.load import Config
@@ -121,12 +121,12 @@ def _load_bundle(config: Config, files: ModelFiles, name: str) -> Bundle:
 
 def _judge_model(config: Config, name: str, bundle: Bundle) -> Iterator[Finding]:
     verdict = bundle.spec.verdict
-    detail = f"{bundle.id} passed its self-test; {VERDICTS[verdict]}"
+    detail = f"{bundle.id} passed its self-test; {verdict_text(bundle.spec)}"
     if verdict == "usable":
         yield Finding("model", name, "pass", detail)
     else:
         remedy = "ask for a model trained on more history or more tags"
-        yield Finding("model", name, "warn" if verdict == "weak" else "fail", detail, remedy=remedy)
+        yield Finding("model", name, "warn" if bundle.spec.has_skill else "fail", detail, remedy=remedy)
     unwired = [tag for tag in bundle.spec.tags if tag not in config.columns]
     if unwired:
         detail = f"it could check its inputs and the plant's state better with {', '.join(unwired)}"

@@ -3,7 +3,8 @@
 import heapq
 import math
 from collections import Counter, deque
-from collections.abc import Sequence
+from copy import deepcopy
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,18 @@ import numpy as np
 from softsense.arrays import Arrays, Bools, Flags, Floats, Ints
 from softsense.sensor import reasons
 from softsense.sensor.correction.estimate_log import EstimateLog, LoggedEstimate
+from softsense.sensor.correction.evidence import Evidence, Witness, witness
 from softsense.sensor.correction.kalman import Comparison, CorrectionLimits, ErrorFilter
+from softsense.sensor.correction.old_state import from_version_1
 from softsense.sensor.correction.overdue import OverdueTimer
 from softsense.sensor.correction.reference_log import ReferenceLog
 from softsense.sensor.correction.references import Reference, ReferenceResult, ReferenceStatus
+from softsense.sensor.correction.stuck import StuckAnalyserCheck
+from softsense.sensor.familiarity import NO_NOVELTY
+from softsense.sensor.row_pipeline import ESTIMATE, FIRST_TERM, RawEstimates
 from softsense.sensor.rows import BEFORE_ANY_STAMP
-from softsense.sensor.spec import Drift, Spec, Wander
+from softsense.sensor.spec import ErrorModel, Spec, Wander
+from softsense.sensor.state_version import VERSION_ARRAY, version_of
 from softsense.sensor.upkeep import Upkeep
 from softsense.times import DAY
 
@@ -32,15 +39,20 @@ DRIFT_INTERVALS = 1.5  # A healthy error passes one half interval a twentieth of
 # While an input is out of range or unusual, the error has one more part, this many times the usual size. It takes up
 # what references say then, and no longer counts once the input is fixed.
 OUT_OF_RANGE_ERROR_SCALE = 5.0
-LAB_CHECKS = 2  # Beside an analyser, this many lab results in a row must miss, since one alone may be the lab's fault.
+_STRAINED = reasons.OUT_OF_RANGE | reasons.UNUSUAL | reasons.UNSEEN_STATE
 
 
 class Correction(NamedTuple):
-    """Each field has one entry a row."""
+    """What the references say of some rows. Each field has one entry a row."""
 
     change: Floats  # to add to the raw estimate
     half_interval: Floats
     flags: Flags  # sensor flags
+    is_corrected: Bools  # whether any reference has counted
+    # The last three are as in `evidence.Evidence`.
+    disputed: Floats  # to add to the half interval, since the reference may be right after all
+    agreed_at: Ints
+    vouched: Floats  # (rows, 3)
 
 
 class _Waiting(NamedTuple):
@@ -80,14 +92,17 @@ class Corrector:
             longest_calibration=upkeep.analyser.longest_calibration if upkeep.analyser else 0,
         )
         error_model = spec.drift or _assumed_error_model(half_interval)
-        self._filter = ErrorFilter(error_model, self._terms, spec.grid.period, limits)
+        self._filter = ErrorFilter(error_model, self._terms, spec.grid.period, limits, spec.history)
         self._references = ReferenceLog(self._filter)
         self._estimates = EstimateLog(step, self._terms, settings.max_late + spec.horizon)
-        self._overdue = OverdueTimer(settings.overdue_after, spec.grid.period, has_analyser=self._has_analyser)
+        self._overdue = OverdueTimer(
+            settings.overdue_after, spec.grid.period, spec.history, has_analyser=self._has_analyser
+        )
+        self._evidence = Evidence(has_analyser=self._has_analyser)
+        self._stuck = StuckAnalyserCheck(spec.output)
 
         self._waiting: list[_Waiting] = []  # a heap
         self._references_added = 0
-        self._lab_misses: dict[int, bool] = {}  # beside an analyser: whether each newest result missed, by sample time
         self._newest_estimate: int | None = None  # its time
         self.results: deque[ReferenceResult] = deque(maxlen=MAX_RESULTS)  # for the caller to take
         self.status_counts = Counter[ReferenceStatus]()
@@ -106,6 +121,11 @@ class Corrector:
     def last_reference(self) -> Comparison | None:
         return self._references.last
 
+    @property
+    def agreed_at(self) -> int:
+        """The time of the newest estimate that a reference has agreed with."""
+        return self._evidence.agreed_at
+
     def is_final(self, sampled: int) -> bool:
         """Tell whether so many newer references are in that one for this sample time can no longer count."""
         return self._references.is_final(sampled)
@@ -115,14 +135,28 @@ class Corrector:
         waiting = [entry for entry in self._waiting if entry.sampled == sampled and not entry.from_analyser]
         if waiting:
             return not math.isnan(max(waiting).value)
-        return sampled in self._lab_misses or self._references.find(sampled, from_analyser=False) is not None
+        is_evidence = self._evidence.holds_lab(sampled - self._horizon)
+        return is_evidence or self._references.find(sampled, from_analyser=False) is not None
 
     def raw_for(self, sampled: int) -> float | None:
         """Give the raw estimate for a sample time: NaN if there is no sound one, and None if it is yet to be made."""
         if self._newest_estimate is not None and sampled - self._horizon > self._newest_estimate:
             return None
         estimate = self._estimates.find(sampled - self._horizon, now=self._newest_estimate or 0)
-        return estimate.raw if estimate else math.nan
+        return estimate.raw if estimate and estimate.is_sound else math.nan
+
+    def foresee(self, reference: Reference) -> ReferenceResult | None:
+        """Give what will become of a lab result at the next estimate, or None if its own estimate is yet to be made.
+
+        This changes nothing: the result is played on a copy, after any that wait before it.
+        """
+        if self.raw_for(reference.time) is None or self._newest_estimate is None:
+            return None
+        trial = deepcopy(self)
+        trial.add(reference)
+        trial._take_due(self._newest_estimate + self._step, self._overdue.running_time)
+        results = [result for result in trial.results if not result.from_analyser]
+        return next((result for result in reversed(results) if result.reference.time == reference.time), None)
 
     def add(self, reference: Reference, from_analyser: bool = False) -> None:
         """Queue a reference. `correct` takes it up when it reaches the first row at which the reference was known."""
@@ -142,26 +176,34 @@ class Corrector:
         )
         heapq.heappush(self._waiting, waiting)
 
-    def correct(self, times: Ints, outputs: Floats, input_flags: Flags, stopped: Bools) -> Correction:
-        """Take the model's next (rows, 1 + terms) outputs, with each row's input flags, and give their correction."""
-        sound_raw = np.where(input_flags & reasons.UNSOUND, np.nan, outputs[:, 0])
-        terms = outputs[:, : self._terms].copy()
-        is_strained = input_flags & (reasons.OUT_OF_RANGE | reasons.UNUSUAL | reasons.UNSEEN_STATE) > 0
-        terms[:, 0] = OUT_OF_RANGE_ERROR_SCALE * is_strained
-        running_time = self._overdue.running_time + self._step * (~stopped).cumsum()
-        self._overdue.running_time = running_time.item(-1)
+    def correct(self, raw: RawEstimates, novelty: Floats) -> Correction:
+        """Take the next raw estimates, with their (rows, 3) novelty, and give their correction."""
+        times = raw.time
+        entries = self._estimates.new_entries(len(times))
+        entries["raw"] = raw.outputs[:, ESTIMATE]
+        entries["novelty"] = novelty
+        entries["is_sound"] = True
+        terms = np.zeros((len(times), self._terms))  # The first is for strained inputs, and the model's follow it.
+        terms[:, 1:] = raw.outputs[:, FIRST_TERM : FIRST_TERM + self._terms - 1]
+        if np.count_nonzero(raw.flags):
+            input_flags = np.bitwise_or.reduce(raw.flags, axis=1)
+            entries["is_sound"] = input_flags & reasons.UNSOUND == 0
+            terms[input_flags & _STRAINED > 0, 0] = OUT_OF_RANGE_ERROR_SCALE
+        entries["terms"] = terms
+        running_time = self._overdue.count(times, raw.stopped, self._step)
         self._newest_estimate = times.item(-1)
 
         # The filter's state is the same from one reference to the next, so the rows between are corrected together.
         pieces = []
         start = 0
         while start < len(times):
-            while self._waiting and self._waiting[0].due <= times.item(start):
-                self._take(heapq.heappop(self._waiting), running_time.item(start))
+            self._take_due(times.item(start), running_time.item(start))
             stop = int(times.searchsorted(self._waiting[0].due)) if self._waiting else len(times)
             rows = slice(start, stop)
             piece = self._predict(times[rows], terms[rows], running_time[rows])
-            self._estimates.add(times[rows], sound_raw[rows], piece.change, terms[rows])
+            entries["change"][rows] = piece.change
+            entries["half_interval"][rows] = piece.half_interval
+            self._estimates.add(times[rows], entries[rows])
             pieces.append(piece)
             start = stop
         self._estimates.thin(now=self._newest_estimate)
@@ -170,33 +212,33 @@ class Corrector:
             return pieces[0]
         return Correction(*(np.concatenate(parts) for parts in zip(*pieces, strict=True)))
 
-    def try_fast_path(self, time: int, raw: float, model_terms: Sequence[float]) -> bool:
-        """Take one clean row's outputs, if no reference has come or is overdue. On False, call `correct`."""
-        running_time = self._overdue.running_time + self._step
-        if self.in_use or self._lab_misses or running_time > self._overdue.overdue_at:
-            return False
-        self._overdue.running_time = running_time
-        self._newest_estimate = time
-        self._estimates.add_uncorrected(time, raw, [0.0, *model_terms[: self._terms - 1]])
-        self._estimates.thin(now=time)
-        return True
-
     def export_state(self, with_past: bool = True) -> Arrays:
         """Give all that it has learned. The past estimates are the bulk of that, and may be left out."""
         estimates = self._estimates if with_past else EstimateLog(self._step, self._terms, max_age=0)
         return {
+            **VERSION_ARRAY,
             **estimates.export_state(),
             **self._references.export_state(),
             "waiting": np.array(sorted(self._waiting), float),
             "arrivals": self._overdue.export_state(),
-            "lab_misses": np.array(list(self._lab_misses.items())),
+            **self._evidence.export_state(),
+            **self._stuck.export_state(),
         }
 
     def restore_state(self, state: Arrays, shift: int = 0, with_past: bool = True) -> None:
         """Go on from an exported state, with every stamp in it moved by `shift`."""
+        is_version_1 = version_of(state) == 1
+        if is_version_1:
+            state = from_version_1(state, self._model_interval, self._horizon)
         self._references.restore_state(state, shift)
         self._overdue.restore_state(state["arrivals"])
-        self._lab_misses = {sampled + shift: bool(missed) for sampled, missed in state["lab_misses"].tolist()}
+        self._evidence.restore_state(state, shift)
+        self._stuck.restore_state(state, shift)
+        outlier = self._references.state.outlier
+        last = self._references.last
+        if is_version_1 and outlier and last:  # Its filter alone knew of a dispute.
+            dispute = Witness(last.time - self._horizon, outlier, miss=math.inf, is_sound=True, novelty=NO_NOVELTY)
+            self._evidence.add(dispute, last.from_analyser)
         self._waiting = []
         for saved in map(_Waiting._make, state["waiting"].tolist()):
             reference = Reference(int(saved.sampled) + shift, saved.value, int(saved.reported) + shift)
@@ -209,67 +251,102 @@ class Corrector:
     def _predict(self, times: Ints, terms: Floats, running_time: Ints) -> Correction:
         """Give the correction of rows between which no reference arrives."""
         state = self._references.state
+        evidence = self._evidence
         flags = reasons.flag_where(running_time > self._overdue.overdue_at, reasons.REFERENCE_OVERDUE)
         if abs(state.bias) > self._drift_limit:
             flags |= reasons.DRIFT
-        if state.disputed or sum(self._lab_misses.values()) >= LAB_CHECKS:
+        if evidence.disputed:
             flags |= reasons.REFERENCE_DISAGREES
-        if state.time is None or not self._enabled:
-            return Correction(np.zeros(len(times)), np.full(len(times), self._model_interval), flags)
+        if self._stuck.is_stuck:
+            flags |= reasons.REFERENCE_STUCK
 
-        error, half_interval = self._filter.predict(state, times + self._horizon, terms)
-        if state.disputed:  # The reference may be right after all.
-            half_interval = half_interval + min(abs(state.outlier), self._max_total)
-        change = error.clip(-self._max_total, self._max_total)
-        flags[np.abs(error) > self._max_total] |= reasons.DRIFT
-        return Correction(change, half_interval + np.abs(error - change), flags)
+        ones = np.ones(len(times))
+        is_corrected = self._enabled and state.time is not None
+        change = 0 * ones
+        half_interval = self._model_interval * ones
+        if is_corrected:
+            error, half_interval = self._filter.predict(state, times + self._horizon, terms)
+            change = np.minimum(np.maximum(error, -self._max_total), self._max_total)
+            uncorrected = np.abs(error - change)
+            flags[uncorrected > 0] |= reasons.DRIFT
+            half_interval += uncorrected
+        disputed = min(evidence.disputed, self._max_total) if self._enabled else 0.0
+        return Correction(
+            change=change,
+            half_interval=half_interval,
+            flags=flags,
+            is_corrected=ones == is_corrected,
+            disputed=disputed * ones,
+            agreed_at=np.full(len(times), evidence.agreed_at),
+            vouched=ones[:, None] * evidence.vouched,
+        )
 
-    def _take(self, waiting: _Waiting, running_time: int) -> None:
-        """Learn from a reference that is now due, and note what became of it."""
-        status, estimate = self._compare(waiting)
-        if status in (ReferenceStatus.USED, ReferenceStatus.LIMITED):
-            self._overdue.note_reference(running_time)
-        self.status_counts[status] += 1
-        reference = Reference(waiting.sampled, waiting.value, waiting.reported)
-        self.results.append(ReferenceResult(reference, status, estimate, waiting.from_analyser))
+    def _take_due(self, now: int, running_time: int) -> None:
+        """Learn from the references that are due, and note what became of each."""
+        while self._waiting and self._waiting[0].due <= now:
+            waiting = heapq.heappop(self._waiting)
+            result = self._compare(waiting)
+            if result.status in (ReferenceStatus.USED, ReferenceStatus.LIMITED):
+                self._overdue.note_reference(running_time)
+            self.status_counts[result.status] += 1
+            self.results.append(result)
 
-    def _compare(self, reference: _Waiting) -> tuple[ReferenceStatus, float]:
-        """Set a reference against the estimate for its sample time. Give its status, and that estimate as corrected."""
-        sampled = reference.sampled
-        earlier = self._references.find(sampled, reference.from_analyser)
-        if earlier and earlier.value == reference.value:
-            return ReferenceStatus.REPEATED, math.nan
+    def _compare(self, waiting: _Waiting) -> ReferenceResult:
+        """Set a reference against the estimate for its sample time: as evidence first, and then to learn from."""
+        sampled = waiting.sampled
+        from_analyser = waiting.from_analyser
+        result = partial(
+            ReferenceResult, Reference(sampled, waiting.value, waiting.reported), from_analyser=from_analyser
+        )
+        earlier = self._references.find(sampled, from_analyser)
+        if earlier and earlier.value == waiting.value:
+            return result(ReferenceStatus.REPEATED, math.nan)
+        if self._withdraw(waiting, earlier) and math.isnan(waiting.value):
+            return result(ReferenceStatus.RETRACTED, math.nan)
 
-        # A new value for the same sample replaces the earlier one, and NaN replaces it with nothing.
+        estimate = self._estimates.find(sampled - self._horizon, now=waiting.due)
+        if estimate is None and earlier:  # The log has been thinned or lost since the first value came.
+            estimate = LoggedEstimate(earlier.raw, 0.0, earlier.terms, self._model_interval, NO_NOVELTY, is_sound=True)
+        if estimate is None or not abs(waiting.value) < MAX_VALUE:
+            return result(ReferenceStatus.UNMATCHED, math.nan)
+        published = estimate.raw + estimate.change
+        if from_analyser and self._analyser_is_stuck(waiting, estimate):
+            return result(ReferenceStatus.STUCK, published)
+
+        # An analyser narrows the interval to its own noise, which a lab result does not share.
+        checks_analyser = self._has_analyser and not from_analyser
+        seen = witness(sampled - self._horizon, waiting.value, estimate, self._model_interval if checks_analyser else 0)
+        self._evidence.add(seen, from_analyser)
+        if not estimate.is_sound:
+            return result(ReferenceStatus.UNMATCHED, math.nan, disagrees=seen.disagrees)
+        if self._references.is_final(sampled):
+            status = ReferenceStatus.CHECKED if checks_analyser else ReferenceStatus.SUPERSEDED
+            return result(status, published, disagrees=seen.disagrees)
+
+        update = self._references.insert(
+            Comparison(sampled, from_analyser, waiting.value, estimate.raw, estimate.terms)
+        )
+        change = min(max(update.predicted_error, -self._max_total), self._max_total) if self._enabled else 0.0
+        return result(update.status, estimate.raw + change, disagrees=seen.disagrees)
+
+    def _withdraw(self, waiting: _Waiting, earlier: Comparison | None) -> bool:
+        """Take out any earlier value for the same sample, and tell whether there was one."""
         if earlier:
             self._references.remove(earlier)
-        was_a_check = not reference.from_analyser and self._lab_misses.pop(sampled, None) is not None
-        if math.isnan(reference.value) and (earlier or was_a_check):
-            return ReferenceStatus.RETRACTED, math.nan
+        estimate_time = waiting.sampled - self._horizon
+        was_evidence = not waiting.from_analyser and self._evidence.holds_lab(estimate_time)
+        if was_evidence:
+            self._evidence.remove_lab(estimate_time)
+        return was_evidence or earlier is not None
 
-        estimate = self._estimates.find(sampled - self._horizon, now=reference.due)
-        if estimate is None and earlier:
-            estimate = LoggedEstimate(raw=earlier.raw, change=0.0, terms=earlier.terms)
-        if estimate is None or not abs(reference.value) < MAX_VALUE:
-            return ReferenceStatus.UNMATCHED, math.nan
-
-        if self._has_analyser and not reference.from_analyser:
-            self._check_analyser(sampled, reference.value - estimate.raw - estimate.change)
-        if self._references.is_final(sampled):
-            status = ReferenceStatus.CHECKED if sampled in self._lab_misses else ReferenceStatus.SUPERSEDED
-            return status, estimate.raw + estimate.change
-
-        comparison = Comparison(sampled, reference.from_analyser, reference.value, estimate.raw, estimate.terms)
-        update = self._references.insert(comparison)
-        change = min(max(update.predicted_error, -self._max_total), self._max_total) if self._enabled else 0.0
-        return update.status, estimate.raw + change
-
-    def _check_analyser(self, sampled: int, lab_error: float) -> None:
-        """Among thousands of readings a lab result weighs nothing, but only it can tell that the analyser is wrong."""
-        self._lab_misses[sampled] = abs(lab_error) > self._model_interval
-        self._lab_misses = dict(sorted(self._lab_misses.items())[-LAB_CHECKS:])
+    def _analyser_is_stuck(self, reading: _Waiting, estimate: LoggedEstimate) -> bool:
+        """Take a reading into the check. The filter unlearns the first readings of a stuck analyser."""
+        stuck_since = self._stuck.update(reading.sampled, reading.value, estimate.raw)
+        if stuck_since is not None:
+            self._references.remove_readings(since=stuck_since)
+        return self._stuck.is_stuck
 
 
-def _assumed_error_model(half_interval: float) -> Drift:
+def _assumed_error_model(half_interval: float) -> ErrorModel:
     """Give an error model for a spec that has none: a bias as large as the usual error, and some noise."""
-    return Drift(noise=half_interval**2 / 8, lasting=Wander(variance=half_interval**2 / 4, memory=DAY))
+    return ErrorModel(noise=half_interval**2 / 8, lasting=Wander(variance=half_interval**2 / 4, memory=DAY))

@@ -1,7 +1,6 @@
 """Past raw estimates, for references that come late. The older they get, the fewer are kept."""
 
 import math
-import struct
 from array import array
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softsense.arrays import Arrays, Floats, Ints
+from softsense.sensor.familiarity import NO_NOVELTY
 
 # Every estimate is kept for twice this many steps, then every second one until it is twice as old, and so on. A
 # sample's time is thus matched to a thousandth of its lateness, and a week of seconds takes 6,000 entries.
@@ -22,6 +22,15 @@ class LoggedEstimate(NamedTuple):
     raw: float
     change: float  # what the correction added to it
     terms: Floats
+    half_interval: float  # as the filter made it, before any widening for novelty
+    novelty: Sequence[float]  # as in `familiarity`
+    is_sound: bool  # whether its inputs were, so that its error is the model's own
+
+
+def entry_type(terms: int) -> np.dtype[np.void]:
+    """Give the packed form of a `LoggedEstimate`. Terms are near 1 in size, and three digits of them are plenty."""
+    formats = ["<f8", "<f4", ("<f2", (terms,)), "<f4", ("<f4", (len(NO_NOVELTY),)), "?"]
+    return np.dtype(list(zip(LoggedEstimate._fields, formats, strict=True)))
 
 
 class EstimateLog:
@@ -30,26 +39,19 @@ class EstimateLog:
     def __init__(self, step: int, terms: int, max_age: int) -> None:
         self._step = step
         self._max_age = max_age
-        # Terms are near 1 in size, and three digits of them are plenty.
-        self._entry_type = np.dtype([("raw", "<f8"), ("change", "<f4"), ("terms", "<f2", (terms,))])
-        self._entry_struct = struct.Struct(f"<df{terms}e")
+        self._entry_type = entry_type(terms)
         self._times = array("q")
         self._entries = bytearray()
         self._origin = 0  # Of a stride's estimates, the one that is kept lies a whole number of strides from this time.
         self._thin_at = 2 * STEPS_A_STRIDE
 
-    def add(self, times: Ints, raw: Floats, change: Floats | float, terms: Floats) -> None:
-        """Take the next estimates. A raw value of NaN stands for one that no reference may be compared with."""
-        entries = np.empty(len(times), self._entry_type)
-        entries["raw"] = raw
-        entries["change"] = change
-        entries["terms"] = terms
+    def new_entries(self, rows: int) -> NDArray[np.void]:
+        """Give entries to fill in and `add`. A raw value of NaN stands for a row that had no estimate."""
+        return np.empty(rows, self._entry_type)
+
+    def add(self, times: Ints, entries: NDArray[np.void]) -> None:
         self._times.frombytes(times.tobytes())
         self._entries += entries.tobytes()
-
-    def add_uncorrected(self, time: int, raw: float, terms: Sequence[float]) -> None:
-        self._times.append(time)
-        self._entries += self._entry_struct.pack(raw, 0.0, *terms)
 
     def find(self, time: int, now: int) -> LoggedEstimate | None:
         """Give the estimate of the row that holds `time`, or the nearest that is sure to be still kept at `now`.
@@ -59,6 +61,7 @@ class EstimateLog:
         if now - time > self._max_age:
             return None
         age = (now - time) // self._step + 1
+        # The wanted estimate may be up to a stride older than `time`, and so be thinned already to the next stride.
         spacing = int(_stride(age + 2 * _stride(age))) * self._step
         wanted = time
         if spacing > self._step:
@@ -68,10 +71,10 @@ class EstimateLog:
         if row == len(self._times) or self._times[row] - wanted >= self._step:
             return None
         size = self._entry_type.itemsize
-        raw, change, terms = np.frombuffer(self._entries[row * size : (row + 1) * size], self._entry_type).item()
+        raw, change, terms, *rest = np.frombuffer(self._entries[row * size : (row + 1) * size], self._entry_type).item()
         if math.isnan(raw):
             return None
-        return LoggedEstimate(raw, change, np.array(terms, np.float64))
+        return LoggedEstimate(raw, change, np.array(terms, np.float64), *rest)
 
     def thin(self, now: int) -> None:
         """Drop the estimates that their age no longer calls for."""

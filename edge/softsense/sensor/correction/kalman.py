@@ -14,6 +14,8 @@ and S the variance of the innovation, which is the measured error less the predi
 Three things are added to the textbook filter. A large innovation counts for less, as in Huber's robust estimate. A
 very large one is an outlier, and counts for nothing until others agree with it. And the interval is rescaled as
 references come, so that it misses one in twenty.
+
+The filter is slow to believe. Saying at once that a reference disagrees is the job of `evidence`.
 """
 
 import math
@@ -24,14 +26,13 @@ import numpy as np
 
 from softsense.arrays import Floats, Ints
 from softsense.sensor.correction.references import ReferenceStatus
-from softsense.sensor.spec import Drift
+from softsense.sensor.spec import ErrorModel
 
 # The first two are in standard errors of the innovation.
 FULL_WEIGHT_LIMIT = 3.0  # Up to here a reference counts in full.
 OUTLIER_LIMIT = 6.0  # Beyond this it does not count until another bears it out.
 AGREEMENT = 0.5  # Two outliers bear each other out when they differ by less than this share.
 ERROR_CODE_TOTALS = 5.0  # An error of this many times `max_total` is an error code, however often it comes.
-SLIPS = (-3, -2, -1, 1, 2, 3)  # the powers of ten by which a typed result may be off
 
 MISS_RATE = 0.05  # of the 95% interval
 SCALE_RATE = 0.05  # The interval follows the size of the last twenty innovations or so.
@@ -63,12 +64,10 @@ class FilterState(NamedTuple):
     time: int | None = None  # of the newest sample that counted
     scale: float = 1.0  # the ratio of the real innovations' variance to S
     z: float = 1.96  # how many standard errors hold 95% of them
-    bias: float = 0.0  # the lasting parts of the error at `time`
-    references: int = 0  # how many have counted
+    bias: float = 0.0  # the error at `time` from x[0] and from every other part with a long memory
+    references: int = 0  # how many have calibrated the interval
     outlier: float = 0.0  # what is left of the newest innovation, if it was an outlier
-    outliers_since: int = 0  # the time of the first in an unbroken run of outliers
-    agreed_since: int = 0  # and of the first of those that agree with the newest
-    disputed: bool = False  # whether outliers stand unexplained, or have not yet been caught up with
+    agreed_since: int = 0  # the time of the first outlier in an unbroken run of those that agree with the newest
 
 
 class Update(NamedTuple):
@@ -86,7 +85,10 @@ class CorrectionLimits(NamedTuple):
 class ErrorFilter:
     """The filter's equations. It keeps no state: each method takes a `FilterState`, so the past can be replayed."""
 
-    def __init__(self, drift: Drift, terms: int, period: int, limits: CorrectionLimits) -> None:
+    def __init__(
+        self, drift: ErrorModel, terms: int, period: int, limits: CorrectionLimits, history: tuple[int, int] | None
+    ) -> None:
+        self._fitted_times = range(history[0], history[1] + 1) if history else range(0)
         levels = [drift.lasting, *drift.passing]
         self.terms = terms
         self._levels = len(levels)
@@ -122,7 +124,8 @@ class ErrorFilter:
         is_outlier = abs(innovation) > OUTLIER_LIMIT * standard_error
         if is_outlier:
             is_borne_out = self._is_borne_out(state, comparison, innovation)
-            state = self._with_outlier(state, comparison, innovation, standard_error)
+            agreed_since = state.agreed_since if _agrees(state, innovation) else comparison.time
+            state = state._replace(outlier=innovation, agreed_since=agreed_since)
             if not is_borne_out:
                 return Update(state, ReferenceStatus.DOUBTED, predicted_error)
             # The plant has changed in a way that training never showed, so the bias is unknown again.
@@ -141,6 +144,8 @@ class ErrorFilter:
 
         if is_outlier:
             state = state._replace(outlier=innovation - math.copysign(full_step / discount, innovation))
+        elif comparison.time in self._fitted_times:  # The model has seen this row, so its error here flatters it.
+            state = state._replace(outlier=0.0)
         else:
             state = _with_calibrated_interval(state, innovation**2 / S)._replace(outlier=0.0)
         state = state._replace(
@@ -148,8 +153,6 @@ class ErrorFilter:
             covariance=P,
             time=comparison.time,
             bias=float(H @ (x * self._is_lasting)),
-            references=state.references + 1,
-            disputed=is_outlier,
         )
         return Update(state, ReferenceStatus.LIMITED if discount > 1 else ReferenceStatus.USED, predicted_error)
 
@@ -180,22 +183,6 @@ class ErrorFilter:
             return False
         return abs(comparison.value - comparison.raw) < ERROR_CODE_TOTALS * self._limits.max_total
 
-    def _with_outlier(
-        self, state: FilterState, comparison: Comparison, innovation: float, standard_error: float
-    ) -> FilterState:
-        """Note an outlier in the state, and whether it is a reason to doubt the sensor."""
-        outliers_since = state.outliers_since if state.outlier else comparison.time
-        agreed_since = state.agreed_since if _agrees(state, innovation) else comparison.time
-        if comparison.from_analyser:
-            disputed = comparison.time - outliers_since >= self._limits.longest_calibration
-        else:  # One misplaced decimal point is no reason to doubt the sensor.
-            value = comparison.value
-            misses = [abs(value * 10**power - value + innovation) for power in SLIPS]
-            disputed = bool(state.outlier) or min(misses) >= FULL_WEIGHT_LIMIT * standard_error
-        return state._replace(
-            outlier=innovation, outliers_since=outliers_since, agreed_since=agreed_since, disputed=disputed
-        )
-
 
 def _agrees(state: FilterState, innovation: float) -> bool:
     """Tell whether an innovation is much like the outlier just before it, if there was one."""
@@ -216,4 +203,4 @@ def _with_calibrated_interval(state: FilterState, normalised_square: float) -> F
 
     missed = normalised_square > state.z**2 * state.scale
     z = state.z * math.exp(Z_RATE * (missed - MISS_RATE))
-    return state._replace(scale=max(scale, MIN_SCALE), z=min(max(z, MIN_Z), MAX_Z))
+    return state._replace(scale=max(scale, MIN_SCALE), z=min(max(z, MIN_Z), MAX_Z), references=state.references + 1)

@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from softsense.arrays import Ints
+from softsense.arrays import Bools, Ints
 from softsense.times import HOUR, MINUTE
 
 # Unless the config says, a reference is overdue after this many of the longest recent wait.
@@ -20,7 +20,10 @@ ENOUGH_REFERENCES = 10  # to know that they come often, where no wait has been a
 class OverdueTimer:
     """Learns how often references come. All its times are running time: milliseconds in which the plant ran."""
 
-    def __init__(self, overdue_after: int | None, period: int, *, has_analyser: bool) -> None:
+    def __init__(
+        self, overdue_after: int | None, period: int, history: tuple[int, int] | None, *, has_analyser: bool
+    ) -> None:
+        self._history = history
         self._allowed = overdue_after  # None to learn it, and 0 for never
         if overdue_after is None and has_analyser:
             self._allowed = max(MIN_ALLOWED, round(OVERDUE_WAITS * period))
@@ -29,6 +32,17 @@ class OverdueTimer:
         self._references = 0
         self._waits: deque[int] = deque(maxlen=RECENT_WAITS)
         self.overdue_at = self._deadline()
+
+    def count(self, times: Ints, stopped: Bools, step: int) -> Ints:
+        """Take the next rows, and give the running time at each."""
+        counts = ~stopped
+        if self._history and self._allowed is None:
+            first, last = self._history  # A replay may begin with these rows, for which the target was known.
+            if times[0] <= last:
+                counts &= (times < first) | (times > last)
+        running_time: Ints = self.running_time + step * counts.cumsum()
+        self.running_time = running_time.item(-1)
+        return running_time
 
     def note_reference(self, running_time: int) -> None:
         wait = running_time - self._last_reference
@@ -51,4 +65,8 @@ class OverdueTimer:
         knows_rhythm = len(self._waits) >= ENOUGH_WAITS or self._references >= ENOUGH_REFERENCES
         if allowed is None and knows_rhythm:
             allowed = max(OVERDUE_WAITS * max(self._waits, default=0), MIN_ALLOWED)
+        elif allowed is None and self._history:
+            # The history shows how far the plant drifts in its own length, and nothing of a longer time.
+            first, last = self._history
+            allowed = max(last - first, MIN_ALLOWED)
         return self._last_reference + allowed if allowed else math.inf

@@ -53,13 +53,18 @@ class ReferenceLog:
         del self._open[self._place(comparison.time, comparison.from_analyser)]
         self.state = self._filter.replay(self._final_state, self._open)
 
+    def remove_readings(self, since: int) -> None:
+        """Take out the analyser's readings from a sample time on."""
+        self._open = [entry for entry in self._open if not (entry.from_analyser and entry.time >= since)]
+        self.state = self._filter.replay(self._final_state, self._open)
+
     def export_state(self) -> Arrays:
         mean, covariance, *numbers = self._final_state
         open_rows = [[entry.time, entry.from_analyser, entry.value, entry.raw, *entry.terms] for entry in self._open]
         return {
             "mean": mean,
             "covariance": covariance,
-            "settled": np.array(numbers, float),
+            "final": np.array(numbers, float),
             "open": np.array(open_rows),
         }
 
@@ -81,7 +86,7 @@ class ReferenceLog:
         shared = min(len(mean), len(state["mean"]))
         mean[:shared] = state["mean"][:shared]
         covariance[:shared, :shared] = state["covariance"][:shared, :shared]
-        time, scale, z, bias, references, outlier, outliers_since, agreed_since, disputed = state["settled"].tolist()
+        time, scale, z, bias, references, outlier, agreed_since = state["final"].tolist()
         return FilterState(
             mean=mean,
             covariance=covariance,
@@ -91,9 +96,7 @@ class ReferenceLog:
             bias=bias,
             references=int(references),
             outlier=outlier,
-            outliers_since=int(outliers_since) + shift,
             agreed_since=int(agreed_since) + shift,
-            disputed=bool(disputed),
         )
 
     def _fitted_terms(self, terms: list[float]) -> Floats:

@@ -27,6 +27,7 @@ class ReferenceStatus(StrEnum):
     RETRACTED = "retracted"  # It took back an earlier one.
     UNMATCHED = "unmatched"  # There is no sound estimate for its sample time.
     CHECKED = "checked"  # An analyser's readings have overtaken this lab result, so it only checks the analyser.
+    STUCK = "stuck"  # It is a reading of an analyser that has stopped following the plant.
     SUPERSEDED = "superseded"  # So many newer references are in that it can no longer be added.
 
 
@@ -37,3 +38,4 @@ class ReferenceResult(NamedTuple):
     status: ReferenceStatus
     estimate: float  # for its sample time, as corrected by earlier references; NaN where none was compared
     from_analyser: bool
+    disagrees: bool = False  # whether it lay far outside the interval, which makes the estimates uncertain

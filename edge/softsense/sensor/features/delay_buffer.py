@@ -1,6 +1,6 @@
 """The delayed inputs: as many past rows as the windows reach back, with gaps held and restarts warmed up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from softsense.arrays import Arrays, Flags, Floats, Ints
 from softsense.sensor.features.windows import Windows
 from softsense.sensor.reasons import FAILED, FROZEN, HELD, MISSING, OUT_OF_RANGE, WARMING_UP
 from softsense.sensor.rows import Rows
+from softsense.sensor.spec import Input
+from softsense.sensor.validation.effects import harmless_gap_rows
 
 PIECE_CELLS = 200_000  # Long runs of rows go through in pieces of about this size, which stay in the processor's cache.
 MAX_PIECE_ROWS = 2_048  # A model may widen each row to thousands of numbers.
@@ -19,9 +21,17 @@ class DelayBuffer:
     A missing row repeats its input's last value. After a gap longer than the look-back and the hold together, the
     input starts a new segment: the plant is taken to have been steady at the first new value. That rewrites only
     rows that no earlier estimate reads, so it makes no difference how the rows were cut into blocks.
+
+    A gap is no fault if training often had the same, or if it is too short to matter beside `half_interval`.
     """
 
-    def __init__(self, windows: Windows, inputs: int, period: int, hold: int) -> None:
+    def __init__(
+        self, windows: Windows, described: Sequence[Input], period: int, hold: int, half_interval: float = 0.0
+    ) -> None:
+        inputs = len(described)
+        self._usual_gap_rows = np.array([entry.usual_gap // period for entry in described])
+        harmless_rows = np.minimum(harmless_gap_rows(described, half_interval), hold // period)
+        self._covered_gap_rows = np.maximum(self._usual_gap_rows, harmless_rows)
         self._windows = windows
         self._period = period
         self._hold_rows = hold // period
@@ -43,6 +53,9 @@ class DelayBuffer:
         """
         places = self._places(rows.time)
         self._time = int(rows.time[-1])
+        if places[-1] < self._piece_rows:
+            yield self._push_piece(rows, flags, places)
+            return
         first = 0
         places_done = 0
         while first < len(rows):
@@ -50,17 +63,6 @@ class DelayBuffer:
             yield self._push_piece(rows[first:stop], flags[first:stop], places[first:stop] - places_done)
             first = stop
             places_done = int(places[stop - 1]) + 1
-
-    def is_clean_until(self, time: int) -> bool:
-        """Tell whether nothing is wrong with any past row, and `time` is that of the next."""
-        return self._is_clean and time - self._period == self._time
-
-    def push_clean(self, time: int, values: Floats) -> Floats:
-        """Take one sound row, after `is_clean_until` has said yes, and give its (1, features) means."""
-        history = np.concatenate((self._values, values[None]))
-        self._time = time
-        self._values = history[1:]
-        return self._windows.means(history)
 
     def export_state(self) -> Arrays:
         return {
@@ -92,12 +94,13 @@ class DelayBuffer:
         return places
 
     def _push_piece(self, rows: Rows, new_flags: Flags, places: Ints) -> tuple[Floats, Flags]:
-        has_gaps = places[-1] >= len(rows) or rows.cover.min() == 0 or np.count_nonzero(self._age)
+        least_cover = rows.cover.min()
+        has_gaps = places[-1] >= len(rows) or least_cover == 0 or np.count_nonzero(self._age)
         if has_gaps:
             return self._push_with_gaps(rows, new_flags, places)
         new_rows = places + self._past_rows
         values = np.concatenate((self._values, rows.values))
-        if self._is_clean and rows.cover.min() == 1 and not np.count_nonzero(new_flags):
+        if self._is_clean and least_cover == 1 and not np.count_nonzero(new_flags):
             self._values = values[-self._past_rows :]
             return self._windows.means(values, new_rows), new_flags
         cover = np.concatenate((self._cover, rows.cover))
@@ -114,11 +117,13 @@ class DelayBuffer:
         values[new_rows] = rows.values
         cover[new_rows] = rows.cover
         flags[new_rows] = new_flags
-        age = self._fill_gaps(values, flags)[places]
+        ages = self._fill_gaps(values, flags)
+        cover[self._past_rows :][(ages > 0) & (ages <= self._covered_gap_rows)] = 1
+        age = ages[places]
         self._keep_newest(values, cover, flags)
 
         window_flags = self._windows.flags(flags, cover, new_rows)
-        window_flags[age > 0] |= HELD
+        window_flags[age > self._usual_gap_rows] |= HELD
         failed = age > self._hold_rows
         cause = new_flags[failed] & (OUT_OF_RANGE | FROZEN)
         window_flags[failed] = FAILED | np.where(cause, cause, MISSING)

@@ -30,14 +30,12 @@ class Windows:
         self._widths = widths.astype(np.float64)
         self._segment_starts = np.cumsum(widths) - widths
         self._cell_offsets = np.repeat(self._columns, widths) - lags * self._inputs  # from the start of a flat row
-        self._cells_of_last_row = self._cells(np.array([-1]))
 
-    def means(self, history: Floats, rows: Ints | None = None) -> Floats:
-        """Give the (rows, features) means at these rows of the history, or else at its last row."""
+    def means(self, history: Floats, rows: Ints) -> Floats:
+        """Give the (rows, features) means at these rows of the history."""
         # Each window is summed on its own. A running sum would depend on where a block began, and would carry
         # one huge value's rounding error for ever.
-        cells = self._cells_of_last_row if rows is None else self._cells(rows)
-        means: Floats = self._sums(history, cells) / self._widths
+        means: Floats = self._sums(history, self._cells(rows)) / self._widths
         return means
 
     def flags(self, flags: Flags, cover: Floats, rows: Ints) -> Flags:

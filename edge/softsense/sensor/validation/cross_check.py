@@ -17,6 +17,7 @@ from softsense.sensor.spec import Relation
 
 BLAMED_SHARE = 0.9  # of the largest score; so of two tags that only vouch for each other, both are blamed
 MAX_ERROR = 0.5  # of a tag's own spread: reconstructed any worse than this, it is better called lost
+DRIFT_LIMIT_SHARE = 0.75  # of one row's limit, for a model file that has learned none for slow drift
 CACHED_REGRESSIONS = 64  # Each costs a matrix inversion, and a plant shows few patterns of lost tags.
 
 
@@ -35,13 +36,46 @@ class CrossCheck:
         self.mean = np.array([relation.mean for relation in relations], np.float64)
         self.spread = np.array([relation.spread for relation in relations], np.float64)
         self.limit = np.array([relation.limit or np.inf for relation in relations], np.float64)
+        self.is_checked = self.limit < np.inf
+        self.drift_limit = np.array([_drift_limit(relation) for relation in relations], np.float64)
         self._inflation = np.array([relation.inflation or np.nan for relation in relations], np.float64)
         self._correlations = np.array([relation.correlations for relation in relations])
         self._is_spare = np.array([relation.tag in spares for relation in relations])
+        self._all_known = np.ones(len(relations), bool).tobytes()
         self._regressions = lru_cache(CACHED_REGRESSIONS)(self._regress)
 
     def with_all_known(self) -> Regressions:
-        return self._regressions(np.ones(len(self.mean), bool).tobytes())
+        return self._regressions(self._all_known)
+
+    def scores(self, values: Floats, known: Bools) -> Floats:
+        """Give each (rows, tags) cell's score against the other known tags, with its sign. An unknown one's is 0."""
+        if np.count_nonzero(known) == known.size:
+            scores: Floats = ((values - self.mean) / self.spread).dot(self.with_all_known().scoring)
+            return scores
+        scores = np.empty(values.shape)
+        standardised = self._standardised(values - self.mean, known)
+        for rows, regressions in self._by_pattern(known):
+            scores[rows] = standardised[rows] @ regressions.scoring
+        return scores
+
+    def blame_drift(self, smoothed_scores: Floats) -> tuple[Floats, Bools]:
+        """Give the slow drift in each row, as a share of its limit, and the (rows, tags) inputs to blame for it.
+
+        A spare that drifts by itself also shifts the inputs' scores. Where a spare's is the largest, its part is
+        therefore taken out of the others, and what is left is judged.
+        """
+        scores = smoothed_scores.copy()
+        scoring = self.with_all_known().scoring
+        rows = np.arange(len(scores))
+        largest = np.argmax(np.abs(scores) * self.is_checked, axis=1)
+        largest_of_inputs = (np.abs(scores) * (self.is_checked & ~self._is_spare)).max(axis=1)
+        spare_is_alone = largest_of_inputs < BLAMED_SHARE * np.abs(scores[rows, largest])
+        # A shift of tag j moves every score in proportion to row j of the scoring matrix.
+        shift = spare_is_alone * scores[rows, largest] / scoring[largest, largest]
+        scores -= shift[:, None] * scoring[largest]
+        shares = np.abs(scores) / self.drift_limit * ~self._is_spare
+        drift: Floats = shares.max(axis=1)
+        return drift, (shares >= BLAMED_SHARE * drift[:, None]) & (shares > 0)
 
     def residuals(self, values: Floats, known: Bools) -> tuple[Floats, Bools]:
         """Give how far each blamed tag is from what the others say, and the (rows,) in which any tag is blamed.
@@ -54,7 +88,7 @@ class CrossCheck:
             scores = np.abs(standardised[rows] @ regressions.scoring)
             beyond_limit = (scores > self.limit).any(axis=1)
             if beyond_limit.any():
-                scores = scores[beyond_limit] * (self.limit < np.inf)
+                scores = scores[beyond_limit] * self.is_checked
                 blamed = scores >= BLAMED_SHARE * scores.max(axis=1, keepdims=True)
                 distances[rows[beyond_limit]] = blamed * scores * regressions.error * self.spread
         any_blamed: Bools = np.asarray(distances.any(axis=1))
@@ -111,3 +145,9 @@ class CrossCheck:
             reconstructing=reconstructing,
             error=np.sqrt(np.maximum(unexplained_variance, 0)),
         )
+
+
+def _drift_limit(relation: Relation) -> float:
+    if relation.limit is None:
+        return np.inf
+    return relation.drift_limit or DRIFT_LIMIT_SHARE * relation.limit

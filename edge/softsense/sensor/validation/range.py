@@ -10,11 +10,13 @@ from softsense.sensor.expression import Expression
 from softsense.sensor.reasons import OUT_OF_RANGE, flag_where
 from softsense.sensor.rows import Rows
 from softsense.sensor.spec import Input
+from softsense.sensor.validation.effects import harmless_errors
 
 # Both are in widths of the trained range. A healthy plant often steps a little outside any training set, so a
 # margin stays good. Beyond it the value is limited and uncertain; far beyond it, it is no measurement at all.
 MARGIN = 0.25
 FAR = 3.0
+MAX_EXCUSED = 1.0  # Further out than this, the plant is in another state, even if the model hardly uses that tag.
 CONSTANT_TAG_WIDTHS = 100  # A tag that never moved in training has no width, so its size is taken to be this many.
 
 
@@ -49,14 +51,20 @@ class Ranges:
 
 
 class RangeCheck:
-    """Turns rows of measured tags into rows of the model's inputs. It keeps no state."""
+    """Turns rows of measured tags into rows of the model's inputs. It keeps no state.
 
-    def __init__(self, inputs: Sequence[Input]) -> None:
+    `half_interval` is the model's. A value just outside its range is not flagged if it can hardly move the estimate.
+    """
+
+    def __init__(self, inputs: Sequence[Input], half_interval: float = 0.0) -> None:
         self._ranges = Ranges(inputs)
-        self._measured_columns = {entry.tag: i for i, entry in enumerate(inputs) if entry.expression is None}
+        excused = np.minimum(harmless_errors(inputs, half_interval), MAX_EXCUSED * self._ranges.width)
+        self._flag_below = np.minimum([entry.low for entry in inputs] - excused, self._ranges.low)
+        self._flag_above = np.maximum([entry.high for entry in inputs] + excused, self._ranges.high)
+        self.measured_columns = {entry.tag: i for i, entry in enumerate(inputs) if entry.expression is None}
         self.derived = {i: Expression(entry.expression) for i, entry in enumerate(inputs) if entry.expression}
         for expression in self.derived.values():
-            unknown = set(expression.tags) - set(self._measured_columns)
+            unknown = set(expression.tags) - set(self.measured_columns)
             if unknown:
                 raise InputError(f"the expression {expression.text!r} names {min(unknown)!r}, not a measured input")
 
@@ -67,10 +75,16 @@ class RangeCheck:
         takes on the flags of the tags that it is made from.
         """
         rows = self._with_derived(measured) if self.derived else measured
-        flags = flag_where(self._ranges.is_outside(rows.values), OUT_OF_RANGE)
-        if earlier_flags is not None:
-            flags[:, list(self._measured_columns.values())] |= earlier_flags
+        flags = np.zeros(rows.values.shape, np.uint16)
+        if earlier_flags is not None and np.count_nonzero(earlier_flags):
+            flags[:, list(self.measured_columns.values())] = earlier_flags
+        is_inside = (rows.values >= self._ranges.low) & (rows.values <= self._ranges.high)
+        if np.count_nonzero(is_inside) == is_inside.size and not self.derived:
+            return rows, flags
+
         usable = self._ranges.is_measurement(rows.values)
+        matters = (rows.values < self._flag_below) | (rows.values > self._flag_above) | ~usable
+        flags |= flag_where(self._ranges.is_outside(rows.values) & matters, OUT_OF_RANGE)
         for column, expression in self.derived.items():
             sources = self._source_columns(expression)
             flags[:, column] |= np.bitwise_or.reduce(flags[:, sources], axis=1)
@@ -81,14 +95,14 @@ class RangeCheck:
     def _with_derived(self, measured: Rows) -> Rows:
         values: Floats = np.empty((len(measured), len(self._ranges.low)))
         cover = np.empty_like(values)
-        measured_columns = list(self._measured_columns.values())
+        measured_columns = list(self.measured_columns.values())
         values[:, measured_columns] = measured.values
         cover[:, measured_columns] = measured.cover
-        by_tag = {tag: values[:, column] for tag, column in self._measured_columns.items()}
+        by_tag = {tag: values[:, column] for tag, column in self.measured_columns.items()}
         for column, expression in self.derived.items():
             values[:, column] = expression(by_tag)
             cover[:, column] = cover[:, self._source_columns(expression)].min(axis=1)
         return Rows(measured.time, values, cover)
 
     def _source_columns(self, expression: Expression) -> list[int]:
-        return [self._measured_columns[tag] for tag in expression.tags]
+        return [self.measured_columns[tag] for tag in expression.tags]

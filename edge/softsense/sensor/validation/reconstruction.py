@@ -4,8 +4,6 @@ Relations between tags drift. So a lost tag is not taken from their trained mean
 tags stood just before the loss. It is that tag's anchor, plus what the others' changes since then say of its own.
 """
 
-from collections import deque
-
 import numpy as np
 
 from softsense.arrays import Arrays, Bools, Floats, Ints
@@ -22,7 +20,7 @@ class Reconstructor:
         self._cross_check = cross_check
         self._related_columns = related_columns
         self._none_lost = np.zeros(len(related_columns), bool)
-        self._recent_rows = deque([np.full(tags, np.nan)] * RECENT_ROWS, RECENT_ROWS)
+        self._recent_rows = np.full((RECENT_ROWS, tags), np.nan)
         self._lost = self._none_lost  # which related tags were lost in the newest row
         self._anchors = np.tile(cross_check.mean, (len(related_columns), 1))  # a row of them for each tag's newest loss
 
@@ -32,11 +30,10 @@ class Reconstructor:
         Give a value for each lost cell, NaN where it cannot be told, and its standard error.
         """
         related = self._related_columns
-        history = np.vstack((*self._recent_rows, values))
-        self._recent_rows.extend(history[-min(len(values), RECENT_ROWS) :].copy())
-        history = history[:, related]
+        history = np.concatenate((self._recent_rows, values))[:, related]
         lost = lost[:, related]
         lost_before = self._lost
+        self.add_rows(values)
         self._lost = lost[-1].copy()
 
         reconstructed = np.full(values.shape, np.nan)
@@ -53,15 +50,16 @@ class Reconstructor:
             errors[lost_rows, related[tag]] = standard_errors[:, tag]
         return reconstructed, errors
 
-    def add_clean_row(self, values: Floats) -> None:
-        self._recent_rows.append(values)
+    def add_rows(self, values: Floats) -> None:
+        """Take the next rows, if no tag is lost in them."""
+        self._recent_rows = np.concatenate((self._recent_rows[len(values) :], values[-RECENT_ROWS:]))
         self._lost = self._none_lost
 
     def export_state(self) -> Arrays:
-        return {"trail": np.array(self._recent_rows), "lost": self._lost, "anchors": self._anchors.copy()}
+        return {"trail": self._recent_rows, "lost": self._lost, "anchors": self._anchors.copy()}
 
     def restore_state(self, state: Arrays) -> None:
-        self._recent_rows.extend(state["trail"])
+        self._recent_rows = state["trail"]
         self._lost = state["lost"]
         self._anchors = state["anchors"].copy()
 

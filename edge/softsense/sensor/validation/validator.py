@@ -4,154 +4,234 @@ Only a tag that says nothing is stood in for: one that is absent, absurd, or fro
 however oddly, may be telling the truth about a trip. So it is flagged and then believed or given up, never replaced.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from softsense.arrays import Arrays, Bools, Flags, Floats, Ints
-from softsense.sensor.reasons import FROZEN, SPIKE, SUBSTITUTED, UNSEEN_STATE, UNUSUAL, flag_where
+from softsense.sensor.reasons import DRIFTING, FROZEN, SPIKE, SUBSTITUTED, UNSEEN_STATE, UNUSUAL, flag_where
 from softsense.sensor.rows import BEFORE_ANY_STAMP, Rows, carry_forward
-from softsense.sensor.spec import Spec
+from softsense.sensor.spec import Input, Relation
+from softsense.sensor.state_version import VERSION_ARRAY, version_of
 from softsense.sensor.validation.cross_check import CrossCheck
+from softsense.sensor.validation.effects import harmless_errors
+from softsense.sensor.validation.flicker import FlickerCheck
+from softsense.sensor.validation.old_state import from_version_1
 from softsense.sensor.validation.range import Ranges
+from softsense.sensor.validation.recent_values import RecentValues
 from softsense.sensor.validation.reconstruction import Reconstructor
+from softsense.sensor.validation.slow_drift import smoothed
 from softsense.sensor.validation.spike_freeze import SpikeFreezeCheck
+from softsense.sensor.validation.steps import StepCheck, StepDoubt
 
 ABSURD_WIDTHS = 100.0  # of the trained range; no plant gets there, so such a value is an error code
 Z_95 = 1.96  # standard errors in half of a 95% interval
-_PLAINLY_INSIDE = 0.999  # The fast path leaves a row near a limit to the general way, which rounds differently.
-_ONE = np.ones(1)
+FAILED_INSTRUMENT = 0.2  # of the trained range; a tag this far from the others is named, however little it matters
+VOUCHING_SHARE = 0.5  # of a tag's cross-check limit; with a lower score, the others have moved as it did
+NOTABLE_DRIFT = 0.5  # of its limit; less than this widens no interval, and counts as none
+USUAL_MOVEMENT = 0.25  # of the trained range: about how far a stuck tag's true value will wander from it
 
 
 class Validated(NamedTuple):
     rows: Rows  # NaN where a value is not to be used, and reconstructed values where a tag is lost
-    flags: Flags  # (rows, tags)
+    flags: Flags  # (rows, tags); DRIFTING marks the tags to blame for `drift`, whether or not that is large
     extra_interval: Floats  # (rows,) what the flagged inputs add to the half interval
+    drift: Floats  # (rows,) the slow drift among the tags, as a share of its limit
+    steps: list[StepDoubt]
 
 
 class ValidationLimits:
-    """What the validators of one sensor share. The columns are `tags`: measured inputs, then guards, then spares."""
+    """What the validators of one sensor share. The columns are `tags`: measured inputs, then guards, then spares.
 
-    def __init__(self, spec: Spec) -> None:
-        measured = [entry for entry in spec.inputs if entry.expression is None]
+    `half_interval` is the model's, against which each flaw's effect is judged.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Input],
+        relations: Sequence[Relation],
+        *,
+        period: int,
+        hold: int,
+        look_back: int,
+        half_interval: float,
+    ) -> None:
+        measured = [entry for entry in inputs if entry.expression is None]
         self.inputs = sorted(measured, key=lambda entry: (entry.spare, entry.guard))
         self.tags = [entry.tag for entry in self.inputs]
-        self.period = spec.grid.period
-        self.hold = spec.hold
+        self.period = period
+        self.hold = hold
+        self.look_back = look_back
         self.ranges = Ranges(self.inputs)
+        self.width = np.array([entry.high - entry.low for entry in self.inputs], np.float64)
         self.is_guard = np.array([entry.guard for entry in self.inputs])
         self.is_used = np.array([not (entry.guard or entry.spare) for entry in self.inputs])
         self.gain = np.array([entry.gain for entry in self.inputs]) * self.is_used
-        self.cross_check = CrossCheck(spec.relations, spec.spares) if spec.relations else None
-        self.related_columns = np.array([self.tags.index(relation.tag) for relation in spec.relations], np.int64)
-        self.fast_path_tests = self._linear_tests()
-
-    def _linear_tests(self) -> Floats:
-        """Give the range, spike and cross-checks as one matrix, to multiply `[row, row before, 1]` by.
-
-        All is well with the row if every product lies between -1 and 1.
-        """
-        ranges = self.ranges
-        zeros = np.zeros((len(self.tags), len(self.tags)))
-        half_width = np.maximum((ranges.high - ranges.low) / 2, 1e-100)
-        range_offset = -(ranges.high + ranges.low) / 2 / half_width
-        step = np.diag([1 / (entry.spike or np.inf) for entry in self.inputs])
-        scoring = zeros[:, self.related_columns]
-        score_offset = np.zeros(len(self.related_columns))
-        if self.cross_check:
-            check = self.cross_check
-            scoring[self.related_columns] = check.with_all_known().scoring / check.spread[:, None] / check.limit
-            score_offset = -check.mean @ scoring[self.related_columns]
-        tests = np.block([[np.diag(1 / half_width), step, scoring], [zeros, -step, 0 * scoring]])
-        return np.vstack((tests, np.concatenate((range_offset, zeros[0], score_offset))))
+        self.harmless = harmless_errors(self.inputs, half_interval)
+        self.flicker_check = FlickerCheck(self.inputs)
+        spares = [entry.tag for entry in self.inputs if entry.spare]
+        self.cross_check = CrossCheck(relations, spares) if relations else None
+        self.related_columns = np.array([self.tags.index(relation.tag) for relation in relations], np.int64)
 
 
 class InputValidator:
-    """Runs the spike, freeze, guard and cross-checks on one series of rows, and reconstructs lost inputs."""
+    """Runs every check but that of the range on one series of rows, and reconstructs lost inputs.
+
+    Most rows are clean, so each step does its costly work only once a cheap test has found something.
+    """
 
     def __init__(self, limits: ValidationLimits) -> None:
         self._limits = limits
-        self._spike_freeze = SpikeFreezeCheck(limits.inputs, limits.period)
+        self._recent = RecentValues(limits.width, limits.period)
+        self._spike_freeze = SpikeFreezeCheck(limits.inputs, limits.period, limits.harmless)
+        harmless_steps = np.where(limits.is_used, limits.harmless, np.inf)
+        self.steps = StepCheck(limits.inputs, limits.period, limits.look_back, harmless_steps)
         self._usable_at = np.full(len(limits.tags), BEFORE_ANY_STAMP)  # when each tag last had a usable value
-        self._all_usable_at = BEFORE_ANY_STAMP  # when a row last took the fast path
+        self._smoothed_scores = np.zeros(len(limits.related_columns))
         self._reconstructor = None
         if limits.cross_check:
             self._reconstructor = Reconstructor(limits.cross_check, limits.related_columns, len(limits.tags))
 
     def validate(self, rows: Rows) -> Validated:
         """Take the next rows, with the columns of `ValidationLimits.tags`."""
-        if len(rows) == 1 and self.try_fast_path(rows.time.item(), rows.values[0]):
-            return Validated(rows, np.zeros(rows.values.shape, np.uint16), np.zeros(1))
         limits = self._limits
-        values = rows.values
-        is_measurement = limits.ranges.is_measurement(values)
-        is_outside = limits.ranges.is_outside(values)
-        jumped, stuck, frozen = self._spike_freeze.check(rows.time, np.where(is_measurement, values, np.nan))
-        flags = flag_where(jumped, SPIKE) | flag_where(stuck | frozen, FROZEN)
-        flags |= flag_where(is_outside & limits.is_guard, UNSEEN_STATE)
+        cells = _Cells(rows, limits.ranges)
+        movement = self._recent.update(rows.time, cells.only(cells.usable))
+        if np.count_nonzero(cells.is_outside):
+            cells.flags[cells.is_outside & limits.is_guard] |= UNSEEN_STATE
 
-        # Tags that jump together are the plant's doing. One that jumps by itself waits a row to be confirmed.
-        jumped_alone = jumped & (jumped.sum(axis=1) == 1)[:, None]
-        rejected = frozen | jumped_alone
-        validated = np.where(rejected, np.nan, values)
-        cover = rows.cover * ~rejected
-        usable = is_measurement & ~rejected
-        lost = (self._update_time_unusable(rows.time, usable) > limits.hold) & limits.is_used
+        jumped, stuck, frozen = self._spike_freeze.check(movement)
+        if np.count_nonzero(jumped):
+            cells.flag(jumped, SPIKE)
+            # Tags that jump together are the plant's doing. One that jumps by itself waits a row to be confirmed.
+            cells.replace(jumped & (jumped.sum(axis=1) == 1)[:, None], movement.rows_ago(1))
+        if np.count_nonzero(stuck) or np.count_nonzero(frozen):
+            cells.flag(stuck | frozen, FROZEN)
+            cells.reject(frozen)
+        flickers = limits.flicker_check.check(movement)
+        if np.count_nonzero(flickers):
+            cells.flag(flickers & (USUAL_MOVEMENT * limits.width > limits.harmless), FROZEN)
 
-        input_error = np.zeros(values.shape)  # how far each flagged value may be off, in its tag's units
-        if limits.cross_check and self._reconstructor:
-            related = limits.related_columns
-            trusted = usable & ~is_outside & ~stuck & ~jumped
-            input_error[:, related], any_unusual = limits.cross_check.residuals(values[:, related], trusted[:, related])
-            flags |= flag_where(input_error > 0, UNUSUAL)
-            stand_ins, standard_errors = self._reconstructor.reconstruct(np.where(trusted, values, np.nan), lost)
-            if lost.any():
-                silent = self._is_silent(values, frozen_in_range=frozen & ~stuck & ~is_outside)
-                plant_is_upset = any_unusual | ((is_outside | stuck) & ~silent).any(axis=1)
-                substituted = lost & silent & ~np.isnan(stand_ins) & ~plant_is_upset[:, None]
-                validated[substituted] = stand_ins[substituted]
-                cover[substituted] = 1
-                input_error[substituted] = Z_95 * standard_errors[substituted]
-                flags[substituted] |= SUBSTITUTED
-        return Validated(Rows(rows.time, validated, cover), flags, input_error @ limits.gain)
-
-    def try_fast_path(self, time: int, values: Floats) -> bool:
-        """Take one row if all is plainly well with it. On False, the row has not been taken in."""
-        if not abs(sum(values.tolist())) < 1e100:  # The product below would warn of NaN or overflow.
-            return False
-        tests = np.concatenate((values, self._spike_freeze.newest_row, _ONE)).dot(self._limits.fast_path_tests)
-        if np.count_nonzero(np.abs(tests) < _PLAINLY_INSIDE) < len(tests):
-            return False
-        if not self._spike_freeze.try_fast_path(time, values):
-            return False
-        self._all_usable_at = time
-        if self._reconstructor:
-            self._reconstructor.add_clean_row(values)
-        return True
+        drift = np.zeros(len(rows))
+        vouched_for = np.zeros(jumped.shape, bool)
+        if limits.cross_check:
+            drift, any_unusual = self._cross_check(limits.cross_check, cells, jumped, vouched_for)
+            self._stand_in(cells, frozen_in_range=frozen & ~stuck, stuck=stuck, any_unusual=any_unusual)
+        steps = self.steps.check(rows.time, movement, vouched_for)
+        return Validated(cells.as_rows(), cells.flags, cells.error.dot(limits.gain), drift, steps)
 
     def export_state(self) -> Arrays:
-        state = {**self._spike_freeze.export_state()}
+        state = {**self._recent.export_state(), **self._spike_freeze.export_state(), **self.steps.export_state()}
         if self._reconstructor:
             state |= self._reconstructor.export_state()
-        return state | {"usable_at": np.maximum(self._usable_at, self._all_usable_at)}
+        return state | VERSION_ARRAY | {"usable_at": self._usable_at, "smoothed_scores": self._smoothed_scores}
 
     def restore_state(self, state: Arrays) -> None:
+        if version_of(state) == 1:
+            state = from_version_1(state, self._limits.period)
+        self._recent.restore_state(state)
         self._spike_freeze.restore_state(state)
+        self.steps.restore_state(state)
         self._usable_at = state["usable_at"]
+        self._smoothed_scores = state["smoothed_scores"]
         if self._reconstructor:
             self._reconstructor.restore_state(state)
 
-    def _update_time_unusable(self, times: Ints, usable: Bools) -> Ints:
-        """Take which cells are usable, and give for each cell the time since its tag last was."""
-        cell_times = np.broadcast_to(times[:, None], usable.shape)
-        usable_at = carry_forward(np.maximum(self._usable_at, self._all_usable_at), cell_times, usable)[1:]
-        self._usable_at = usable_at[-1].copy()
-        elapsed: Ints = cell_times - usable_at
-        return elapsed
+    def _cross_check(
+        self, check: CrossCheck, cells: "_Cells", jumped: Bools, vouched_for: Bools
+    ) -> tuple[Floats, Bools]:
+        """Flag the tags that the others contradict, and fill in those that they have `vouched_for`.
 
-    def _is_silent(self, values: Floats, frozen_in_range: Bools) -> Bools:
-        """Tell which cells say nothing about the plant. A tag at rest at zero may be a stopped pump's, so it does."""
-        ranges = self._limits.ranges
-        is_absent_or_absurd = ~(np.abs(values - ranges.low) < ABSURD_WIDTHS * ranges.width)
-        silent: Bools = is_absent_or_absurd | (frozen_in_range & (values != 0))
-        return silent
+        Give the slow drift in each row, and the rows in which any tag is unusual.
+        """
+        limits = self._limits
+        related = limits.related_columns
+        values = cells.measured.take(related, axis=1)
+        trusted = cells.trusted.take(related, axis=1)
+        scores = check.scores(values, trusted)
+        is_near_limit = np.abs(scores) > VOUCHING_SHARE * check.limit
+        vouched_for[:, related] = trusted & ~is_near_limit & check.is_checked
+        if np.count_nonzero(jumped):  # A tag that has jumped is not trusted, so it needs a score of its own.
+            with_jumps = trusted | jumped[:, related]
+            agrees = np.abs(check.scores(values, with_jumps)) <= VOUCHING_SHARE * check.limit
+            together = (with_jumps.sum(axis=1) > 1)[:, None]
+            vouched_for[:, related] |= jumped[:, related] & agrees & together & check.is_checked
+
+        any_unusual = np.zeros(len(values), bool)
+        if np.count_nonzero(is_near_limit):
+            cells.error[:, related], any_unusual = check.residuals(values, trusted)
+            excusable = np.minimum(limits.harmless, FAILED_INSTRUMENT * limits.width)
+            cells.flags[cells.error > excusable] |= UNUSUAL
+        return self._update_drift(check, scores, cells), any_unusual
+
+    def _update_drift(self, check: CrossCheck, scores: Floats, cells: "_Cells") -> Floats:
+        """Smooth the scores, and give the slow drift in each row as a share of its limit."""
+        # A gross fault is named by the cross-check itself. Limited, it does not pass for drift long after its repair.
+        means = smoothed(self._smoothed_scores, np.minimum(np.maximum(scores, -check.limit), check.limit))
+        self._smoothed_scores = means[-1].copy()
+        drift = np.zeros(len(means))
+        is_notable = np.abs(means) > NOTABLE_DRIFT * check.drift_limit
+        if np.count_nonzero(is_notable):
+            rows = np.flatnonzero(is_notable.any(axis=1))
+            drift[rows], blamed = check.blame_drift(means[rows])
+            cells.flags[np.ix_(rows, self._limits.related_columns)] |= flag_where(blamed, DRIFTING)
+        return drift
+
+    def _stand_in(self, cells: "_Cells", frozen_in_range: Bools, stuck: Bools, any_unusual: Bools) -> None:
+        """Reconstruct each input that has said nothing for longer than it may be held."""
+        assert self._reconstructor
+        limits = self._limits
+        cell_times = cells.time[:, None].repeat(len(limits.tags), axis=1)
+        usable_at = carry_forward(self._usable_at, cell_times, cells.usable)[1:]
+        self._usable_at = usable_at[-1].copy()
+        lost = (cell_times - usable_at > limits.hold) & limits.is_used
+        trusted_values = cells.only(cells.trusted)
+        if not np.count_nonzero(lost):
+            self._reconstructor.add_rows(trusted_values)
+            return
+        stand_ins, standard_errors = self._reconstructor.reconstruct(trusted_values, lost)
+
+        # A tag at rest at zero may be a stopped pump's, so it does say something.
+        is_absent_or_absurd = ~(np.abs(cells.measured - limits.ranges.low) < ABSURD_WIDTHS * limits.ranges.width)
+        silent = is_absent_or_absurd | (frozen_in_range & ~cells.is_outside & (cells.measured != 0))
+        plant_is_upset = any_unusual | ((cells.is_outside | stuck) & ~silent).any(axis=1)
+        substituted = lost & silent & ~np.isnan(stand_ins) & ~plant_is_upset[:, None]
+        cells.replace(substituted, stand_ins)
+        cells.flags[substituted] |= SUBSTITUTED
+        cells.error[substituted] = Z_95 * standard_errors[substituted]
+
+
+class _Cells:
+    """A block of (rows, tags) cells, as the checks work on it. The given rows are never changed."""
+
+    def __init__(self, rows: Rows, ranges: Ranges) -> None:
+        self.time: Ints = rows.time
+        self.measured = rows.values
+        self.is_outside = ranges.is_outside(rows.values)
+        self.usable = ranges.is_measurement(rows.values)  # It may go into the estimate.
+        self.trusted = self.usable & ~self.is_outside  # It may also speak for other tags.
+        self.flags: Flags = np.zeros(rows.values.shape, np.uint16)
+        self.error = np.zeros(rows.values.shape)  # how far each flagged value may be off, in its tag's units
+        self._values = rows.values
+        self._cover = rows.cover
+
+    def only(self, where: Bools) -> Floats:
+        """Give the measured values, with NaN elsewhere."""
+        return self.measured if np.count_nonzero(where) == where.size else np.where(where, self.measured, np.nan)
+
+    def flag(self, where: Bools, flag: int) -> None:
+        self.flags[where] |= flag
+        self.trusted &= ~where
+
+    def reject(self, where: Bools) -> None:
+        self.usable = self.usable & ~where
+        self._values = np.where(where, np.nan, self._values)
+        self._cover = self._cover * ~where
+
+    def replace(self, where: Bools, values: Floats) -> None:
+        self._values = np.where(where, values, self._values)
+        self._cover = np.where(where, 1, self._cover)
+
+    def as_rows(self) -> Rows:
+        return Rows(self.time, self._values, self._cover)

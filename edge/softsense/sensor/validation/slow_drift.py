@@ -1,0 +1,28 @@
+"""Slow drift among related tags: each tag's cross-check score, smoothed over many rows.
+
+One row's score is mostly noise. Its exponentially weighted mean (Roberts, 1959) shows a far smaller shift, whether a
+transmitter is drifting away or the plant is no longer the one that was trained on.
+"""
+
+import numpy as np
+
+from softsense.arrays import Floats
+
+HALF_LIFE_ROWS = 100  # Longer would show a smaller drift, but later.
+_KEPT_SHARE = 0.5 ** (1 / HALF_LIFE_ROWS)
+_PIECE_ROWS = 1_000  # The powers below stay within a factor of a thousand.
+_POWERS = _KEPT_SHARE ** np.arange(1, _PIECE_ROWS + 1)[:, None]
+
+
+def smoothed(before: Floats, scores: Floats) -> Floats:
+    """Give the weighted mean as of each row of (rows, tags) scores, going on from the (tags,) means `before`.
+
+    The recursion m = k m + (1 - k) x is summed in closed form, since numpy has no recursive filter.
+    """
+    pieces = []
+    for start in range(0, len(scores), _PIECE_ROWS):
+        piece = scores[start : start + _PIECE_ROWS]
+        powers = _POWERS[: len(piece)]
+        pieces.append(powers * (before + (1 - _KEPT_SHARE) * (piece / powers).cumsum(axis=0)))
+        before = pieces[-1][-1]
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
