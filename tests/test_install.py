@@ -81,10 +81,10 @@ def test_the_base_install_runs_every_family_live_and_holds_nothing_heavy(
 
 @pytest.fixture(scope="module")
 def boiler():
-    """Rows 100 ms apart, and models of them."""
+    """Rows 200 ms apart, and models of them."""
     library("tensorflow")
     history = simulate("boiler", 1500).table
-    history = replace(history, times=START + 100 * np.arange(1500))
+    history = replace(history, times=START + 200 * np.arange(1500))
     quick = {"iterations": 400, "budget": 0.05}
     recipes = {
         "relm": ("relm", {}),
@@ -93,7 +93,7 @@ def boiler():
         "float": ("rnn", quick | {"quantisation": "float"}),
     }
     return history, {
-        name: train(history, Recipe(target="nox", model=model, settings=settings, max_delay=2000)).bundle
+        name: train(history, Recipe(target="nox", model=model, settings=settings, max_delay=4000)).bundle
         for name, (model, settings) in recipes.items()
     }
 
@@ -111,10 +111,10 @@ def test_a_live_lstm_equals_predict_under_each_runtime(tmp_path, wheel, boiler, 
     rows[5:7], rows[40:45] = np.nan, np.nan
     device.start(rows)
     tags = {tag: holding(4 * i, "float64") for i, tag in enumerate(history.tags)}
-    site.configure(bundles, tags, device.port, broker.port, scan="100ms").start(programs / "python")
+    site.configure(bundles, tags, device.port, broker.port, scan="200ms").start(programs / "python")
     wait_for(lambda: [payload["quality"] for payload in scada.on("sensors/int8")[45:]].count("good") > 10, timeout=50)
     site.stop()
-    served_at = np.array(device.stop()) // 100 * 100
+    served_at = np.array(device.stop()) // 200 * 200
     for name, bundle in bundles.items():
         live = scada.on(f"sensors/{name}")
         expected = predict(bundle, replace(history, times=served_at, values=rows[: len(served_at)]))

@@ -51,10 +51,11 @@ class Cabinet:
         """Another kit on the stick, whose code differs."""
         kit = shutil.copytree(self.stick / "kit", self.stick / version)
         with ZipFile(self.stick / "kit/softsense.zip") as old, ZipFile(kit / "softsense.zip", "w") as new:
+            assert module in old.namelist()
             for name in old.namelist():
-                more = f"\n__version__ = {version!r}\n" * (name == "softsense/__init__.py") + addition * (
-                    name == module
-                )
+                more = addition if name == module else ""
+                if name == "softsense/__init__.py":
+                    more += f"\n__version__ = {version!r}\n"
                 new.writestr(name, old.read(name) + more.encode())
         (kit / "kit.json").write_text(json.dumps(json.loads((kit / "kit.json").read_text()) | {"version": version}))
         names = [line[66:] for line in (kit / "SHA256SUMS").read_text().splitlines()]

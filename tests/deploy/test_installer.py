@@ -123,7 +123,7 @@ def test_an_upgrade_is_kept_only_if_it_is_healthy_and_can_be_rolled_back(cabinet
     cabinet.assert_runs("9.1")
 
     blind = "\nModbusSource.read = lambda *_: 1 / 0\n"
-    said = cabinet.install(cabinet.add_release("9.2", "softsense/sources/modbus.py", blind), status=1)
+    said = cabinet.install(cabinet.add_release("9.2", "softsense/sources/modbus/source.py", blind), status=1)
     assert "lost what worked before: sensor y, source plc" in said
     assert "Rolled back to 9.1" in said
     cabinet.assert_runs("9.1")
