@@ -17,7 +17,7 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import Lasso
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
-from softsense import Reference
+from softsense import Quality, Reference
 from softsense.bundle import archive
 from softsense.text.table import format_table
 from softsense_train import Recipe, predict, train
@@ -71,7 +71,8 @@ def bias_updated(estimates, y, lab_rows, gain):
 def score(table, target, training_rows):
     y = table.columns([target])[:, 0]
     sampled = range(max(training_rows - LAB_LEAD_IN, 0), len(y) - LAB_LATE)
-    lab_rows = [row for row in sampled if not row % LAB_EVERY and np.isfinite(y[row])]
+    every = LAB_EVERY if np.isfinite(y).mean() > 1 / LAB_EVERY else 1  # A sparse target gives all of its values.
+    lab_rows = [row for row in sampled if not row % every and np.isfinite(y[row])]
     scored = np.isfinite(y) & (np.arange(len(y)) >= training_rows)
 
     def errors(values):
@@ -81,10 +82,18 @@ def score(table, target, training_rows):
     def rmse(values):
         return np.sqrt(np.mean(errors(values) ** 2, axis=-1))
 
+    def holding_row(estimates):
+        """Where stamps are irregular, a sample's estimate is that of the row that holds it."""
+        return estimates.time.searchsorted(table.times)
+
     def beside(estimates, peer_rmse):
-        inside = np.mean(((estimates.low <= y) & (y <= estimates.high))[scored])
-        error = rmse(estimates.value)
-        return [float(figure) for figure in (error, error / peer_rmse[PLS], error / peer_rmse.min(), inside)]
+        rows = holding_row(estimates)
+        inside = (estimates.low[rows] <= y) & (y <= estimates.high[rows])
+        good = scored & (estimates.quality[rows] == Quality.GOOD)
+        inside_if_good = inside[good].mean() if good.any() else np.nan
+        error = rmse(estimates.value[rows])
+        ratios = [error / peer_rmse[PLS], error / peer_rmse.min()]
+        return [float(figure) for figure in (error, *ratios, good.sum() / scored.sum(), inside_if_good)]
 
     began = time.perf_counter()
     bundle = train(table[:training_rows], Recipe(target=target)).bundle
@@ -95,17 +104,19 @@ def score(table, target, training_rows):
     corrected = predict(bundle, table, references)
     peers = peer_estimates(table.columns([tag for tag in table.tags if tag != target]), y, training_rows)
     corrected_peers_rmse = np.min([rmse(bias_updated(peers, y, lab_rows, gain)) for gain in GAINS], axis=0)
-    mae_alone = float(np.abs(errors(alone.value)).mean())
+    mae_alone = float(np.abs(errors(alone.value[holding_row(alone)])).mean())
     return [*beside(alone, rmse(peers)), *beside(corrected, corrected_peers_rmse), mae_alone, *cost]
 
 
 def main():
     lines = [[name, *score(*case)] for name, *case in cases()]
     columns = np.array([line[1:] for line in lines])
-    means = [None, *gmean(columns[:, 1:3]), columns[:, 3].mean(), None, *gmean(columns[:, 5:7]), columns[:, 7].mean()]
+    means = []
+    for job_columns in (columns[:, :5], columns[:, 5:10]):
+        means += [None, *gmean(job_columns[:, 1:3]), *np.nanmean(job_columns[:, 3:], axis=0)]
     heads = ["Case"]
     for job in ("Alone:", "Corrected:"):
-        heads += [f"{job} {figure}" for figure in ("RMSE", "/ PLS", "/ best", "inside")]
+        heads += [f"{job} {figure}" for figure in ("RMSE", "/ PLS", "/ best", "good", "inside")]
     print(format_table([*heads, "MAE alone", "Training s", "Tags", "kB"], [*lines, ["mean", *means, *[None] * 4]]))
 
 

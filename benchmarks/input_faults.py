@@ -36,6 +36,12 @@ def names(estimates, tag):
     return np.array([any(f"{word}:{tag}" in reasons for word in NAMING) for reasons in estimates.reasons])
 
 
+def false_alarms(estimates):
+    """The share of untouched rows in which a check names a tag. Some of those are real faults of the plant's."""
+    words = {*NAMING, "step"}
+    return np.mean([any(reason.partition(":")[0] in words for reason in reasons) for reasons in estimates.reasons])
+
+
 def with_fault(bundle, table, tag, start, rows, fault):
     lead = min(bundle.spec.look_back // bundle.spec.grid.period + 10, start)
     part = table[start - lead : start + rows]
@@ -83,16 +89,18 @@ def main():
     rng = np.random.default_rng(0)
     lines = []
     totals = defaultdict(list)
+    alarm_shares = []
     kinds = ["frozen", "zero", "full scale", "spike", "offset"]
     for name, table, target, first in cases():
         bundle = train(table[:first], Recipe(target=target)).bundle
         healthy = predict(bundle, table)
         named = detection(bundle, table, first, healthy, rng)
         frozen = [entry.frozen_after // bundle.spec.grid.period for entry in bundle.spec.selected if entry.frozen_after]
+        alarm_shares.append(false_alarms(healthy[first:]))
         lines.append(
             [
                 name,
-                f"{np.mean(healthy.quality[first:] == 0):.0%}",
+                f"{alarm_shares[-1]:.1%}",
                 *(f"{sum(named[kind])}/{len(named[kind])}" for kind in kinds),
                 f"{min(frozen)} to {max(frozen)}" if frozen else None,
                 *standing_in(bundle, table, first, healthy, rng),
@@ -100,8 +108,10 @@ def main():
         )
         for kind in kinds:
             totals[kind] += named[kind]
-    lines.append(["all", "", *(f"{np.mean(totals[kind]):.1%}" for kind in kinds), "", "", ""])
-    print(format_table(["Case", "Good", *kinds, "Rows to freeze", "Stood in / held", "Stood in"], lines))
+    lines.append(
+        ["all", f"{np.mean(alarm_shares):.1%}", *(f"{np.mean(totals[kind]):.1%}" for kind in kinds), "", "", ""]
+    )
+    print(format_table(["Case", "False alarms", *kinds, "Rows to freeze", "Stood in / held", "Stood in"], lines))
     everything = [hit for hits in totals.values() for hit in hits]
     print(f"{np.mean(everything):.1%} of {len(everything):,} faults were named.")
 
