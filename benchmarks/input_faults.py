@@ -12,6 +12,7 @@ from softsense_train import Recipe, predict, train
 PLACES = 8  # for each tag and fault
 WITHIN_ROWS = 8  # a frozen tag has its own `frozen_after`, where that is longer
 LOST_ROWS = 100
+MIN_TEST_ROWS = 95
 NAMING = ("frozen", "spike", "out_of_range", "unusual")
 
 
@@ -75,7 +76,7 @@ def standing_in(bundle, table, first, healthy, rng):
             if any(f"substituted:{entry.tag}" in reasons for reasons in lost.reasons):
                 last = table.columns([entry.tag])[start - 1, 0]
                 # A flicker keeps the held value from being called frozen.
-                flicker = np.resize([0, 1e-9 * (entry.high - entry.low)], len(lost))
+                flicker = np.resize([0, 1e-9 * (entry.high - entry.low)], LOST_ROWS)
                 held = with_fault(bundle, table, entry.tag, start, LOST_ROWS, lambda _: last + flicker)  # noqa: B023
                 changes = np.array([lost.value, held.value]) - healthy.value[start : start + LOST_ROWS]
                 known = np.isfinite(changes).all(axis=0)
@@ -92,6 +93,8 @@ def main():
     alarm_shares = []
     kinds = ["frozen", "zero", "full scale", "spike", "offset"]
     for name, table, target, first in cases():
+        if len(table.times) - first < MIN_TEST_ROWS or np.ptp(np.diff(table.times[first : first + MIN_TEST_ROWS])):
+            continue  # A fault needs room, and rows that follow each other evenly.
         bundle = train(table[:first], Recipe(target=target)).bundle
         healthy = predict(bundle, table)
         named = detection(bundle, table, first, healthy, rng)
