@@ -274,7 +274,7 @@ def test_weights_that_go_bad_in_memory_fail_the_daily_self_test():
     sensor = RunningSensor("y", linear({("a", 0, 1): 1}), scan=1000, columns={"a": 0})
     scan = Scan(START, monotonic_ms(), 0)
     sensor.process(scan, np.array([5.0]), lambda _: 0)
-    sensor._estimator.sensor.model._mixing[-1, 0] = 1.001
+    sensor._guarded.sensor.model._mixing[-1, 0] = 1.001
     a_day_later = replace(scan, stamp=START + 1000, start=scan.start + DAY)
     (message,) = sensor.process(a_day_later, np.array([5.0]), lambda _: 0)
     assert (message.payload.value, message.payload.reasons) == (None, ("self_test_failed",))

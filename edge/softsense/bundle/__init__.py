@@ -82,8 +82,12 @@ class Bundle:
         spec = msgspec.structs.replace(self.spec, verdict=alone, verdict_with_references=with_references)
         return _seal(msgspec.structs.replace(self.manifest, sensor=spec), self.entries)
 
+    def packed(self) -> bytes:
+        """Give the content of its file."""
+        return archive.pack(self.entries)
+
     def save(self, path: str | Path) -> None:
-        write_file(Path(path), archive.pack(self.entries))
+        write_file(Path(path), self.packed())
 
 
 def build(

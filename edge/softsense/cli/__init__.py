@@ -34,6 +34,7 @@ COMMANDS = {
     "run": Entry("softsense.cli.run", "", "Run the gateway: read tags, estimate, publish."),
     "status": Entry("softsense.cli.status", "", "Show a running gateway's tags, sensors, links and backlog."),
     "lab": Entry("softsense.cli.lab", "", "Give a running gateway a lab result, or take one back."),
+    "accept": Entry("softsense.cli.accept", "", "Tell a running gateway that a tag's step is real."),
     "deploy": Entry("softsense.cli.deploy", "", "Change a sensor's model without a restart, or roll it back."),
     "reload": Entry("softsense.cli.reload", "", "Have a running gateway read its config again."),
     "export": Entry("softsense.cli.export", "", "Write what a gateway has recorded as CSV."),

@@ -9,7 +9,8 @@ from pathlib import Path
 import click
 
 from softsense import __version__
-from softsense.cli.options import FILE, INTERVAL, check_outputs, config_argument, json_option, json_text
+from softsense.cli.options import FILE, INTERVAL, config_argument, json_option, json_text
+from softsense.cli.outputs import ACCEPTANCE_REPORT, check_outputs, tag_table
 from softsense.commission.checks.run import LoopTest, SiteReport, check_site
 from softsense.commission.findings import Finding
 from softsense.files import write_lines
@@ -47,7 +48,9 @@ def command(
     settings = load_config(config)
     hashes = _file_hashes(settings)
     record_for, recording = record or (0, None)
-    outputs = [path for path in (report, recording) if path]
+    outputs = [(report, ACCEPTANCE_REPORT)] if report else []
+    if recording:
+        outputs.append((recording, tag_table(settings.tags, from_gateway=True)))
     check_outputs(outputs, [config, *map(settings.locate, hashes)])
     test = _loop_test(settings, *loop_test, loop_for) if loop_test else None
     site = check_site(settings, record_for, test)

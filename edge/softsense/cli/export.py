@@ -1,11 +1,14 @@
 """`softsense export` writes the gateway's recording as CSV files."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import click
 
-from softsense.cli.options import FILE, check_outputs, config_argument, local_time
+from softsense.cli.options import FILE, config_argument, local_time
+from softsense.cli.outputs import RECORDED_ESTIMATES, RECORDED_LAB_RESULTS, Kind, check_outputs, tag_table
 from softsense.errors import InputError
 from softsense.files import write_lines
 from softsense.gateway.config.load import load_config
@@ -27,17 +30,24 @@ def command(config: Path, out: Path, sensor: str | None, first: int | None, last
     settings = load_config(config)
     span = range(first or -END_OF_TIME, (last or END_OF_TIME) + 1)
     recording_path = settings.state_dir / recording.FILE
-    # These are generators, so the recording is not read until after the gateway has flushed it.
-    files = {out: export.history(recording_path, span)}
     if out.suffix.lower() != ".csv":
         raise InputError(f"--out is {out}; end its name with .csv.")
     if sensor:
         settings.sensor(sensor)  # This refuses an unknown name.
-        files[out.with_suffix(".estimates.csv")] = export.estimates(recording_path, span, sensor)
-        files[out.with_suffix(".lab.csv")] = export.lab_results(recording_path, span, sensor)
-    check_outputs(list(files), [])
     with suppress(NotRunning):
         ask_gateway(settings, "flush")
-    for path, lines in files.items():
+    history = export.history(recording_path, span)
+    header = next(history)
+    tags = [*settings.tags, *map(str, header)]
+    files: list[tuple[Path, Kind, Iterator[export.Line]]] = [
+        (out, tag_table(tags, from_gateway=True), chain([header], history))
+    ]
+    if sensor:
+        estimates = export.estimates(recording_path, span, sensor)
+        lab_results = export.lab_results(recording_path, span, sensor)
+        files.append((out.with_suffix(".estimates.csv"), RECORDED_ESTIMATES, estimates))
+        files.append((out.with_suffix(".lab.csv"), RECORDED_LAB_RESULTS, lab_results))
+    check_outputs([(path, kind) for path, kind, _ in files], [config])
+    for path, _, lines in files:
         row_count = write_lines(path, lines)
         click.echo(f"Wrote {row_count:,} rows to {path}.")

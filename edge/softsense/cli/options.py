@@ -1,6 +1,5 @@
 """Kinds of argument that several commands take."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,14 +47,3 @@ def local_time(ctx: click.Context, param: click.Parameter, text: str | None) -> 
         return None if text is None else parse_stamp(text, local=True)
     except InputError as error:
         raise click.BadParameter(str(error)) from None
-
-
-def check_outputs(outputs: Sequence[Path], inputs: Sequence[str | Path | None]) -> None:
-    """Refuse, before any long work, to write where there is no folder or over a file that is being read."""
-    if len(set(outputs)) < len(outputs):
-        raise InputError(f"{outputs[0]} is the name of a file that is written beside it; give it another ending.")
-    for output in outputs:
-        if not output.parent.is_dir():
-            raise InputError(f"{output} cannot be written: there is no folder {output.parent}.")
-        if output.exists() and any(path and Path(path).exists() and output.samefile(path) for path in inputs):
-            raise InputError(f"{output} is also an input, and would be lost; give the output another name.")

@@ -1,5 +1,6 @@
 """`softsense status` shows the running gateway's sensors, links and tags."""
 
+import shlex
 import sys
 import time
 from contextlib import suppress
@@ -10,8 +11,9 @@ import msgspec
 
 from softsense.cli.asking import ask
 from softsense.cli.options import config_argument, json_option, json_text
-from softsense.gateway.config.load import load_config
+from softsense.gateway.config.load import Config, load_config
 from softsense.gateway.control_port import Snapshot
+from softsense.gateway.sensors.messages import STATE_LOST
 from softsense.text.table import format_cell, format_table
 
 Row = list[str | float | None]
@@ -41,7 +43,7 @@ def command(config: Path, once: bool, json: bool) -> None:
     with suppress(KeyboardInterrupt):
         while True:
             answer = ask(settings, "status")
-            text = json_text(answer) if json else _as_text(settings.gateway.name, msgspec.convert(answer, Snapshot))
+            text = json_text(answer) if json else _as_text(settings, msgspec.convert(answer, Snapshot))
             if not keeps_refreshing:
                 click.echo(text)
                 return
@@ -50,16 +52,35 @@ def command(config: Path, once: bool, json: bool) -> None:
             time.sleep(REFRESH_SECONDS)
 
 
-def _as_text(gateway_name: str, snapshot: Snapshot) -> str:
+def _as_text(config: Config, snapshot: Snapshot) -> str:
     parts = [
-        f"{gateway_name} at {snapshot.time}: {snapshot.overruns} overruns, {snapshot.clock_steps} clock steps",
+        f"{config.gateway.name} at {snapshot.time}: {snapshot.overruns} overruns, {snapshot.clock_steps} clock steps",
         _sensor_table(snapshot),
     ]
     parts += [f"{name}: {format_cell(sensor.problem)}" for name, sensor in snapshot.sensors.items() if sensor.problem]
+    parts += _advice(snapshot, config)
     if any(sensor.shadow for sensor in snapshot.sensors.values()):
         parts.append(_shadow_table(snapshot))
     parts += [_link_table(snapshot), _tag_table(snapshot)]
     return "\n\n".join(parts)
+
+
+def _advice(snapshot: Snapshot, config: Config) -> list[str]:
+    """Tell of each doubt that a person can end, with the command that ends it."""
+    lines = []
+    for name, sensor in snapshot.sensors.items():
+        accept = shlex.join(["softsense", "accept", str(config.path), name])
+        for tag in sensor.standing_steps:
+            lines.append(
+                f"{name}: {tag} has made a step that it never made in training. Check the instrument. "
+                f"If the step is real, run: {accept} {shlex.quote(tag)}"
+            )
+        if STATE_LOST in sensor.reasons:
+            lines.append(
+                f"{name}: what it knew before a restart may be lost. Give it a lab result, "
+                f"or check the estimate and run: {accept} --lost-state"
+            )
+    return [format_cell(line) for line in lines]
 
 
 def _sensor_table(snapshot: Snapshot) -> str:

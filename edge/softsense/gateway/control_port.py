@@ -5,6 +5,7 @@ Its answer is `[refusal, result]`, of which one is None.
 """
 
 import hmac
+import logging
 import os
 import secrets
 import socket
@@ -22,9 +23,12 @@ from softsense.sinks import Payload
 from softsense.sinks.health import GatewayHealth
 from softsense.sources.faults import Fault
 
+log = logging.getLogger(__name__)
+
 KEY_FILE = "control.key"
 KEY_FILE_MODE = 0o640  # Only the gateway's user and group may command it.
 KEY_BYTES = 16  # This is too long to guess.
+KEY_RETRY_SECONDS = 5.0  # Commands work this soon after a full disk has been cleared.
 LINK_TIMEOUT_SECONDS = 2.0  # Callers are served in turn, so a silent one must not hold the port for long.
 ANSWER_TIMEOUT_SECONDS = 120.0  # A reload may have to load every model before it answers.
 MAX_REQUEST_BYTES = 4_096  # A request holds only a few names and numbers.
@@ -52,9 +56,17 @@ class ControlPort:
         self._requests = requests
         self._key = secrets.token_hex(KEY_BYTES).encode()
         self._listener = socket.create_server((LOOPBACK, 0))
-        with suppress(OSError):  # On a full disk, the gateway matters more than the view of it.
-            self._write_key_file()
+        self._has_key_file = False
+        self._try_key_file()
+        if not self._has_key_file:  # On a full disk, the gateway matters more than the view of it.
+            log.warning("%s cannot be written, so commands cannot reach the gateway until it can", self._key_path)
         threading.Thread(target=self._serve, name="control", daemon=True).start()
+
+    def _try_key_file(self) -> None:
+        if not self._has_key_file:
+            with suppress(OSError):
+                self._write_key_file()
+                self._has_key_file = True
 
     def close(self) -> None:
         with suppress(OSError):
@@ -72,7 +84,11 @@ class ControlPort:
         key_length = len(self._key)
         while True:
             try:
+                self._listener.settimeout(None if self._has_key_file else KEY_RETRY_SECONDS)
                 caller, _ = self._listener.accept()
+            except TimeoutError:
+                self._try_key_file()
+                continue
             except OSError:
                 return
             with caller, suppress(OSError):

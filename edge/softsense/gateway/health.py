@@ -12,6 +12,7 @@ from softsense.gateway.clock.scan_clock import Scan, ScanClock
 from softsense.gateway.control_port import Snapshot
 from softsense.gateway.poller import Group, Poller
 from softsense.gateway.reload.runtime import Runtime
+from softsense.gateway.state import State
 from softsense.sinks import Sink
 from softsense.sinks.health import GatewayHealth, SensorHealth, SinkHealth, SourceHealth
 from softsense.times import SECOND, format_stamp
@@ -32,14 +33,15 @@ class _Observation:
     clock_steps: int = 0
     sources: dict[str, SourceHealth] = field(default_factory=dict)
     sensors: dict[str, SensorHealth] = field(default_factory=dict)
-    model_problems: dict[str, str] = field(default_factory=dict)
+    problems: dict[str, str] = field(default_factory=dict)  # by sensor
     sinks: dict[str, SinkHealth] = field(default_factory=dict)
 
 
 class HealthMonitor:
     """The scan loop calls `update` after each scan. The times kept here are ms on the monotonic clock."""
 
-    def __init__(self, clock: ScanClock) -> None:
+    def __init__(self, clock: ScanClock, state: State) -> None:
+        self._state = state
         self._clock = clock
         self._last = _Observation()
         self._late_groups: set[Group] = set()
@@ -85,9 +87,18 @@ class HealthMonitor:
             clock_steps=self._clock.steps,
             sources={name: _source_health(poller, late_groups) for name, poller in runtime.pollers.items()},
             sensors={name: sensor.live.health() for name, sensor in runtime.sensors.items()},
-            model_problems=dict(runtime.model_files.problems),
+            problems=self._problems(runtime),
             sinks={kind: sink.health() for kind, sink in sinks.items()},
         )
+
+    def _problems(self, runtime: Runtime) -> dict[str, str]:
+        """Give what is wrong with each sensor's files: its model's, and the state file that all share."""
+        problems = dict(runtime.model_files.problems)
+        state_problem = self._state.problem
+        if state_problem:
+            for name in runtime.sensors:
+                problems[name] = f"{problems.get(name, '')} {state_problem}".lstrip()
+        return problems
 
     def _health(self, runtime: Runtime) -> GatewayHealth:
         """Give the last observation, but with the sensors as they are at this moment."""
@@ -97,7 +108,7 @@ class HealthMonitor:
             overruns=last.overruns,
             clock_steps=last.clock_steps,
             sources=last.sources,
-            sensors={name: sensor.status(last.model_problems.get(name)) for name, sensor in runtime.sensors.items()},
+            sensors={name: sensor.status(last.problems.get(name)) for name, sensor in runtime.sensors.items()},
             sinks=last.sinks,
         )
 

@@ -2,7 +2,7 @@
 
 source threads -> scan loop: estimate with each sensor -> sinks' threads -> broker, PLC, disk
                       ^
-    reloader's thread: model files, reloads  <-  control port: status, lab, deploy, reload, export
+    reloader's thread: model files, reloads  <-  control port: status, lab, accept, deploy, reload, export
 """
 
 import logging
@@ -35,6 +35,8 @@ from softsense.times import MINUTE, SECOND, format_duration
 log = logging.getLogger(__name__)
 
 SAVE_EVERY = 5 * MINUTE  # This is for a restart after a crash. A clean stop and a lab result save history too.
+SAVE_DOUBTS_EVERY = SECOND  # A new doubt is saved this soon, so that a crash does not turn it into `good`.
+RETRY_EVERY = 5 * SECOND  # A state file that cannot be written is tried again this often.
 MAX_CLOSING_SECONDS = 1.0  # All the sources share this, so a hung device cannot keep the gateway from stopping.
 MAX_SENSORS_A_BATCH = 50  # Estimates are published in batches, so that the first do not wait for the last.
 
@@ -55,7 +57,9 @@ class Gateway:
         self._recent_scans = _scan_buffer_for(self.runtime)
         self._systemd = SystemdNotifier(self._threads_are_alive)
         self._reload_requested = False
-        self._saved_at = 0.0  # ms on the monotonic clock
+        self._saved_at = 0.0  # ms on the monotonic clock, as are the next two
+        self._doubts_saved_at = 0.0
+        self._retried_at = 0.0
 
     def run(self) -> None:
         """Scan until `stop` is called."""
@@ -88,12 +92,14 @@ class Gateway:
         self.state = opened.enter_context(closing(State(config.state_dir, config.sensors)))
         for sensor in self.runtime.running_sensors:
             sensor.resume(self.state.take_history(sensor.name, sensor.correction_key))
+            if self.state.may_have_lost:
+                sensor.note_lost_state()
         opened.callback(self._stop_pollers)  # They outlast the sinks, which may have a last block to write to a PLC.
         self.sinks = opened.enter_context(closing(RunningSinks(config, self.sink_context(self.runtime))))
         for poller in self.runtime.pollers.values():
             poller.start()
         self._clock = ScanClock(config.gateway.scan)
-        self._health = HealthMonitor(self._clock)
+        self._health = HealthMonitor(self._clock, self.state)
         self._reloader = opened.enter_context(closing(Reloader(self)))
         opened.enter_context(closing(ControlPort(config, self._control_requests())))
         opened.callback(self.stop)  # Even after a crash, no other thread is then left waiting for the loop.
@@ -179,6 +185,14 @@ class Gateway:
         if scan.start - self._saved_at > SAVE_EVERY:
             self._saved_at = scan.start
             self.state.save(_histories_of(self.runtime.running_sensors, brief=True))
+        if scan.start - self._doubts_saved_at >= SAVE_DOUBTS_EVERY:
+            self._doubts_saved_at = scan.start
+            doubtful = [sensor for sensor in self.runtime.running_sensors if sensor.has_unsaved_doubt()]
+            if doubtful:
+                self.state.save(_histories_of(doubtful, brief=True))
+        if scan.start - self._retried_at >= RETRY_EVERY:
+            self._retried_at = scan.start
+            self.state.retry()
 
     def _no_values(self) -> Floats:
         return np.full(len(self.runtime.columns), np.nan)
@@ -202,6 +216,12 @@ class Gateway:
         return {
             "status": lambda: self.inbox.run_between_scans(self._snapshot),
             "lab": lambda *result: self.inbox.run_between_scans(lambda: self._add_lab_result(*result)),
+            "accept_step": lambda name, tag: self.inbox.run_between_scans(
+                lambda: self._tell_sensor(name, lambda sensor: sensor.accept_step(tag))
+            ),
+            "accept_lost_state": lambda name: self.inbox.run_between_scans(
+                lambda: self._tell_sensor(name, SensorWithShadow.accept_lost_state)
+            ),
             "reload": lambda: self._reloader.reload_and_wait(read_config=True),
             "models": lambda: self._reloader.reload_and_wait(read_config=False),
             "flush": self._flush_sinks,
@@ -214,12 +234,16 @@ class Gateway:
         return self.inbox.submit(lambda: self._add_lab_result(name, sample_time, value))
 
     def _add_lab_result(self, name: str, sample_time: int, value: float) -> str:
-        """Give a sensor a result, and save that sensor at once. Call this between scans."""
+        return self._tell_sensor(name, lambda sensor: sensor.add_lab_result(sample_time, value))
+
+    def _tell_sensor(self, name: str, tell: Callable[[SensorWithShadow], str]) -> str:
+        """Give a sensor a person's word, and save that sensor at once. Call this between scans."""
         self.runtime.config.sensor(name)  # This refuses an unknown name.
         sensor = self.runtime.sensors[name]
-        answer = sensor.add_lab_result(sample_time, value)
-        self.state.save(_histories_of(sensor.running_sensors))
-        return answer
+        try:
+            return tell(sensor)
+        finally:  # Even a lab result that is not used may count against the estimate.
+            self.state.save(_histories_of(sensor.running_sensors))
 
     def _flush_sinks(self) -> None:
         for sink in self.sinks.by_kind.values():

@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from softsense.arrays import Arrays
+from softsense.errors import InputError
 from softsense.gateway.clock.scan_clock import Moment, this_moment, wall_ms
+from softsense.gateway.unsaved_mark import UnsavedMark
 from softsense.sinks.kinds import may_hold_unsent_estimates
 from softsense.storage import BackgroundWriter, is_damage, open_database, set_aside
 
@@ -55,21 +57,27 @@ class SavedHistory:
 class State:
     """The state file. It gives estimates numbers that no earlier run has used, and it stores histories.
 
-    Only opening, `reserve_seqs` and `close` wait for the disk.
+    Only opening, `reserve_seqs` and `close` wait for the disk. What cannot be written waits for `retry`.
     """
 
     def __init__(self, folder: Path, sensors: Iterable[str]) -> None:
         self._path = folder / FILE
         self._database: sqlite3.Connection | None = None
-        self._writer = BackgroundWriter("state", self._store_histories)
+        self._writer = BackgroundWriter("state", self._store_waiting)
         self._unsaved: dict[tuple[str, str], tuple[SavedHistory, Moment]] = {}
         self.histories: dict[tuple[str, str], SavedHistory] = {}  # of the models that are not running, by `key`
+        self.problem: str | None = None  # why the file is behind, while it is
+        self._mark = UnsavedMark(folder)
+        self.may_have_lost = self._mark.was_left()  # whether the last run may have known more than `histories` holds
         self._stored_seqs = self._load()  # None if the record of earlier numbers is lost
         if not self._stored_seqs and may_hold_unsent_estimates(folder):
             self._stored_seqs = None
         self._next_seqs: dict[str, int] = {}
         self._reserved_seqs: dict[str, int] = {}
         self.reserve_seqs(sensors)
+        # If this run cannot write, the last one may not have been able to either.
+        self.may_have_lost |= self.problem is not None
+        self._mark.write(is_set=self.may_have_lost)
 
     def reserve_seqs(self, sensors: Iterable[str]) -> None:
         """Reserve numbers for those sensors that have none yet. Call this before a sensor's first estimate."""
@@ -77,7 +85,7 @@ class State:
         if not first_seqs:
             return
         reserved = {sensor: seq + SEQ_RESERVE for sensor, seq in first_seqs.items()}
-        stored = self._writer.submit(self._store, "sequences", list(reserved.items())).result()
+        stored = self._writer.submit(self._store, reserved).result()
         if not stored:  # The next run will not know of these numbers, so they too must come from the clock.
             first_seqs = {sensor: max(seq, int(wall_ms())) for sensor, seq in reserved.items()}
         self._reserved_seqs |= reserved
@@ -89,7 +97,7 @@ class State:
         self._next_seqs[sensor] = seq + 1
         if seq + SEQ_RESERVE // 2 > self._reserved_seqs[sensor]:
             self._reserved_seqs[sensor] = seq + SEQ_RESERVE
-            self._writer.submit(self._store, "sequences", [(sensor, seq + SEQ_RESERVE)])
+            self._writer.submit(self._store, {sensor: seq + SEQ_RESERVE})
         return seq
 
     def save(self, histories: Sequence[SavedHistory]) -> None:
@@ -97,6 +105,11 @@ class State:
         now = this_moment()
         self._unsaved |= {history.key: (history, now) for history in histories}
         self._writer.request_write()
+
+    def retry(self) -> None:
+        """Try again, in the background, to write what could not be written."""
+        if self.problem:
+            self._writer.request_write()
 
     def retire(self, histories: Sequence[SavedHistory]) -> None:
         """Save the histories of models that have stopped running, and keep them at hand for a rollback."""
@@ -109,9 +122,11 @@ class State:
     def close(self) -> None:
         """Finish writing, and give back the reserved numbers that were not used."""
         self._writer.shutdown()
-        self._store("sequences", list(self._next_seqs.items()))
-        if self._database:
-            self._database.close()
+        if self.problem:
+            self._store_waiting()
+        self._store(self._next_seqs)
+        self._close_database()
+        self._mark.close()
 
     def _first_seq(self, sensor: str) -> int:
         if self._stored_seqs is None:
@@ -127,35 +142,63 @@ class State:
                 history = _history_from_row(row, now)
                 if history.state:
                     self.histories[history.key] = history
+                else:
+                    log.warning("what %s holds of %s is damaged", self._path, history.sensor)
+                    self.may_have_lost = True
             return dict(self._database.execute("SELECT sensor, next FROM sequences"))
         except sqlite3.Error as error:
-            if self._database:
-                self._database.close()
-            self._database = None
+            log.warning("%s cannot be read: %s", self._path, error)
+            self.may_have_lost = True
+            self._close_database()
             if is_damage(error):
                 set_aside(self._path)
                 self._load()  # This makes and locks a new file.
             return None
 
-    def _store_histories(self) -> None:
+    def _store_waiting(self) -> None:
         # The scan loop may add more meanwhile, so the entries are taken out one by one.
-        unsaved = [self._unsaved.pop(key) for key in list(self._unsaved)]
-        self._store("histories", [_row_from_history(history, saved_at) for history, saved_at in unsaved])
+        unsaved = {key: self._unsaved.pop(key) for key in list(self._unsaved)}
+        rows = [_row_from_history(history, saved_at) for history, saved_at in unsaved.values()]
+        if not self._store(dict(self._reserved_seqs), rows):
+            for key, entry in unsaved.items():
+                self._unsaved.setdefault(key, entry)  # A newer one may have come.
+            return
+        if self.problem:
+            log.info("%s can be written again, and is up to date", self._path)
+            self.problem = None
+            self._mark.close()  # The folder may be a new one.
+        if rows:
+            self._mark.write(is_set=False)
 
-    def _store(self, table: str, rows: Sequence[Sequence[Any]]) -> bool:
+    def _store(self, seqs: Mapping[str, int], history_rows: Sequence[Sequence[Any]] = ()) -> bool:
         """Add or replace rows in one transaction, and tell whether that worked."""
-        if not rows:
-            return True
-        placeholders = ", ".join("?" * len(rows[0]))
         try:
+            # A file that was opened read-only stays so, and one that was deleted takes writes without complaint.
+            if self.problem or not self._path.exists():
+                self._close_database()
             if self._database is None:
                 self._database = open_database(self._path, FORMAT_VERSION, SCHEMA)
             with self._database:
-                self._database.executemany(f"REPLACE INTO {table} VALUES ({placeholders})", rows)
-        except sqlite3.Error as error:
-            log.warning("%s cannot be written: %s", self._path, error)
+                self._database.executemany("REPLACE INTO sequences VALUES (?, ?)", seqs.items())
+                self._database.executemany("REPLACE INTO histories VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", history_rows)
+        except (sqlite3.Error, InputError, OSError) as error:
+            self._note_failure(error)
             return False
         return True
+
+    def _note_failure(self, error: Exception) -> None:
+        if not self.problem:
+            log.warning("%s cannot be written, and the gateway will keep trying: %s", self._path, error)
+        self.problem = (
+            f"{self._path} cannot be written ({str(error).rstrip('.')}), so a restart would lose what the sensor has "
+            "learned. Free some space, or make the folder writable."
+        )
+        self._mark.write(is_set=True)
+
+    def _close_database(self) -> None:
+        if self._database:
+            self._database.close()
+        self._database = None
 
 
 def _row_from_history(history: SavedHistory, saved_at: Moment) -> tuple[Any, ...]:

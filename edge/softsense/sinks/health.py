@@ -49,7 +49,8 @@ class ShadowStatus(SensorHealth, frozen=True, kw_only=True):
 class SensorStatus(SensorHealth, frozen=True, kw_only=True, omit_defaults=True):
     """A sensor's health, with the figures that may change at every estimate."""
 
-    problem: str | None = None  # why its model file, or its shadow's, is refused
+    problem: str | None = None  # why its model file, or its shadow's, is refused, or the state file cannot be written
+    standing_steps: tuple[str, ...] = ()  # the tags whose step waits for a reference or for `softsense accept`
     bias: float
     last_reference: LastReference | None
     model_age_days: int | None  # since the end of the training data

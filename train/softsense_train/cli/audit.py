@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from softsense.cli.options import FILE, check_outputs, json_option, json_text
+from softsense.cli.options import FILE, json_option, json_text
+from softsense.cli.outputs import AUDIT_REPORT, check_outputs
 from softsense.text.html_page import Section, write_page
 from softsense.text.table import Cell, format_cell, format_table
 from softsense.times import format_stamp
@@ -54,7 +55,7 @@ def command(
     reading: ReadOptions,
 ) -> None:
     """Test ESTIMATES, from `export` or `predict`, against reference runs. The exit status is 1 if they fail."""
-    check_outputs([out], [estimates, reference])
+    check_outputs([(out, AUDIT_REPORT)], [estimates, reference, reading.tags])
     times, values = read_estimates(estimates, reading)
     outcome = audit(times, values, read_runs(reference, reading), limit, per_ppm)
     verdict = "Passed." if outcome.passed else f"Failed: {'; '.join(outcome.failures)}."

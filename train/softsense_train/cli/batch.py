@@ -5,13 +5,14 @@ from pathlib import Path
 import click
 
 from softsense.bundle import Bundle
-from softsense.cli.options import FILE, check_outputs
+from softsense.cli.options import FILE
+from softsense.cli.outputs import check_outputs
 from softsense.errors import InputError
 from softsense.text.table import Cell, format_table
+from softsense_train.cli.destination import Destination
 from softsense_train.cli.options import cluster_option, print_notes
 from softsense_train.parallel import cluster
 from softsense_train.progress import progress_bars
-from softsense_train.report.outputs import output_paths
 from softsense_train.tools.batch import Failure, read_list, train_many
 
 
@@ -23,9 +24,10 @@ def command(sensors: Path, out: Path, address: str | None) -> None:
     """Train each sensor that the TOML file SENSORS lists. The exit status is 1 if one fails or has no skill."""
     entries = read_list(sensors)
     _make_folder(out)
-    paths = {name: output_paths(out / f"{name}.model") for name in entries}
-    for name, entry in entries.items():
-        check_outputs(paths[name], [sensors, *entry.data])
+    inputs = [sensors, *dict.fromkeys(path for entry in entries.values() for path in entry.inputs)]
+    destinations = {name: Destination(out / f"{name}.model", inputs) for name in entries}
+    check_outputs([output for destination in destinations.values() for output in destination.outputs], inputs)
+    written = []
     rows: dict[str, list[Cell]] = {}
     warnings = []
     usable = 0
@@ -34,11 +36,13 @@ def command(sensors: Path, out: Path, address: str | None) -> None:
             if isinstance(outcome, Failure):
                 rows[name] = [name, None, None, None, f"failed: {outcome.cause}"]
                 continue
-            outcome.save(paths[name])
+            written += destinations[name].save(outcome)
             rows[name], sensor_warnings = _row_and_warnings(name, outcome.bundle)
             warnings += sensor_warnings
             if outcome.bundle.spec.has_skill:
                 usable += 1
+    for sentence in written:
+        click.echo(sentence, err=True)
     print_notes(warnings, label="Warning")
     click.echo(format_table(["Sensor", "Model", "RMSE", "Warnings", "Verdict"], [rows[name] for name in entries]))
     raise SystemExit(0 if usable == len(entries) else 1)

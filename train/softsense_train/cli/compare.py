@@ -7,7 +7,8 @@ import click
 import polars as pl
 
 from softsense.bundle import load
-from softsense.cli.options import FILE, check_outputs
+from softsense.cli.options import FILE
+from softsense.cli.outputs import COMPARISON, COMPARISON_REPORT, JOURNAL, check_outputs
 from softsense.files import replacing, write_file
 from softsense.text.table import format_table
 from softsense_train.cli.options import cluster_option, data_argument, print_notes, read_options
@@ -38,6 +39,7 @@ def command(
     address: str | None,
     reading: ReadOptions,
     recipe: Recipe,
+    recipe_file: Path | None,
 ) -> None:
     """Score variations of a recipe on the last fifth of DATA.
 
@@ -45,7 +47,8 @@ def command(
     """
     report = out.with_suffix(".html")
     journal = out.with_suffix(".journal")
-    check_outputs([out, report, journal], [*data, recipe.reference, against, reading.tags])
+    outputs = [(out, COMPARISON), (report, COMPARISON_REPORT), (journal, JOURNAL)]
+    check_outputs(outputs, [*data, recipe_file, recipe.reference, against, reading.tags])
     old_model = load(against) if against else None
     table = read(data, reading)
     print_notes(table.notes)

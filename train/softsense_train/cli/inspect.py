@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from softsense.cli.options import FILE, check_outputs, json_option, json_text
+from softsense.cli.options import FILE, json_option, json_text
+from softsense.cli.outputs import check_outputs, tag_table
 from softsense.text.table import Cell, format_cell, format_table
 from softsense.times import SECOND, format_duration
 from softsense_train.cli.options import data_argument, read_options
@@ -23,9 +24,9 @@ TAG_HEADS = ("Tag", "Unit", "Samples", "Bad", "Min", "Mean", "Max", "Spikes", "S
 @read_options
 def command(data: tuple[Path, ...], out: Path | None, json: bool, reading: ReadOptions) -> None:
     """Show what is understood of DATA, tag by tag, with its gaps, spikes and suspect spans."""
-    check_outputs([out] if out else [], [*data, reading.tags])
     table = read(data, reading)
     if out:
+        check_outputs([(out, tag_table(table.tags, from_gateway=False))], [*data, reading.tags])
         table.save(out)
     inspection = inspect(table)
     click.echo(json_text(inspection) if json else _as_text(inspection))

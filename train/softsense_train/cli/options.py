@@ -1,6 +1,6 @@
 """The arguments and options that the desktop commands share, and their way of printing notes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, get_args
 
@@ -46,13 +46,20 @@ def read_options(command: Command) -> Command:
         click.option("--tags", metavar="FILE", help="A list of tag,alias,unit,plc."),
     )
     @wraps(command)
-    def with_reading(*, day_first: bool, month_first: bool, **arguments: Any) -> Any:
-        arguments["date_order"] = _date_order(day_first=day_first, month_first=month_first)
-        values = {name: arguments.pop(name) for name in ReadOptions.__struct_fields__}
-        given = {name: value for name, value in values.items() if value is not None}
-        return command(reading=ReadOptions(**given), **arguments)
+    def with_reading(**arguments: Any) -> Any:
+        reading = ReadOptions(**given_read_options(arguments))
+        for name in (*ReadOptions.__struct_fields__, "day_first", "month_first"):
+            arguments.pop(name, None)
+        return command(reading=reading, **arguments)
 
     return with_reading
+
+
+def given_read_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the keys of `ReadOptions` that a command line has set, even those that it set to their default."""
+    values = {name: arguments.get(name) for name in ReadOptions.__struct_fields__}
+    values["date_order"] = _date_order(day_first=arguments["day_first"], month_first=arguments["month_first"])
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _date_order(*, day_first: bool, month_first: bool) -> str | None:

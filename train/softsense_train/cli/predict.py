@@ -7,7 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from softsense.bundle import Bundle, load
-from softsense.cli.options import FILE, INTERVAL, check_outputs
+from softsense.cli.options import FILE, INTERVAL
+from softsense.cli.outputs import PREDICTED_ESTIMATES, check_outputs
 from softsense.errors import InputError, choose_from
 from softsense.gateway.config.load import SensorSettings, load_config
 from softsense.sensor.correction.references import Reference
@@ -42,7 +43,7 @@ def command(
     reading: ReadOptions,
 ) -> None:
     """Replay DATA through MODEL, just as the gateway would have run it."""
-    check_outputs([out], [model, *data, reference, config, reading.tags])
+    check_outputs([(out, PREDICTED_ESTIMATES)], [model, *data, reference, config, reading.tags])
     upkeep = _sensor_settings(config, sensor_name) if config else None
     if upkeep and not update_every:
         update_every = upkeep.update_every or None

@@ -1,14 +1,15 @@
 """The command-line options that make up a recipe."""
 
 from functools import wraps
+from pathlib import Path
 from typing import Any, get_args
 
 import click
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from softsense.cli.options import DURATION, INTERVAL
 from softsense.errors import InputError
-from softsense_train.cli.options import Command, stacked
+from softsense_train.cli.options import Command, given_read_options, stacked
 from softsense_train.historian.options import ReadOptions
 from softsense_train.models import FAMILIES
 from softsense_train.numerics.ranges import Cleaning
@@ -29,7 +30,7 @@ _click_options = stacked(
     click.option("--skip", metavar="FROM..TO", multiple=True, help="Leave this span out."),
     click.option("--hold-off", type=DURATION, help="Also leave out this long after those.  [default: 3 rows]"),
     click.option("--keep", metavar="TAG", multiple=True, help="Allow a tag that was set aside, such as a twin."),
-    click.option("--keep-suspect", is_flag=True, default=None, help="Keep what look like analyser outages."),
+    click.option("--keep-suspect/--no-keep-suspect", default=None, help="Keep what look like analyser outages."),
     click.option("--manipulated", metavar="TAG:+|TAG:-", multiple=True, help="The sign of a dosed input's effect."),
     click.option("--limit", type=float, help="Report how exceedances of this value are caught."),
     click.option("--max-delay", type=DURATION, help="The longest dead time to look for."),
@@ -48,7 +49,7 @@ _click_options = stacked(
 
 
 def recipe_options(command: Command) -> Command:
-    """Add the options for a recipe, and pass them on as one `recipe` argument.
+    """Add the options for a recipe, and pass them on as `recipe`, with the `recipe_file` that it began from.
 
     Put this under `read_options`. A saved recipe also says how to read the data, so `reading` is passed on with
     whatever the command line left open filled in from the recipe.
@@ -66,11 +67,12 @@ def recipe_options(command: Command) -> Command:
         options = {name: arguments.pop(name) for name in Recipe.__struct_fields__ if name in arguments}
         changes = _given_keys(options, targets, derive)
         base = load_recipe(recipe_name) if recipe_name else Recipe(target="")
-        reading = _reading_over(base.read_options, reading)
+        reading = replace(base.read_options, **given_read_options(click.get_current_context().params))
         recipe = _recipe_over(base, changes, reading)
         if not recipe.target:
             raise click.UsageError("Missing option '--target': the tag to estimate.")
-        return command(reading=reading, recipe=recipe, **arguments)
+        recipe_file = Path(recipe_name) if recipe_name and recipe_name not in BUILT_IN else None
+        return command(reading=reading, recipe=recipe, recipe_file=recipe_file, **arguments)
 
     return with_recipe
 
@@ -85,12 +87,6 @@ def _given_keys(options: dict[str, Any], targets: tuple[str, ...], derive: tuple
     if targets:
         given |= {"target": targets[0], "other_targets": targets[1:]}
     return given
-
-
-def _reading_over(saved: ReadOptions, given: ReadOptions) -> ReadOptions:
-    """Give the saved options, changed by each given one that is not at its default."""
-    defaults = asdict(ReadOptions())
-    return replace(saved, **{name: value for name, value in asdict(given).items() if value != defaults[name]})
 
 
 def _recipe_over(base: Recipe, changes: dict[str, Any], reading: ReadOptions) -> Recipe:

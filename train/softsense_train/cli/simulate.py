@@ -8,7 +8,8 @@ from typing import get_args
 
 import click
 
-from softsense.cli.options import FILE, INTERVAL, check_outputs
+from softsense.cli.options import FILE, INTERVAL
+from softsense.cli.outputs import check_outputs, tag_table
 from softsense.errors import InputError, choose_from
 from softsense.settings.network import LOOPBACK
 from softsense_train.cli.options import print_notes, read_options
@@ -55,7 +56,6 @@ def command(
         raise click.UsageError("Give --out FILE, --serve, or both.")
     if (protocol == "modbus-rtu") != bool(device):
         raise click.UsageError("--protocol modbus-rtu and --device go together.")
-    check_outputs([out] if out else [], [Path(plant)])
     if plant in PLANTS:
         period = reading.period or PERIOD
         simulation = simulate(plant, duration // period, period, seed)
@@ -68,6 +68,7 @@ def command(
     else:
         raise InputError(f"{plant!r} is neither a file nor a plant; {choose_from(PLANTS)}.")
     if out:
+        check_outputs([(out, tag_table(table.tags, from_gateway=False))], [plant, reading.tags])
         table.save(out)
         # While it serves, standard output holds only the lines for gateway.toml.
         click.echo(f"Wrote {len(table.times):,} rows to {out}.{next_step}", err=serve)

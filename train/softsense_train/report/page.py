@@ -51,6 +51,7 @@ def render_report(trained: Trained, results: Sequence[ComparisonResult] = ()) ->
     environment.filters["cell"] = format_cell
     spec = trained.bundle.spec
     page = environment.get_template("page.html").render(
+        kind="comparison" if results else "report",
         spec=spec,
         training=trained.bundle.manifest.training,
         model=trained.bundle.id,

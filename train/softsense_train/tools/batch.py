@@ -30,6 +30,11 @@ class BatchEntry:
 
     data: tuple[Path, ...]
     recipe: Recipe
+    recipe_file: Path | None = None  # the saved recipe that it began from
+
+    @property
+    def inputs(self) -> list[str | Path | None]:
+        return [*self.data, self.recipe_file, self.recipe.reference, self.recipe.reading.tags]
 
 
 @dataclass(frozen=True)
@@ -48,12 +53,16 @@ def read_list(path: Path) -> dict[str, BatchEntry]:
     for name, table in read_toml(path).items():
         try:
             entry = _read_entry(name, table, path.parent)
-            if name.casefold() in map(str.casefold, entries):
-                raise InputError(f"{key_path(name)} differs from another name only by case, as no two files may")
         except InputError as error:
             raise InputError(f"{path}: {str(error).rstrip('.')}.") from None
         for number, recipe in enumerate(each_target(_with_absolute_paths(entry.recipe, path.parent)), 1):
-            entries[f"{name}-{number}" if number > 1 else name] = BatchEntry(entry.data, recipe)
+            sensor = f"{name}-{number}" if number > 1 else name
+            if sensor.casefold() in map(str.casefold, entries):
+                raise InputError(
+                    f"{path}: two sensors would share the file {sensor}.model; rename one. "
+                    "A second target is named NAME-2, and names that differ only by case are the same."
+                )
+            entries[sensor] = BatchEntry(entry.data, recipe, entry.recipe_file)
     if not entries:
         raise InputError(f"{path} lists no sensor; give each a table, such as [so2], with its data and target.")
     return entries
@@ -68,9 +77,10 @@ def _read_entry(name: str, table: object, folder: Path) -> BatchEntry:
         files = [files]
     data = tuple(folder / file for file in convert_value(files, Files, name, "data"))
     base = convert_value(keys.pop("recipe", ""), str, name, "recipe")
+    recipe_file = folder / base if base and base not in BUILT_IN else None
     if base:
-        keys = _laid_over(keys, recipe_document(base if base in BUILT_IN else folder / base))
-    return BatchEntry(data, convert(keys, Recipe, name))
+        keys = _laid_over(keys, recipe_document(recipe_file or base))
+    return BatchEntry(data, convert(keys, Recipe, name), recipe_file)
 
 
 def _laid_over(keys: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:

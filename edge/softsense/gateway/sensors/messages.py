@@ -12,6 +12,8 @@ from softsense.sensor.spec import Spec
 from softsense.sinks import Message, Payload
 from softsense.times import MINUTE, SECOND, format_stamp
 
+STATE_LOST = "state_lost"  # the reason while a restart may have lost a doubt
+
 
 def validity(step: int, scan: int) -> int:
     """Give the ms for which an estimate is valid: until the next is due, and while that is late once or twice.
@@ -22,7 +24,7 @@ def validity(step: int, scan: int) -> int:
 
 
 class MessageMaker:
-    """Adds to an estimate what only the gateway knows: the wall clock's time, a number, and two more reasons."""
+    """Adds to an estimate what only the gateway knows: the wall clock's time, a number, and three more reasons."""
 
     def __init__(
         self, *, name: str, model_id: str, spec: Spec, valid_for: int, clock: SensorClock, self_test: DailySelfTest
@@ -35,11 +37,15 @@ class MessageMaker:
         self._clock = clock
         self._self_test = self_test
 
-    def make(self, estimates: Estimates, row: int, scan: Scan, seq: int) -> Message:
+    def make(self, estimates: Estimates, row: int, scan: Scan, seq: int, *, state_lost: bool) -> Message:
         """Make the message for one row of the estimates that this scan gave."""
         sensor_stamp = estimates.time.item(row)
         quality = QUALITY_WORDS[estimates.quality.item(row)]
         reasons = estimates.reasons[row]
+        if state_lost:
+            reasons = (*reasons, STATE_LOST)
+            if quality == "good":
+                quality = "uncertain"
         if self._self_test.failed:
             quality = "bad"
             reasons = ("self_test_failed",)

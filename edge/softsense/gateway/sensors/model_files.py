@@ -32,7 +32,7 @@ class _FileVersion(NamedTuple):
 
 class _ReadFile(NamedTuple):
     version: _FileVersion | None  # None if there was no such file
-    outcome: Bundle | InputError
+    outcome: Bundle | str  # A refusal is kept as text, since its traceback would keep the whole file in memory.
 
 
 def load_trusted(config: Config, path: Path) -> Bundle:
@@ -42,6 +42,13 @@ def load_trusted(config: Config, path: Path) -> Bundle:
         key_paths = [config.locate(key) for key in config.gateway.trusted_keys]
         import_extra("softsense.bundle.signatures", "signing").check_signature(bundle, key_paths)
     return bundle
+
+
+def check_takeover(old: Bundle, new: Bundle) -> None:
+    """Raise `InputError` unless the new model may take the place of one that is live."""
+    check_successor(old, new)
+    if old.spec.has_skill and not new.spec.has_skill:
+        raise InputError(f"model {new.id} has no skill, so it may not replace one that has; train it again")
 
 
 class ModelFiles:
@@ -66,7 +73,7 @@ class ModelFiles:
             new = self._load(written)
             predecessor = self._last_good(written, except_copy_of=new)
             if predecessor:
-                check_successor(predecessor, new)
+                check_takeover(predecessor, new)
             made = make(new)
         except InputError as refusal:
             fallback = self._last_good(written)
@@ -110,8 +117,8 @@ class ModelFiles:
         if written not in self._read:
             self._read[written] = self._read_if_changed(written)
         outcome = self._read[written].outcome
-        if isinstance(outcome, InputError):
-            raise outcome
+        if isinstance(outcome, str):
+            raise InputError(outcome)
         return outcome
 
     def _read_if_changed(self, written: str) -> _ReadFile:
@@ -122,7 +129,7 @@ class ModelFiles:
         try:
             return _ReadFile(version, load_trusted(self._config, self._config.locate(written)))
         except InputError as error:
-            return _ReadFile(version, error)
+            return _ReadFile(version, str(error))
 
     def _last_good(self, written: str, except_copy_of: Bundle | None = None) -> Bundle | None:
         """Give the model that was last in use under a path: the one in memory, or else the spare copy.

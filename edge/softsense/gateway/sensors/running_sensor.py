@@ -12,10 +12,10 @@ from softsense.errors import InputError
 from softsense.gateway.clock.scan_clock import Scan, monotonic_ms, wall_ms
 from softsense.gateway.clock.sensor_clock import SensorClock
 from softsense.gateway.sensors import saved_state
-from softsense.gateway.sensors.estimator import Estimator
 from softsense.gateway.sensors.fingerprint import NO_FINGERPRINT, TagFingerprint
+from softsense.gateway.sensors.guarded_sensor import GuardedSensor
 from softsense.gateway.sensors.lab_results import LabResults
-from softsense.gateway.sensors.messages import MessageMaker, validity
+from softsense.gateway.sensors.messages import STATE_LOST, MessageMaker, validity
 from softsense.gateway.sensors.self_test import DailySelfTest
 from softsense.gateway.state import SavedHistory
 from softsense.sensor.sensor import Sensor
@@ -24,6 +24,9 @@ from softsense.sensor.upkeep import Upkeep
 from softsense.sinks import Message, Payload
 from softsense.sinks.health import SensorHealth, SensorStatus, ShadowStatus
 from softsense.times import DAY, format_duration, format_stamp
+
+# These reasons rest on what the sensor remembers. After a restart, the tags alone would not show them again.
+REMEMBERED_REASONS = ("drift", "reference_disagrees", "reference_overdue", "reference_stuck", "step", STATE_LOST)
 
 
 class RunningSensor:
@@ -46,14 +49,16 @@ class RunningSensor:
     ) -> None:
         self.name = name
         self.bundle = bundle
-        self._estimator = Estimator(name, partial(bundle.sensor, update_every, None, upkeep, columns))
-        sensor = self._estimator.sensor
+        make_sensor = partial(bundle.sensor, update_every=update_every, upkeep=upkeep, present=columns)
+        self._guarded = GuardedSensor(name, make_sensor)
+        sensor = self._guarded.sensor
         _check_can_run(sensor, scan, columns)
         self.tags = sensor.tags
         self.use_columns(columns)
         self.unwatched = [tag for tag in bundle.spec.guards if tag not in columns]
         self.history_needed = _history_needed(sensor.spec)
         self.last_payload: Payload | None = None
+        self._saved_doubts: set[str] = set()
 
         # The state file holds both keys, so their text must never change. See `SavedHistory`.
         analyser = upkeep.analyser if upkeep else None
@@ -63,8 +68,8 @@ class RunningSensor:
         self._clock = SensorClock(
             scan=scan, step=sensor.step, period=bundle.spec.grid.period, look_back=bundle.spec.look_back
         )
-        self.lab_results = LabResults(self._estimator, self._clock)
-        self._self_test = DailySelfTest(bundle, self._estimator)
+        self.lab_results = LabResults(self._guarded, self._clock, upkeep or Upkeep())
+        self._self_test = DailySelfTest(bundle, self._guarded)
         self._messages = MessageMaker(
             name=name,
             model_id=bundle.id,
@@ -89,12 +94,14 @@ class RunningSensor:
             return []
         sample = values.take(self._columns)
         if len(stamps) == 1:
-            estimates = self._estimator.take(stamps[0], sample)
+            estimates = self._guarded.take(stamps[0], sample)
         else:  # The scans that a stall left out come first.
-            estimates = self._estimator.replay(stamps, np.vstack((self._missing_samples(len(stamps) - 1), sample)))
+            estimates = self._guarded.take_many(stamps, np.vstack((self._missing_samples(len(stamps) - 1), sample)))
         messages = []
         for row in range(len(estimates)):
-            message = self._messages.make(estimates, row, scan, take_seq(self.name))
+            message = self._messages.make(
+                estimates, row, scan, take_seq(self.name), state_lost=self._guarded.state_lost
+            )
             self.last_payload = message.payload
             messages.append(message)
         return messages
@@ -103,28 +110,43 @@ class RunningSensor:
         """Give what to save, or None if the sensor has seen no scan. A `brief` history may lack past estimates."""
         if self._clock.newest is None or self._clock.resuming:
             return None
+        self._saved_doubts = self._doubts()
         return SavedHistory(
             sensor=self.name,
             correction_key=self.correction_key,
             history_key=self.history_key,
             clock_lead=self._clock.lead,
-            state=saved_state.export_state(self._estimator, self._clock, brief=brief),
+            state=saved_state.export_state(self._guarded, self._clock, brief=brief),
         )
+
+    def has_unsaved_doubt(self) -> bool:
+        return not self._doubts() <= self._saved_doubts
+
+    def note_lost_state(self) -> None:
+        self._guarded.note_lost_state()
+
+    def accept_lost_state(self) -> None:
+        if not self._guarded.state_lost:
+            raise InputError(f"{self.name} does not have the reason {STATE_LOST}, so there is nothing to accept")
+        self._guarded.state_lost = False
+
+    def accept_step(self, tag: str) -> None:
+        self._guarded.sensor.accept_step(tag)
 
     def resume(self, saved: SavedHistory | None) -> None:
         """Go on after a restart. The correction is kept even where the history cannot be."""
         if saved:
-            saved_state.restore_after_restart(self._estimator, self._clock, saved, self.history_key)
+            saved_state.restore_after_restart(self._guarded, self._clock, saved, self.history_key)
 
     def warm_up(self, stamps: Ints, values: Floats, saved: SavedHistory | None) -> None:
         """Join a running gateway: replay its recent (stamps, tags) values, and take up this model's old correction."""
         clock_lead = wall_ms() - monotonic_ms()
         if len(stamps):
-            self._estimator.replay(stamps.tolist(), values[:, self._columns])
-            self._estimator.sensor.correction.results.clear()  # These readings are not new, so they are not reported.
+            self._guarded.take_many(stamps.tolist(), values[:, self._columns])
+            self._guarded.sensor.correction.results.clear()  # These readings are not new, so they are not reported.
             self._clock.join(int(stamps[-1]), clock_lead)
         if saved:
-            saved_state.restore_correction(self._estimator, saved, clock_lead)
+            saved_state.restore_after_swap(self._guarded, saved, clock_lead)
 
     def health(self) -> SensorHealth:
         last = self.last_payload
@@ -141,18 +163,25 @@ class RunningSensor:
         return SensorStatus(
             **asdict(self.health()),
             problem=problem,
-            bias=self._estimator.sensor.correction.bias,
+            standing_steps=tuple(self._guarded.sensor.standing_steps()),
+            bias=self._guarded.sensor.correction.bias,
             last_reference=self.lab_results.last_reference(),
             model_age_days=int((wall_ms() - training.last) // DAY) if training else None,
             self_test=format_stamp(round(self._self_test.passed_at)),
             shadow=shadow,
         )
 
+    def _doubts(self) -> set[str]:
+        reasons = self.last_payload.reasons if self.last_payload else ()
+        doubts = {reason for reason in reasons if reason.partition(":")[0] in REMEMBERED_REASONS}
+        # This is so even before the first estimate.
+        return doubts | {STATE_LOST} if self._guarded.state_lost else doubts
+
     def _skip_downtime(self, scan: Scan) -> None:
         """Tell the sensor of the scans that it missed. Nobody was there to hear those estimates, so none is kept."""
         missed = self._clock.skip_downtime(scan)
         if missed:
-            self._estimator.replay(missed, self._missing_samples(len(missed)))
+            self._guarded.take_many(missed, self._missing_samples(len(missed)))
 
     def _missing_samples(self, count: int) -> Floats:
         return np.full((count, len(self.tags)), np.nan)

@@ -9,8 +9,9 @@ import numpy as np
 from softsense.arrays import Arrays
 from softsense.gateway.clock.scan_clock import wall_ms
 from softsense.gateway.clock.sensor_clock import SensorClock
-from softsense.gateway.sensors.estimator import Estimator
+from softsense.gateway.sensors.guarded_sensor import GuardedSensor
 from softsense.gateway.state import SavedHistory
+from softsense.sensor.sensor import Sensor
 
 log = logging.getLogger(__name__)
 
@@ -19,22 +20,23 @@ CLOCK_PART = "channel"
 CORRECTION_PART = "correction"
 
 
-def export_state(estimator: Estimator, clock: SensorClock, *, brief: bool) -> Mapping[str, Arrays]:
+def export_state(guarded: GuardedSensor, clock: SensorClock, *, brief: bool) -> Mapping[str, Arrays]:
     """Past estimates are the bulk of the state. A `brief` state has them only if references are in use."""
-    sensor = estimator.sensor
+    sensor = guarded.sensor
     return sensor.export_state() | {
-        CLOCK_PART: {"clock": np.array([clock.newest, clock.shift])},
+        CLOCK_PART: {"clock": np.array([clock.newest, clock.shift]), "state_lost": np.array(guarded.state_lost)},
         CORRECTION_PART: sensor.correction.export_state(with_past=not brief or sensor.correction.in_use),
     }
 
 
-def restore_after_restart(estimator: Estimator, clock: SensorClock, saved: SavedHistory, history_key: str) -> None:
-    """Restore the correction. Restore the history too, if it has this key and the downtime is certain."""
-    with _starting_afresh_on_failure(estimator):
-        sensor = estimator.sensor
+def restore_after_restart(guarded: GuardedSensor, clock: SensorClock, saved: SavedHistory, history_key: str) -> None:
+    """Restore the correction and the doubts. Restore the history too, if it has this key and the downtime is sure."""
+    with _starting_afresh_on_failure(guarded):
+        sensor = guarded.sensor
         sensor_parts = dict(saved.state)
         correction = sensor_parts.pop(CORRECTION_PART)
         newest, saved_shift = sensor_parts.pop(CLOCK_PART)["clock"].tolist()
+        guarded.state_lost = _was_lost(saved)
         if saved.history_key == history_key and saved.clock_lead is not None:
             sensor.correction.restore_state(correction)
             sensor.restore_state(sensor_parts)
@@ -44,22 +46,39 @@ def restore_after_restart(estimator: Estimator, clock: SensorClock, saved: Saved
             shift = min(saved_shift, int(wall_ms()) - newest)
             # A clock that has lost its place cannot say which past estimate a sample belongs to.
             sensor.correction.restore_state(correction, shift, with_past=False)
+            _restore_steps(sensor, saved, shift)
 
 
-def restore_correction(estimator: Estimator, saved: SavedHistory, clock_lead: float) -> None:
-    """Restore only the correction, to a sensor whose clock is `clock_lead` ms ahead of the monotonic clock."""
-    with _starting_afresh_on_failure(estimator):
-        sensor = estimator.sensor
+def restore_after_swap(guarded: GuardedSensor, saved: SavedHistory, clock_lead: float) -> None:
+    """Restore the correction and the doubts, to a sensor whose clock is `clock_lead` ms ahead of the monotonic one."""
+    with _starting_afresh_on_failure(guarded):
+        sensor = guarded.sensor
         shift = int(saved.state[CLOCK_PART]["clock"][1])
         if saved.clock_lead is not None:
             shift = round((clock_lead - saved.clock_lead) / sensor.step) * sensor.step
         sensor.correction.restore_state(saved.state[CORRECTION_PART], shift, with_past=saved.clock_lead is not None)
+        _restore_steps(sensor, saved, shift)
+        guarded.state_lost = _was_lost(saved)
+
+
+def _restore_steps(sensor: Sensor, saved: SavedHistory, shift: int) -> None:
+    """Give each series of rows its standing steps. One that a new `update_every` has added takes another's."""
+    series = {name: arrays for name, arrays in saved.state.items() if name.isdigit()}
+    if series:
+        any_series = next(iter(series.values()))
+        phases = map(str, range(sensor.grid.phase % sensor.step, sensor.grid.period, sensor.step))
+        sensor.restore_steps({phase: series.get(phase, any_series) for phase in phases}, shift)
+
+
+def _was_lost(saved: SavedHistory) -> bool:
+    return bool(saved.state[CLOCK_PART].get("state_lost", False))
 
 
 @contextmanager
-def _starting_afresh_on_failure(estimator: Estimator) -> Iterator[None]:
+def _starting_afresh_on_failure(guarded: GuardedSensor) -> Iterator[None]:
     try:
         yield
     except (ValueError, KeyError, IndexError, TypeError, ArithmeticError) as error:
-        log.warning("%s starts afresh, as what was saved of it cannot be used: %r", estimator.name, error)
-        estimator.start_afresh()
+        log.warning("%s starts afresh, as what was saved of it cannot be used: %r", guarded.name, error)
+        guarded.start_afresh()
+        guarded.note_lost_state()

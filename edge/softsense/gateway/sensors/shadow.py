@@ -63,7 +63,7 @@ class ShadowScores:
             del self._unpaired[oldest]
 
     def _pair(self, result: ReferenceResult, *, this_model: RootMeanSquare, other_model: RootMeanSquare) -> None:
-        if math.isnan(result.estimate):
+        if math.isnan(result.estimate) or result.status is ReferenceStatus.STUCK:
             return
         reference = result.reference
         key = (reference.time, reference.value)
@@ -85,6 +85,7 @@ class SensorWithShadow:
         self.shadow = shadow
         self.running_sensors = [live, shadow] if shadow else [live]
         self._scores = ShadowScores()
+        self._analyser_is_stuck = False
 
     @property
     def tags(self) -> set[str]:
@@ -98,21 +99,54 @@ class SensorWithShadow:
         results = self.live.lab_results.take_results()
         for result in results:
             _log_reference(self.name, result)
+            self._log_stuck_analyser(result)
         if self.shadow:
             self._run_shadow(self.shadow, scan, values)
             self._scores.add_references(results, self.shadow.lab_results.take_results())
         return messages, results
 
     def add_lab_result(self, sample_time: int, value: float) -> str:
-        """Give the live model's answer, or raise its refusal."""
+        """Give the live model's answer, or raise its refusal.
+
+        On a refusal the shadow is skipped. Its sender is told that the result corrects nothing, and both models must
+        be corrected by the same results, or their scores could not be compared.
+        """
         answer = self.live.lab_results.add(sample_time, value)
         if self.shadow:
             with suppress(InputError):
                 self.shadow.lab_results.add(sample_time, value)
         return answer
 
+    def accept_step(self, tag: str) -> str:
+        self._accept(lambda sensor: sensor.accept_step(tag))
+        log.info("%s: a person has accepted the step of %s", self.name, tag)
+        return f"The step of {tag} is accepted, and no longer makes {self.name} uncertain."
+
+    def accept_lost_state(self) -> str:
+        self._accept(RunningSensor.accept_lost_state)
+        log.info("%s: a person has accepted that its state was lost", self.name)
+        return f"The lost state is accepted, and no longer makes {self.name} uncertain."
+
     def status(self, problem: str | None) -> SensorStatus:
         return self.live.status(problem, self._shadow_status())
+
+    def _accept(self, accept: Callable[[RunningSensor], None]) -> None:
+        accept(self.live)
+        if self.shadow:
+            with suppress(InputError):  # The shadow need not have the same doubt.
+                accept(self.shadow)
+
+    def _log_stuck_analyser(self, result: ReferenceResult) -> None:
+        """Log when the analyser sticks and when it moves again, and not each reading between."""
+        is_stuck = result.status is ReferenceStatus.STUCK
+        was_compared = not math.isnan(result.estimate)
+        if not (result.from_analyser and was_compared) or is_stuck == self._analyser_is_stuck:
+            return
+        self._analyser_is_stuck = is_stuck
+        if is_stuck:
+            log.warning("%s: the analyser is stuck at %g, and is no reference", self.name, result.reference.value)
+        else:
+            log.info("%s: the analyser follows the plant again", self.name)
 
     def _run_shadow(self, shadow: RunningSensor, scan: Scan, values: Floats) -> None:
         live_value = _newest_value(self.live)
@@ -144,4 +178,5 @@ def _log_reference(sensor: str, result: ReferenceResult) -> None:
     origin = "analyser reading" if result.from_analyser else "lab result"
     when = format_stamp(result.reference.time)
     value = result.reference.value
-    log.info("%s: %s %g for %s, beside %.4g: %s", sensor, origin, value, when, result.estimate, result.status.value)
+    fate = f"{result.status.value}, and far outside the interval" if result.disagrees else result.status.value
+    log.info("%s: %s %g for %s, beside %.4g: %s", sensor, origin, value, when, result.estimate, fate)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from softsense.sensor.sensor import Sensor
 log = logging.getLogger(__name__)
 
 
-class Estimator:
+class GuardedSensor:
     """Holds a sensor, and replaces it with a new one if it raises. Stamps are on the sensor's clock."""
 
     def __init__(self, name: str, make_sensor: Callable[[], Sensor]) -> None:
@@ -20,6 +21,7 @@ class Estimator:
         self.sensor = make_sensor()  # This may be replaced at any estimate, so do not keep it elsewhere.
         self._make_sensor = make_sensor
         self._has_crashed = False
+        self.state_lost = False  # whether it may have forgotten a doubt, until a reference or a person vouches for it
 
     def take(self, stamp: int, sample: Floats) -> Estimates:
         """Add one (tags,) sample, and estimate the rows that have ended by its stamp."""
@@ -28,7 +30,7 @@ class Estimator:
         except Exception:
             return self._recover(stamp)
 
-    def replay(self, stamps: list[int], samples: Floats) -> Estimates:
+    def take_many(self, stamps: list[int], samples: Floats) -> Estimates:
         """Add (stamps, tags) samples, and estimate the rows that have ended by the last stamp."""
         try:
             self.sensor.add_samples(stamps, samples)
@@ -40,14 +42,23 @@ class Estimator:
         """Forget the history and the correction."""
         self.sensor = self._make_sensor()
 
+    def note_lost_state(self) -> None:
+        self.state_lost = True
+        log.warning(
+            "%s may have lost what it knew, and is uncertain until a reference agrees or `softsense accept` is run",
+            self.name,
+        )
+
     def _recover(self, stamp: int) -> Estimates:
-        """Start afresh but keep the correction, and give one bad estimate. Only the first crash is logged."""
+        """Start afresh but keep the correction and steps, and give one bad estimate. Only the first crash is logged."""
         if not self._has_crashed:
             log.exception("sensor %s failed unexpectedly; starting it afresh", self.name)
         self._has_crashed = True
-        correction = self.sensor.correction
+        crashed = self.sensor
         self.start_afresh()
-        self.sensor.correction = correction
+        self.sensor.correction = crashed.correction
+        with suppress(Exception):  # The crash may have left it in no state to be read.
+            self.sensor.restore_steps(crashed.export_state(), shift=0)
         unknown = np.full(1, np.nan)
         return Estimates(
             time=np.array([stamp]),
