@@ -27,7 +27,7 @@ def folder(tmp_path_factory):
 def test_show_gives_the_inputs_with_their_dead_times(folder):
     shown = json.loads(softsense("show", "y.model", "--json", cwd=folder).stdout)
     assert {entry["tag"]: entry["delay_s"] for entry in shown["inputs"]} == {"a": 30, "b": 110, "c": 240}
-    assert list(shown["training"]["scores"]) == ["model", "pls", "mean"]
+    assert list(shown["training"]["scores"]) == ["model", "pls", "mean", "recent level"]
     assert "110s" in softsense("show", "y.model", cwd=folder).stdout
 
 

@@ -26,6 +26,7 @@ class LabResults:
         self._settings = upkeep.correction
         self._guarded = guarded
         self._clock = clock
+        self._started_at = wall_ms()
         self.count = 0  # the lab results that the sensor has dealt with in this run
 
     def add(self, sample_time: int, value: float) -> str:
@@ -60,7 +61,7 @@ class LabResults:
     def take_results(self) -> list[ReferenceResult]:
         """Take what has become of lab results and analyser readings since the last call.
 
-        One that agrees with the estimate ends any doubt about a lost state.
+        One that agrees ends the doubt about a lost state, unless its sample is older than what may have been lost.
         """
         pending = self._guarded.sensor.correction.results
         results = []
@@ -68,9 +69,11 @@ class LabResults:
             result = pending.popleft()
             if not result.from_analyser:
                 self.count += 1
-            if self._guarded.state_lost and result.status is ReferenceStatus.USED and not result.disagrees:
+            reference = self._on_wall_clock(result.reference)
+            agrees = result.status is ReferenceStatus.USED and not result.disagrees
+            if agrees and reference.time >= self._started_at:
                 self._guarded.state_lost = False
-            results.append(result._replace(reference=self._on_wall_clock(result.reference)))
+            results.append(result._replace(reference=reference))
         return results
 
     def last_reference(self) -> LastReference | None:
