@@ -225,6 +225,7 @@ def test_only_a_model_signed_by_a_trusted_key_runs(run, site, scada):
 @pytest.mark.slow
 def test_predict_makes_of_an_export_what_the_gateway_made_of_the_plant(run, site, device, scada):
     sensor = {"analyser": {"tag": "=b"}, "correction": {"max_step": 0.5}}
+    device.set_float(2, 10.8)  # An analyser that reads far from the estimate would keep it from being good.
     command = run({"a": holding(0), "=b": holding(2)}, sensor=sensor, recorder={"every": "100ms"})
     for value in (11, 11.5, 10.5, 11.2):
         device.set_float(2, value)
