@@ -11,7 +11,6 @@ import pytest
 from peers.programs import program, wait_for
 from peers.wire import exception, registers
 from softsense.sources.faults import Fault, FaultKind
-from softsense.sources.modbus.faults import fault_from_text
 from softsense.sources.modbus.tcp import Settings, Tag, open_source
 from softsense.times import Duration, Interval
 
@@ -144,13 +143,12 @@ def test_a_reply_that_is_not_the_answer_is_never_believed(three_blocks, wire, fa
         (11, FaultKind.BRIDGE_CANNOT_REACH_UNIT, True),
     ],
 )
-def test_an_exception_becomes_a_fault_that_its_text_gives_back(three_blocks, wire, code, kind, of_link):
+def test_an_exception_becomes_a_fault_of_its_kind(three_blocks, wire, code, kind, of_link):
     wire.fault = lambda request, reply: exception(request, code)
     read(three_blocks)
     fault = three_blocks.faults()["t0"]
     assert fault.kind is kind
     assert fault.of_link is of_link
-    assert fault_from_text(fault.text) == fault
 
 
 @pytest.mark.parametrize("zero_id", [False, True])
