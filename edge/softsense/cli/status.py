@@ -43,13 +43,18 @@ def command(config: Path, once: bool, json: bool) -> None:
     with suppress(KeyboardInterrupt):
         while True:
             answer = ask(settings, "status")
-            text = json_text(answer) if json else _as_text(settings, msgspec.convert(answer, Snapshot))
+            text = _as_json(answer) if json else _as_text(settings, msgspec.convert(answer, Snapshot))
             if not keeps_refreshing:
                 click.echo(text)
                 return
             click.clear()
             click.echo(text)
             time.sleep(REFRESH_SECONDS)
+
+
+def _as_json(answer: dict[str, object]) -> str:
+    """The typed faults are for `commission`. Scripts find the same causes under `sources`."""
+    return json_text({key: value for key, value in answer.items() if key != "faults"})
 
 
 def _as_text(config: Config, snapshot: Snapshot) -> str:
