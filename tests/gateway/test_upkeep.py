@@ -225,6 +225,7 @@ def test_only_a_model_signed_by_a_trusted_key_runs(run, site, scada):
 @pytest.mark.slow
 def test_predict_makes_of_an_export_what_the_gateway_made_of_the_plant(run, site, device, scada):
     sensor = {"analyser": {"tag": "=b"}, "correction": {"max_step": 0.5}}
+    device.set_float(2, 10.8)  # An analyser that reads far from the estimate would keep it from being good.
     command = run({"a": holding(0), "=b": holding(2)}, sensor=sensor, recorder={"every": "100ms"})
     for value in (11, 11.5, 10.5, 11.2):
         device.set_float(2, value)
@@ -274,7 +275,7 @@ def test_weights_that_go_bad_in_memory_fail_the_daily_self_test():
     sensor = RunningSensor("y", linear({("a", 0, 1): 1}), scan=1000, columns={"a": 0})
     scan = Scan(START, monotonic_ms(), 0)
     sensor.process(scan, np.array([5.0]), lambda _: 0)
-    sensor._estimator.sensor.model._mixing[-1, 0] = 1.001
+    sensor._guarded.sensor.model._mixing[-1, 0] = 1.001
     a_day_later = replace(scan, stamp=START + 1000, start=scan.start + DAY)
     (message,) = sensor.process(a_day_later, np.array([5.0]), lambda _: 0)
     assert (message.payload.value, message.payload.reasons) == (None, ("self_test_failed",))
