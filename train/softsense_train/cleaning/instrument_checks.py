@@ -43,9 +43,13 @@ def _flat_excursions(values: Floats) -> list[tuple[int, int]]:
     jumps = np.flatnonzero(np.abs(steps) > JUMP_STEPS * np.quantile(moves, USUAL_STEP_QUANTILE)).tolist()
     is_jump = set(jumps)
     spans = []
-    for way_in, way_out in pairwise(jumps):
-        is_there_and_back = steps[way_in] * steps[way_out] < 0 and way_out - way_in >= MIN_ROWS
-        if is_there_and_back and np.ptp(values[way_in + 1 : way_out + 1]) <= FLAT_SHARE * abs(steps[way_in]):
+    # The history may begin or end during a check. Its edges then stand for the missing jump.
+    for way_in, way_out in pairwise([-1, *jumps, len(steps)]):
+        ends = steps[[place for place in (way_in, way_out) if place in is_jump]]
+        if not len(ends) or way_out - way_in < MIN_ROWS:
+            continue
+        goes_further = len(ends) == 2 and ends[0] * ends[1] > 0
+        if not goes_further and np.ptp(values[way_in + 1 : way_out + 1]) <= FLAT_SHARE * abs(ends[0]):
             start = way_in if way_in - 1 in is_jump else way_in + 1
             stop = way_out + 2 if way_out + 1 in is_jump else way_out + 1
             spans.append((start, stop))

@@ -146,7 +146,7 @@ class Corrector:
         return estimate.raw if estimate and estimate.is_sound else math.nan
 
     def foresee(self, reference: Reference) -> ReferenceResult | None:
-        """Give what will become of a lab result at the next estimate, or None if its own estimate is yet to be made.
+        """Give what will become of a lab result once it is due, or None if its own estimate is yet to be made.
 
         This changes nothing: the result is played on a copy, after any that wait before it.
         """
@@ -154,20 +154,15 @@ class Corrector:
             return None
         trial = deepcopy(self)
         trial.add(reference)
-        trial._take_due(self._newest_estimate + self._step, self._overdue.running_time)
+        trial._take_due(self._due(reference), self._overdue.running_time)
         results = [result for result in trial.results if not result.from_analyser]
-        return next((result for result in reversed(results) if result.reference.time == reference.time), None)
+        return next(result for result in reversed(results) if result.reference.time == reference.time)
 
     def add(self, reference: Reference, from_analyser: bool = False) -> None:
         """Queue a reference. `correct` takes it up when it reaches the first row at which the reference was known."""
-        # It never corrects the very estimate that it is compared with, which would flatter every score.
-        after_its_estimate = reference.time - self._horizon + self._step
-        due = max(reference.reported, reference.time, after_its_estimate)
-        if self._newest_estimate is not None:
-            due = max(due, self._newest_estimate + 1)
         self._references_added += 1
         waiting = _Waiting(
-            due=due,
+            due=self._due(reference),
             sampled=reference.time,
             number=self._references_added,
             value=reference.value,
@@ -247,6 +242,15 @@ class Corrector:
             self._estimates.restore_state(state, shift)
             newest_saved = int(state["past_times"][-1]) + shift
             self._newest_estimate = max(newest_saved, self._newest_estimate or BEFORE_ANY_STAMP)
+
+    def _due(self, reference: Reference) -> int:
+        """Give the time from which a reference that is added now may count."""
+        # It never corrects the very estimate that it is compared with, which would flatter every score.
+        after_its_estimate = reference.time - self._horizon + self._step
+        due = max(reference.reported, reference.time, after_its_estimate)
+        if self._newest_estimate is not None:
+            due = max(due, self._newest_estimate + 1)
+        return due
 
     def _predict(self, times: Ints, terms: Floats, running_time: Ints) -> Correction:
         """Give the correction of rows between which no reference arrives."""

@@ -43,7 +43,7 @@ class Witness(NamedTuple):
 
 
 def witness(time: int, value: float, estimate: LoggedEstimate, min_half_interval: float = 0.0) -> Witness:
-    error = value - estimate.raw - estimate.change
+    error = float(value) - estimate.raw - estimate.change
     half_interval = max(estimate.half_interval, min_half_interval, 1e-12)
     novelty = tuple(map(float, estimate.novelty))
     if not estimate.is_sound:
