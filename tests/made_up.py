@@ -1,6 +1,7 @@
 """Sensors with closed-form answers, and data with planted truths."""
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.signal import lfilter
 
 from softsense.bundle import build
@@ -59,3 +60,23 @@ def planted(seed=0, rows=2000, lags=(3, 11, 24), keep=0.9, useless=4, noise=0.15
     a, b, c = (late(tags[name], lag) for name, lag in zip("abc", lags, strict=True))
     y = 50 + 2 * a - 1.5 * b + 1.2 * c + 0.5 * c**2 + noise * rng.normal(size=rows)
     return table({name: 20 + 3 * values for name, values in tags.items()} | {"y": y})
+
+
+def dryer(seed=0, rows=3000):
+    """Give the columns of a dryer. Feed, steam and fan follow one load, and the air's humidity goes its own way."""
+    rng = np.random.default_rng(seed)
+    load = wander(rng, rows, 0.97).clip(-2.5, 2.5)
+    humidity = wander(rng, rows, 0.97).clip(-2.5, 2.5)
+    columns = {tag: 100 + 10 * load + rng.normal(0, 0.5, rows) for tag in ("feed", "steam", "fan")}
+    columns["humidity"] = 50 + 5 * humidity
+    moisture = 40 + 0.3 * (columns["feed"] - 100) + 2 * late(humidity, 2) + rng.normal(0, 0.3, rows)
+    return columns | {"y": moisture}
+
+
+def rows_with(estimates, reason):
+    return [row for row, reasons in enumerate(estimates.reasons) if reason in reasons]
+
+
+def with_spec(bundle, **changes):
+    """Give a model with the same weights, and some fields of its spec changed."""
+    return build(replace(bundle.spec, **changes), bundle.member_arrays(), None, bundle.adaptation())

@@ -7,22 +7,37 @@ import sqlite3
 import tomllib
 import zipfile
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from made_up import rows_with
 from peers.node import decode_sparkplug
 from peers.programs import library, softsense, wait_for
-from softsense import load
+from softsense import Reference, load
+from softsense.bundle import build
 from softsense.gateway.config.load import load_config
 from softsense.gateway.scan_loop import Gateway
 from softsense.gateway.state import State
+from softsense.sensor.upkeep import AnalyserSettings, Upkeep
 from softsense_train import load_recipe, predict, read, train
 
 RELEASES = sorted(Path(__file__).parent.glob("format-*"))
 MODELS = [path for release in RELEASES for path in sorted(release.glob("*.model"))]
+
+# For each array of version 1 that now has another form: what it held, beside where the new state holds that.
+MIGRATED = {
+    "habit_rows": lambda old, new: (old[[0, 2]], new["recent_values"][-2:]),
+    "habit_time": lambda old, new: (old, new["moved_at"][new["habit_run"].argmin()]),
+    "settled": lambda old, new: (old[[0, 1, 2, 3, 4, 5, 7]], new["final"]),
+    "lab_misses": lambda old, new: ([row[0] for row in old], [row[0] for row in new["lab_witnesses"]]),
+    "past_entries": lambda old, new: tuple(
+        np.column_stack([entries[field] for field in old.dtype.names]) for entries in (old, new["past_entries"])
+    ),
+}
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 each_model = pytest.mark.parametrize("model", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
@@ -171,4 +186,56 @@ def test_a_sensor_finds_its_saved_history_and_takes_up_every_array(release, tmp_
         again = sensor.export_state() | {"correction": sensor.correction.export_state()}
         for part in [*parts, "correction"]:
             for name, array in saved.state[part].items():
-                assert content(name, again[part][name]) == content(name, array), f"{part}/{name}"
+                if name in MIGRATED:
+                    np.testing.assert_array_equal(*MIGRATED[name](array, again[part]), f"{part}/{name}")
+                else:
+                    assert content(name, again[part][name]) == content(name, array), f"{part}/{name}"
+
+
+def with_column(table, tag, change):
+    values = table.values.copy()
+    column = table.tags.index(tag)
+    values[:, column] = change(values[:, column])
+    return replace(table, values=values)
+
+
+@each_release
+def test_a_released_model_is_disputed_by_a_far_lab_result(release):
+    bundle = load(release / "auto.model")
+    recent = read(release / "recent.csv")
+    time = int(recent.times[80])
+    value = predict(bundle, recent).value[80]
+    near, far = (predict(bundle, recent, [Reference(time, result, time)]) for result in (value + 1, 10 * value))
+    assert rows_with(near, "reference_disagrees") == []
+    assert rows_with(far, "reference_disagrees") == list(range(81, 120))
+
+
+@each_release
+def test_a_released_model_finds_a_stuck_analyser(release):
+    bundle = load(release / "auto.model")
+    history = read(release / "history.csv")
+    upkeep = Upkeep(analyser=AnalyserSettings("outlet_so2"))
+    stuck = with_column(history, "outlet_so2", lambda healthy: healthy[0] + 0.01 * (np.arange(len(healthy)) % 2))
+    assert rows_with(predict(bundle, history, upkeep=upkeep), "reference_stuck") == []
+    stuck_rows = rows_with(predict(bundle, stuck, upkeep=upkeep), "reference_stuck")
+    assert stuck_rows == list(range(stuck_rows[0], len(history.times)))
+
+
+@each_release
+def test_a_released_model_keeps_a_step_standing(release):
+    bundle = load(release / "auto.model")
+    recent = read(release / "recent.csv")
+    stepped = with_column(recent, "inlet_so2", lambda healthy: healthy - 600 * (np.arange(len(healthy)) >= 40))
+    assert rows_with(predict(bundle, recent), "step:inlet_so2") == []
+    assert rows_with(predict(bundle, stepped), "step:inlet_so2") == list(range(40, 120))
+
+
+@each_release
+def test_a_released_model_is_unfamiliar_where_its_members_part(release):
+    bundle = load(release / "auto.model")
+    recent = read(release / "recent.csv")
+    arrays = bundle.member_arrays()
+    heaviest = np.argmax([member.weight for member in bundle.spec.members])
+    arrays[heaviest]["y_scaling"] = arrays[heaviest]["y_scaling"] + [3 * bundle.spec.output.interval, 0]
+    assert rows_with(predict(bundle, recent), "unfamiliar") == []
+    assert rows_with(predict(build(bundle.spec, arrays), recent), "unfamiliar") == list(range(120))

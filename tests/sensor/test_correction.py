@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from made_up import START, linear
+from made_up import START, linear, rows_with
 from softsense import Reference
 from softsense.sensor.upkeep import AnalyserSettings, CorrectionSettings, Upkeep
 from softsense.times import DAY, HOUR, MINUTE
@@ -43,11 +43,12 @@ def test_order_repeats_corrections_and_retractions_all_end_as_the_clean_results_
 
 
 @pytest.mark.parametrize("slip", [10, 0.1])
-def test_a_misplaced_decimal_point_changes_nothing(slip):
+def test_a_misplaced_decimal_point_changes_no_value_but_is_said_until_the_next_result(slip):
     found, fates = run([*LABS, (1010, (A[1010] + 1.3) * slip - A[1010], 1015)])
     np.testing.assert_array_equal(found.value, run(LABS)[0].value)
     assert fates["doubted"] == 1
-    assert not any(found.quality[1:2000])
+    assert rows_with(found, "reference_disagrees") == list(range(1015, 1090))
+    assert not any(found.quality[1090:2000])
 
 
 @pytest.mark.parametrize("errors", [(9.9e37, 9.9e37), (-9999, -9999), (14, 40)])
@@ -105,7 +106,7 @@ def test_a_result_a_day_late_on_seconds_is_matched_to_a_thousandth_of_that():
 def test_switched_off_it_changes_no_number_but_still_reports_drift():
     found, _ = run([(row, 5.0, row + 1) for row in range(100, 3000, 60)], correction=CorrectionSettings(enabled=False))
     np.testing.assert_allclose([found.value, found.high - 2], [A, A])
-    assert found.reasons[-1] == ("drift",)
+    assert found.reasons[-1] == ("drift", "reference_disagrees")
 
 
 def test_references_are_overdue_after_two_and_a_half_of_the_longest_wait():
@@ -124,7 +125,7 @@ def test_nothing_is_learned_or_overdue_while_the_plant_is_stopped():
 
 
 @pytest.mark.parametrize("flagged", [True, False])
-def test_an_analyser_corrects_with_its_delay_and_its_blow_back_and_span_gas_are_ignored(flagged):
+def test_an_analyser_corrects_with_its_delay_and_its_blow_back_and_span_gas_change_no_value(flagged):
     reading, valid = np.roll(A, 5) + 1.5, np.ones(3000)
     for start in range(300, 3000, 400):
         reading[start : start + 12], valid[start : start + 10] = (
@@ -135,7 +136,9 @@ def test_an_analyser_corrects_with_its_delay_and_its_blow_back_and_span_gas_are_
     analyser = AnalyserSettings("so2", 5 * MINUTE, "valid == 1" if flagged else "")
     found, _ = run([], {"so2": reading, "valid": valid}, analyser=analyser)
     assert np.abs(found.value - A - 1.5)[200:].max() < 0.02
-    assert not any(found.quality[200:])
+    span_gas = [row for start in range(400, 3000, 400) for row in range(start, start + 15)]
+    assert rows_with(found, "reference_disagrees") == ([] if flagged else span_gas)
+    assert np.count_nonzero(found.quality[200:]) == (0 if flagged else len(span_gas))
 
 
 @pytest.fixture(scope="module")

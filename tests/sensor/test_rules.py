@@ -6,15 +6,18 @@ from itertools import pairwise
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from made_up import START, linear_arrays, linear_member
+from made_up import START, dryer, linear_arrays, linear_member, table
 from softsense import Reference
 from softsense.bundle import Bundle, build
+from softsense.sensor.sensor import Sensor
 from softsense.sensor.spec import ErrorModel, Grid, Input, Output, Relation, Spec, Wander
 from softsense.sensor.upkeep import AnalyserSettings, Upkeep
+from softsense_train import Recipe, train
 
 PERIOD = 600
 NUMBERS = ("value", "low", "high", "raw")
@@ -166,7 +169,7 @@ def test_a_sensor_goes_on_from_saved_state_as_if_it_had_never_stopped(case, cut)
 
 
 @given(cases(), st.booleans(), st.booleans())
-def test_a_gateways_short_way_for_clean_rows_agrees_with_a_replay(case, corrected, analysed):
+def test_taking_one_sample_at_a_time_agrees_with_a_replay(case, corrected, analysed):
     spec = case.bundle.spec
     members = tuple(
         replace(member, features=tuple(replace(f, tag=f.tag.replace("r", "b")) for f in member.features))
@@ -197,4 +200,72 @@ def test_a_gateways_short_way_for_clean_rows_agrees_with_a_replay(case, correcte
     for name in NUMBERS:
         np.testing.assert_allclose(
             [getattr(estimate, name)[0] for estimate in found], getattr(expected, name), 0, 1e-10
+        )
+
+
+LASTING_REASONS = {"step:humidity", "frozen:humidity", "drifting:feed", "reference_disagrees", "reference_stuck"}
+TROUBLED_ROWS = 700
+
+
+@pytest.fixture(scope="module")
+def trained_dryer():
+    return train(table(dryer(rows=1500)), Recipe(target="y", model="relm")).bundle
+
+
+def troubled_dryer(bundle, seed, step):
+    """Give a case, samples and lab results with every fault that a sensor must remember from row to row."""
+    rng = np.random.default_rng(seed)
+    columns = dryer(seed % 5 + 1, TROUBLED_ROWS)
+    rows = np.arange(TROUBLED_ROWS)
+
+    def stick(tag, first):
+        columns[tag][first : first + 60] = columns[tag][first] + rng.uniform(0, 0.01, 60)
+
+    stick("y", rng.integers(20, 60))
+    stick("humidity", rng.integers(130, 170))
+    first = rng.integers(250, 300)
+    columns["humidity"][first : first + rng.choice([3, 40, 400])] += 12 if columns["humidity"][first] < 50 else -12
+    columns["y"][first - 5 : first + 30] = np.nan
+    columns["feed"] += np.minimum(rows / 100, 2.2)
+    columns["y"][450:] = np.nan  # Its readings would vouch for the drift.
+    columns["humidity"][rng.choice(rows, 5)] = np.nan
+
+    period = bundle.spec.grid.period
+    times = START + period * (2000 + rows)
+    labs = [Reference(int(times[row]), 40 + rng.choice([0, 30]), int(times[row + 20])) for row in rng.choice(400, 4)]
+    labs.append(Reference(labs[0].time, np.nan, labs[0].reported + 50 * period))
+    case = Case(bundle, period // step, rng, Upkeep(analyser=AnalyserSettings("y")))
+    values = np.column_stack([columns[tag] for tag in bundle.sensor(upkeep=case.upkeep).tags])
+    return case, times, values, labs
+
+
+@settings(max_examples=12)
+@given(st.integers(0, 2**32), st.sampled_from([1, 2]), st.sampled_from([3, 40, None]))
+def test_lasting_faults_are_judged_alike_however_the_rows_are_cut(trained_dryer, seed, step, cuts):
+    case, times, values, labs = troubled_dryer(trained_dryer, seed, step)
+    places = range(len(times)) if cuts is None else case.rng.integers(0, len(times), cuts)
+    assert_agree(run(case, times, values, labs), run(case, times, values, labs, places))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(2))
+def test_lasting_faults_are_judged_alike_after_a_restart_at_every_row(trained_dryer, seed):
+    case, times, values, labs = troubled_dryer(trained_dryer, seed, step=1)
+    whole, sensor = (case.bundle.sensor(upkeep=case.upkeep) for _ in range(2))
+    for reference in labs:
+        whole.add_reference(reference)
+        sensor.add_reference(reference)
+    expected = whole.replay(times, values)
+    assert {reason for reasons in expected.reasons for reason in reasons} >= LASTING_REASONS
+
+    model = case.bundle.ensemble()
+    for row, time in enumerate(times):
+        restarted = Sensor(sensor.spec, model, upkeep=case.upkeep)
+        restarted.restore_state(sensor.export_state())
+        restarted.correction.restore_state(sensor.correction.export_state())
+        sensor = restarted
+        estimate = sensor.take(time, values[row])
+        assert estimate.reasons == [expected.reasons[row]], row
+        np.testing.assert_allclose(
+            [*estimate.value, *estimate.high], [expected.value[row], expected.high[row]], 0, 1e-9
         )

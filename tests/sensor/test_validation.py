@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 
-from made_up import table, wander
+from made_up import table, wander, with_spec
 from softsense import InputError, Quality
 from softsense.sensor.upkeep import InputOverrides, Upkeep
 from softsense_train import Recipe, predict, simulate, train
@@ -25,7 +26,9 @@ def plant():
     history = table({"flow": flow, "power": power, "steam": steam, "ph": 6 + ph / 4, "damper": damper, "y": y})
     bundle = train(history[:TRAINED], Recipe(target="y", model="relm")).bundle
     assert [entry.tag for entry in bundle.spec.selected] == ["flow", "ph", "damper"]
-    return bundle, history
+    # Some later rows lie beyond the fitted ones. That is rightly unfamiliar, but is no fault of an input.
+    output = structs.replace(bundle.spec.output, low=None, high=None)
+    return with_spec(bundle, output=output, familiarity=None), history
 
 
 def faulty(plant, change, upkeep=None, **more):
@@ -136,5 +139,5 @@ def test_the_condition_given_in_training_stops_the_sensor(plant):
     found = predict(bundle, history)
     assert set(found.reasons[AT : AT + 50]) == {("not_running",)}
     assert np.isnan(found.value[AT : AT + 50]).all()
-    assert found.quality[-1] == GOOD
+    assert set(found.quality[AT + 60 : AT + 120]) == {GOOD}
     assert "fan" in bundle.spec.needed

@@ -234,8 +234,10 @@ def test_span_gas_within_the_plants_range_is_known_by_its_recurrence():
     assert [span[:2] for span in suspect_spans(y)] == [(start, start + 20) for start in range(280, 1500, 300)]
 
 
-def test_a_dead_last_fifth_moves_the_score_to_rows_that_have_one():
-    assert trained({"y": np.where(ROWS > 1150, 50.5, Y)}).bundle.manifest.training.scored_rows > 200
+def test_a_dead_last_fifth_does_not_move_the_split_and_the_model_is_called_untested():
+    result = trained({"y": np.where(ROWS > 1150, 50.5, Y)})
+    assert (len(result.holdout.measured), result.bundle.manifest.training.scored_rows) == (300, 0)
+    assert "the model is untested there" in said(result)
 
 
 def test_a_forecast_past_a_dead_time_is_no_closed_loop():

@@ -52,6 +52,8 @@ def test_nothing_fitted_or_chosen_depends_on_the_last_fifth(seed, horizon):
     changed = history.values.copy()
     changed[480:] = np.random.default_rng(seed).normal(30, 20, changed[480:].shape)
     first, second = (train(given, recipe).bundle for given in (history, replace(history, values=changed)))
+    # The test rows have their say in the verdicts alone.
+    second = second.with_verdicts(first.spec.verdict, first.spec.verdict_with_references)
     assert (first.spec, first.manifest.hashes) == (second.spec, second.manifest.hashes)
     assert first.manifest.training != second.manifest.training
 
