@@ -132,7 +132,7 @@ def test_nothing_is_foreseen_of_a_sample_that_has_no_estimate_yet():
 def test_a_stuck_analyser_is_no_reference_though_it_flickers_and_is_one_again_once_it_moves():
     estimates = analysed(flickering(HEALTHY_READINGS, 200, 400))
     assert rows_with(estimates, "reference_stuck") == list(range(212, 401))
-    assert np.abs(estimates.value - A)[212:].max() < 0.6  # What it had taught the filter meanwhile is unlearned.
+    assert np.abs(estimates.value - A)[212:400].max() < 0.15  # What it had taught the filter meanwhile is unlearned.
     assert not any(estimates.quality[402:])
 
 

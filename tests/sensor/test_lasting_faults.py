@@ -92,6 +92,12 @@ def test_a_step_ends_when_a_person_accepts_it(bundle):
     assert rows_with(play(sensor, slice(400, None), humidity=stepped()), "step:humidity") == []
 
 
+def test_a_tag_may_have_moved_further_during_a_gap(bundle):
+    humidity = stepped()
+    humidity[STEP_AT - 20 : STEP_AT] = np.nan
+    assert rows_with(play(bundle.sensor(), humidity=humidity), "step:humidity") == []
+
+
 def test_a_step_that_the_related_tags_make_too_is_the_plants_own(bundle):
     row = 100 + int(np.argmin(LIVE["feed"][100:200]))
     load_change = 25 * (row <= ROWS)

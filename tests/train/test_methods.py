@@ -160,4 +160,4 @@ def test_compare_prints_and_saves_every_table(tmp_path):
     )
     assert f"{saved.RMSE['model', 'relm']:.4g}" in printed
     np.testing.assert_allclose(saved.MSE, saved.RMSE**2)
-    assert (saved[["training s", "gateway us", "file kB"]][2:] > 0).all(axis=None)
+    assert (saved.drop("baseline")[["training s", "gateway us", "file kB"]] > 0).all(axis=None)

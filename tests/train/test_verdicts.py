@@ -38,6 +38,14 @@ def test_inputs_unrelated_to_a_drifting_target_have_no_skill(kind, every, seed, 
     assert Quality.GOOD not in predict(bundle, history).quality
 
 
+def test_knowing_the_recent_level_of_a_trend_is_no_skill():
+    rng = np.random.default_rng(0)
+    history = table({"a": 20 + wander(rng, 800), "y": 50 + drifting(rng, 800, "trend") + rng.normal(0, 0.3, 800)})
+    record = train(history, QUICK).bundle.manifest.training
+    assert record.scores["model"].rmse < 0.7 * record.scores["mean"].rmse
+    assert record.skill < 0.05
+
+
 @pytest.mark.parametrize("every", [1, 20], ids=["analyser", "lab"])
 def test_inputs_that_cause_the_target_are_usable(every, tmp_path):
     history = table(dryer(rows=2400))
@@ -91,6 +99,7 @@ def test_the_test_rows_move_neither_the_split_nor_what_is_left_out_nor_the_teste
         splits.append(split_in_time(prepare(given, recipe)))
         bundles.append(train(given, recipe).bundle)
     assert [split.first_test_row for split in splits] == [1200, 1200]
+    assert splits[0].training.dropped == splits[1].training.dropped
     assert np.isnan(splits[0].training.target[300])
     np.testing.assert_array_equal(splits[0].training.target, splits[1].training.target)
     first, second = (bundle.with_verdicts("usable", "usable") for bundle in bundles)
