@@ -18,7 +18,7 @@ RESOLUTION = 1e-4  # of a tag's variance: no two instruments are taken to agree 
 
 SPARES_AN_INPUT = 2  # Where one disagrees with its input, a second says which is right.
 MAX_SPARES = 8  # Each is one more tag to wire.
-WORTH_WIRING = 0.6  # A spare must leave at most this share of the error in reconstructing an input.
+WORTH_WIRING = 0.75  # A spare must leave at most this share of the error in reconstructing an input.
 
 OUTAGE_ROWS = 50  # Reconstruction is judged over an outage of this length.
 HARMLESS_ERROR = 0.1  # of a tag's spread

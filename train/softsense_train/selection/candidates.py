@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from softsense.arrays import Bools, Floats
+from softsense.sensor.rows import BEFORE_ANY_STAMP
 from softsense.sensor.spec import Input
 from softsense_train.cleaning.constant_tags import NEVER_MOVES, idle_cause, is_noise, resting_range
 from softsense_train.cleaning.duplicates import DuplicateFinder
@@ -31,7 +33,7 @@ def set_aside(dataset: Dataset) -> dict[str, str]:
         values = dataset.running(tag)
         copy = duplicates.add(tag, values)
         idle = idle_cause(values) if np.isfinite(values).any() else None
-        absent_share = 1 - np.isfinite(values[has_target]).mean()
+        absent_share = 1 - _is_logged(dataset, tag, values)[has_target].mean()
         if absent_share > MAX_ABSENT_SHARE:
             causes[tag] = f"has no value in {absent_share:.0%} of the rows"
         elif idle and (tag not in wanted or not np.nanstd(values)):
@@ -43,6 +45,15 @@ def set_aside(dataset: Dataset) -> dict[str, str]:
         elif is_twin(tag, values, recipe.target, dataset.present_target):
             causes[tag] = TWIN
     return causes
+
+
+def _is_logged(dataset: Dataset, tag: str, values: Floats) -> Bools:
+    """Tell the rows in which a tag has a value, or is within a usual gap that a sensor holds it over."""
+    times = dataset.rows.time
+    usual_gap = dataset.described[tag].usual_gap if tag in dataset.described else 0
+    logged_at = np.maximum.accumulate(np.where(np.isfinite(values), times, BEFORE_ANY_STAMP))
+    is_logged: Bools = times - logged_at <= min(usual_gap, dataset.hold)
+    return is_logged
 
 
 def choose_guards(dataset: Dataset, left_out: Mapping[str, str], candidates: list[str]) -> tuple[Input, ...]:

@@ -58,6 +58,15 @@ class CrossCheck:
             scores[rows] = standardised[rows] @ regressions.scoring
         return scores
 
+    def is_witnessed(self, known: Bools) -> Bools:
+        """Tell which (rows, tags) cells the other known tags tell well enough to vouch for them."""
+        if np.count_nonzero(known) == known.size:
+            return known & self.is_checked & (self.with_all_known().error <= MAX_ERROR)
+        is_witnessed = known & self.is_checked
+        for rows, regressions in self._by_pattern(known):
+            is_witnessed[rows] &= regressions.error <= MAX_ERROR
+        return is_witnessed
+
     def blame_drift(self, smoothed_scores: Floats) -> tuple[Floats, Bools]:
         """Give the slow drift in each row, as a share of its limit, and the (rows, tags) inputs to blame for it.
 

@@ -21,9 +21,12 @@ CONSTANT_TAG_WIDTHS = 100  # A tag that never moved in training has no width, so
 
 
 class Ranges:
-    """For each input, a value is good from `low` to `high`, and a measurement at all from `lowest` to `highest`."""
+    """For each input, a value is used as it is from `low` to `high`, and is a measurement from `lowest` to `highest`.
 
-    def __init__(self, inputs: Sequence[Input]) -> None:
+    `half_interval` is the model's. A value just outside its range is no fault if it can hardly move the estimate.
+    """
+
+    def __init__(self, inputs: Sequence[Input], half_interval: float = 0.0) -> None:
         trained_low = np.array([entry.low for entry in inputs], np.float64)
         trained_high = np.array([entry.high for entry in inputs], np.float64)
         moved = trained_high > trained_low
@@ -39,28 +42,26 @@ class Ranges:
         self.low = np.maximum(trained_low - margin, self.lowest)
         self.high = np.minimum(trained_high + margin, self.highest)
 
+        excused = np.minimum(harmless_errors(inputs, half_interval), MAX_EXCUSED * self.width)
+        self._fault_below = np.clip(trained_low - excused, self.lowest, self.low)
+        self._fault_above = np.clip(trained_high + excused, self.high, self.highest)
+
     def is_measurement(self, values: Floats) -> Bools:
         """Tell which of (rows, inputs) values are numbers that the plant may really have had."""
         is_measurement: Bools = (values >= self.lowest) & (values <= self.highest)
         return is_measurement
 
     def is_outside(self, values: Floats) -> Bools:
-        """Tell which of (rows, inputs) values are numbers outside the good range."""
-        is_outside: Bools = np.isfinite(values) & ((values < self.low) | (values > self.high))
+        """Tell which of (rows, inputs) values are numbers so far outside the range that it matters."""
+        is_outside: Bools = np.isfinite(values) & ((values < self._fault_below) | (values > self._fault_above))
         return is_outside
 
 
 class RangeCheck:
-    """Turns rows of measured tags into rows of the model's inputs. It keeps no state.
-
-    `half_interval` is the model's. A value just outside its range is not flagged if it can hardly move the estimate.
-    """
+    """Turns rows of measured tags into rows of the model's inputs. It keeps no state."""
 
     def __init__(self, inputs: Sequence[Input], half_interval: float = 0.0) -> None:
-        self._ranges = Ranges(inputs)
-        excused = np.minimum(harmless_errors(inputs, half_interval), MAX_EXCUSED * self._ranges.width)
-        self._flag_below = np.minimum([entry.low for entry in inputs] - excused, self._ranges.low)
-        self._flag_above = np.maximum([entry.high for entry in inputs] + excused, self._ranges.high)
+        self._ranges = Ranges(inputs, half_interval)
         self.measured_columns = {entry.tag: i for i, entry in enumerate(inputs) if entry.expression is None}
         self.derived = {i: Expression(entry.expression) for i, entry in enumerate(inputs) if entry.expression}
         for expression in self.derived.values():
@@ -83,8 +84,7 @@ class RangeCheck:
             return rows, flags
 
         usable = self._ranges.is_measurement(rows.values)
-        matters = (rows.values < self._flag_below) | (rows.values > self._flag_above) | ~usable
-        flags |= flag_where(self._ranges.is_outside(rows.values) & matters, OUT_OF_RANGE)
+        flags |= flag_where(self._ranges.is_outside(rows.values), OUT_OF_RANGE)
         for column, expression in self.derived.items():
             sources = self._source_columns(expression)
             flags[:, column] |= np.bitwise_or.reduce(flags[:, sources], axis=1)

@@ -63,7 +63,7 @@ class ValidationLimits:
         self.period = period
         self.hold = hold
         self.look_back = look_back
-        self.ranges = Ranges(self.inputs)
+        self.ranges = Ranges(self.inputs, half_interval)
         self.width = np.array([entry.high - entry.low for entry in self.inputs], np.float64)
         self.is_guard = np.array([entry.guard for entry in self.inputs])
         self.is_used = np.array([not (entry.guard or entry.spare) for entry in self.inputs])
@@ -111,6 +111,7 @@ class InputValidator:
             cells.reject(frozen)
         flickers = limits.flicker_check.check(movement)
         if np.count_nonzero(flickers):
+            flickers &= ~self._agrees_with_others(cells)  # The plant itself may be that steady.
             cells.flag(flickers & (USUAL_MOVEMENT * limits.width > limits.harmless), FROZEN)
 
         drift = np.zeros(len(rows))
@@ -138,6 +139,19 @@ class InputValidator:
         if self._reconstructor:
             self._reconstructor.restore_state(state)
 
+    def _agrees_with_others(self, cells: "_Cells") -> Bools:
+        """Tell which (rows, tags) cells lie as near to what the related tags say as matters."""
+        agrees = np.zeros_like(cells.trusted)
+        check = self._limits.cross_check
+        if check:
+            related = self._limits.related_columns
+            trusted = cells.trusted[:, related]
+            scores = np.abs(check.scores(cells.measured[:, related], trusted))
+            harmless_scores = self._limits.harmless[related] / (check.with_all_known().error * check.spread)
+            allowed = np.clip(harmless_scores, VOUCHING_SHARE * check.limit, check.limit)
+            agrees[:, related] = check.is_witnessed(trusted) & (scores <= allowed)
+        return agrees
+
     def _cross_check(
         self, check: CrossCheck, cells: "_Cells", jumped: Bools, vouched_for: Bools
     ) -> tuple[Floats, Bools]:
@@ -151,12 +165,11 @@ class InputValidator:
         trusted = cells.trusted.take(related, axis=1)
         scores = check.scores(values, trusted)
         is_near_limit = np.abs(scores) > VOUCHING_SHARE * check.limit
-        vouched_for[:, related] = trusted & ~is_near_limit & check.is_checked
+        vouched_for[:, related] = check.is_witnessed(trusted) & ~is_near_limit
         if np.count_nonzero(jumped):  # A tag that has jumped is not trusted, so it needs a score of its own.
             with_jumps = trusted | jumped[:, related]
             agrees = np.abs(check.scores(values, with_jumps)) <= VOUCHING_SHARE * check.limit
-            together = (with_jumps.sum(axis=1) > 1)[:, None]
-            vouched_for[:, related] |= jumped[:, related] & agrees & together & check.is_checked
+            vouched_for[:, related] |= jumped[:, related] & agrees & check.is_witnessed(with_jumps)
 
         any_unusual = np.zeros(len(values), bool)
         if np.count_nonzero(is_near_limit):
@@ -168,7 +181,9 @@ class InputValidator:
     def _update_drift(self, check: CrossCheck, scores: Floats, cells: "_Cells") -> Floats:
         """Smooth the scores, and give the slow drift in each row as a share of its limit."""
         # A gross fault is named by the cross-check itself. Limited, it does not pass for drift long after its repair.
-        means = smoothed(self._smoothed_scores, np.minimum(np.maximum(scores, -check.limit), check.limit))
+        # A row's scores shrink together, since their proportions tell which tag is to blame.
+        excess = np.maximum((np.abs(scores) / check.limit).max(axis=1, keepdims=True), 1)
+        means = smoothed(self._smoothed_scores, scores / excess)
         self._smoothed_scores = means[-1].copy()
         drift = np.zeros(len(means))
         is_notable = np.abs(means) > NOTABLE_DRIFT * check.drift_limit
