@@ -27,6 +27,7 @@ COMMANDS = {
     "compare": Entry("softsense_train.cli.compare", "train", "Score models and methods side by side."),
     "predict": Entry("softsense_train.cli.predict", "train", "Replay history through a sensor."),
     "show": Entry("softsense.cli.show", "", "Describe a model file."),
+    "browse": Entry("softsense.cli.browse", "opcua", "List an OPC UA server's endpoints, certificate and nodes."),
     "init": Entry("softsense.cli.init", "", "Write a gateway's config from models and an I/O list."),
     "commission": Entry("softsense.cli.commission", "", "Check a gateway's whole installation, and say what to fix."),
     "reconcile": Entry("softsense_train.cli.reconcile", "train", "Prove a gateway's tags against the historian's."),

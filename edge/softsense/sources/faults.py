@@ -22,9 +22,15 @@ class FaultKind(Enum):
     SECURITY_REJECTED = auto()
     LOGIN_REJECTED = auto()
     ACCESS_DENIED = auto()
+    SECURITY_NOT_OFFERED = auto()
+    UNKNOWN_NAMESPACE = auto()
     UNKNOWN_NODE = auto()
+    NOT_A_NUMBER = auto()
     BAD_STATUS = auto()  # any other status of a node that is not good
     # MQTT
+    BROKER_FAILED = auto()
+    SUBSCRIPTION_REFUSED = auto()
+    BAD_QUALITY = auto()
     NO_NEW_MESSAGE = auto()
     NO_NUMBER_IN_MESSAGE = auto()
     # Any protocol

@@ -7,8 +7,8 @@ from contextlib import closing, suppress
 
 from paho.mqtt.client import MQTTMessage
 
+from softsense.commission.checks.broker_remedies import BROKER_REMEDIES
 from softsense.commission.checks.certificates import check_validity
-from softsense.commission.checks.remedies import BROKER_REMEDIES
 from softsense.commission.findings import Finding
 from softsense.errors import InputError
 from softsense.mqtt.connection import Connection, Publication

@@ -1,6 +1,5 @@
-"""What to do about each kind of failed read, and each kind of failed connection to a broker."""
+"""What to do about each kind of failed read."""
 
-from softsense.mqtt.failures import FailureKind
 from softsense.sources import SourceSettings
 from softsense.sources.faults import Fault, FaultKind
 
@@ -12,6 +11,9 @@ _READ_REMEDIES = {
     FaultKind.ILLEGAL_ADDRESS: "check table and address; an I/O list's 40001 is holding 0",
     FaultKind.ILLEGAL_FUNCTION: "the device has no such table; try the other one",
     FaultKind.NOT_FINITE: "check order and type, and the instrument itself",
+    FaultKind.SECURITY_NOT_OFFERED: "set security to one that the server offers; `softsense browse` lists them",
+    FaultKind.UNKNOWN_NAMESPACE: "check the node's namespace; `softsense browse` lists the server's",
+    FaultKind.NOT_A_NUMBER: "choose a node that holds a number, or name an element or a bit of this one",
     FaultKind.UNKNOWN_NODE: "check the node's namespace index and spelling",
     FaultKind.ACCESS_DENIED: "check username and password, and that this user may read it",
     FaultKind.LOGIN_REJECTED: "check username and password, or user_cert_file",
@@ -21,30 +23,14 @@ _READ_REMEDIES = {
     ),
     FaultKind.BAD_STATUS: "the server has no good value for it; look at the instrument",
     FaultKind.SERVER_UNREACHABLE: "check url and security, and that the server is running",
+    FaultKind.BROKER_FAILED: "check this source's host, port, login and certificates, and that the broker is running",
+    FaultKind.SUBSCRIPTION_REFUSED: "let this user read that topic, in the broker's access list",
+    FaultKind.BAD_QUALITY: "its publisher has no good value for it; look at the instrument",
     FaultKind.NO_NEW_MESSAGE: "check topic, and that its publisher is running; retained messages do not count",
     FaultKind.NO_NUMBER_IN_MESSAGE: "check field",
 }
 _DEVICE_FILE_REMEDY = "check device, that this user is in its group (dialout), and that nothing else has it"
 _GENERAL_READ_REMEDY = "check the device, and this source's settings"
-
-BROKER_REMEDIES = {
-    FailureKind.CERTIFICATE_EXPIRED: "renew that certificate, or check the clock",
-    FailureKind.CERTIFICATE_NOT_YET_VALID: "set the clock",
-    FailureKind.CERTIFICATE_NAME_MISMATCH: "set host to a name or address that is in the broker's certificate",
-    FailureKind.CERTIFICATE_UNTRUSTED: "set ca_file to the authority that signed the broker's certificate",
-    FailureKind.CERTIFICATE_REJECTED: (
-        "the broker wants a client certificate that it trusts; check cert_file and key_file"
-    ),
-    FailureKind.NO_TLS: "this port does not seem to speak TLS; check port and tls",
-    FailureKind.NOT_AUTHORISED: "check username and password, and the broker's access list",
-    FailureKind.WRONG_LOGIN: "check username and password",
-    FailureKind.WRONG_VERSION: "set version",
-    FailureKind.PORT_CLOSED: "check host and port, and that the broker is running",
-    FailureKind.UNKNOWN_HOST: "the host's name is not known here; give its IP address",
-    FailureKind.CONNECTION_LOST: "the broker hung up; if this port wants TLS, set tls = true and ca_file",
-    FailureKind.CONNECTION_RESET: "the broker hung up; check port and tls",
-    FailureKind.OTHER: "check host and port, the cable and any firewall",
-}
 
 
 def read_remedy(fault: Fault | None, settings: SourceSettings) -> str:
