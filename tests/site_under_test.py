@@ -4,8 +4,12 @@ import os
 import subprocess
 import sys
 from datetime import datetime
+from pathlib import Path
 
 import tomli_w
+
+from softsense.gateway.config.load import load_config
+from softsense.gateway.control_port import NotRunning, ask_gateway
 
 
 def stamp(text):
@@ -57,9 +61,24 @@ class Site:
             self.process = subprocess.Popen(words, stderr=log, env=os.environ | environment)
         return self
 
+    def start_breakable(self):
+        """Start the gateway as `breakable_gateway` describes, with this folder for its controls."""
+        return self.start(launch=(Path(__file__).with_name("breakable_gateway.py"),), CONTROLS=str(self.folder))
+
+    def status(self):
+        """Give what `softsense status` is told, or None while the gateway does not answer."""
+        try:
+            return ask_gateway(load_config(self.config), "status")
+        except NotRunning:
+            return None
+
+    def logged(self):
+        return self.log.read_text(encoding="utf-8")
+
     def stop(self):
-        """Kill the gateway, and fail the test if it has logged a crash."""
+        """Kill the gateway, and fail the test if it has logged a crash that the test did not plant."""
         if self.process:
             self.process.kill()
             self.process.wait()
-            assert "Traceback" not in self.log.read_text(encoding="utf-8")
+            log = self.logged()
+            assert log.count("Traceback") == log.count("\nRuntimeError: a planted bug"), log

@@ -1,9 +1,11 @@
 """Installed outside the checkout, in new environments. These fetch packages, so only `.ci/run` runs them."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,6 +36,15 @@ def install(folder, *requirements):
     return folder / "env/bin"
 
 
+def floors(*extras):
+    """Pin the base install's libraries, and those of some extras, to the oldest releases that the project allows."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    requirements = list(project["dependencies"])
+    for extra in extras:
+        requirements += project["optional-dependencies"][extra]
+    return [re.sub(r">=([\d.]+).*", r"==\1.*", requirement) for requirement in requirements]
+
+
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
@@ -53,8 +64,7 @@ def test_the_demo_runs(tmp_path, wheel, origin):
 def test_the_base_install_runs_every_family_live_and_holds_nothing_heavy(
     tmp_path, wheel, site, device, broker, scada, oldest
 ):
-    floors = ["numpy==1.24.*", "click==8.2.*", "msgspec==0.19.*", "paho-mqtt==2.1.*"]
-    programs = install(tmp_path, wheel, *(floors if oldest else []))
+    programs = install(tmp_path, wheel, *(floors() if oldest else []))
     installed = {path.name.split("-")[0] for path in tmp_path.glob("env/lib/*/site-packages/*.dist-info")}
     assert installed == {"click", "msgspec", "numpy", "paho_mqtt", "pymodbus", "pyserial", "softsense"}
     history = planted(rows=400, lags=(1, 2, 3), useless=0)
@@ -77,6 +87,17 @@ def test_the_base_install_runs_every_family_live_and_holds_nothing_heavy(
         assert live["value"] == pytest.approx(predict(bundle, steady, upkeep=upkeep).value[-1], abs=1e-9)
     refusal = subprocess.run([programs / "softsense", "train"], capture_output=True, text=True)
     assert (refusal.returncode, "[train]" in refusal.stderr) == (2, True)
+
+
+def test_the_desktop_works_with_the_oldest_libraries_that_it_allows(tmp_path, wheel):
+    softsense = install(tmp_path, wheel, *floors("train")) / "softsense"
+    run(softsense, "simulate", "scrubber", "--rows", "1500", "--out", "history.csv", cwd=tmp_path)
+    run(softsense, "inspect", "history.csv", cwd=tmp_path)
+    run(softsense, "train", "history.csv", "--target", "outlet_so2", "--out", "so2.model", cwd=tmp_path)
+    run(softsense, "predict", "so2.model", "history.csv", "--out", "estimates.csv", cwd=tmp_path)
+    assert (tmp_path / "estimates.csv").read_text(encoding="utf-8").count(",good,") > 1000
+    compared = run(softsense, "compare", "history.csv", "--target", "outlet_so2", cwd=tmp_path)
+    assert "svr" in compared
 
 
 @pytest.fixture(scope="module")

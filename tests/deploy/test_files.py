@@ -1,6 +1,7 @@
 """The unit, scripts, board profiles and examples, each judged by the program that will read it."""
 
 import re
+import shutil
 import subprocess
 import tomllib
 from pathlib import Path
@@ -23,7 +24,9 @@ def test_the_units_exposure_is_at_most_2():
 
 
 def test_every_shell_script_passes_shellcheck():
-    paths = [path for folder in (".ci", "deploy", "tests/deploy") for path in (ROOT / folder).rglob("*")]
+    paths = [
+        path for folder in (".ci", "deploy", "firmware_config", "tests/deploy") for path in (ROOT / folder).rglob("*")
+    ]
     scripts = [path for path in paths if path.is_file() and re.match(rb"#!.*sh\n", path.read_bytes())]
     assert ROOT / "deploy/install.sh" in scripts
     done = subprocess.run([program("shellcheck"), *scripts], capture_output=True, text=True)
@@ -35,6 +38,15 @@ def test_systemd_finds_each_drop_in_of_a_board(board):
     for name in ("system", "journald", "timesyncd"):
         words = [program("systemd-analyze"), f"--root={EXAMPLES / 'boards' / board}", "cat-config"]
         assert f"{name}.conf.d/softsense.conf" in subprocess.check_output([*words, f"systemd/{name}.conf"], text=True)
+
+
+@pytest.mark.parametrize("ending", ["", "\n", " \r\n"])
+def test_the_pi_profile_switches_memory_limits_on_once_and_on_the_same_line(tmp_path, ending):
+    script = shutil.copy(EXAMPLES / "boards/pi-rs485/boot/firmware/softsense-cmdline.sh", tmp_path)
+    (tmp_path / "cmdline.txt").write_bytes(f"console=tty1 rootwait{ending}".encode())
+    for _ in range(2):
+        subprocess.run(["sh", script], check=True)
+    assert (tmp_path / "cmdline.txt").read_text().splitlines() == ["console=tty1 rootwait cgroup_enable=memory"]
 
 
 @pytest.mark.parametrize(("plant", "target"), [("scrubber", "outlet_so2"), ("boiler", "nox")])

@@ -5,7 +5,7 @@ import pytest
 
 from made_up import START, dryer, rows_with, table
 from softsense import InputError, Reference
-from softsense.sensor.upkeep import CorrectionSettings, Upkeep
+from softsense.sensor.upkeep import CorrectionSettings, InputOverrides, Upkeep
 from softsense.times import DAY
 from softsense_train import Recipe, predict, train
 
@@ -144,6 +144,18 @@ def test_a_stuck_input_is_frozen_though_its_last_digit_flickers(bundle):
     frozen = rows_with(estimates, "frozen:humidity")
     assert 300 < frozen[0] <= 312
     assert frozen == list(range(frozen[0], 500))
+
+
+def test_a_saturated_transmitter_is_frozen_however_long_the_tag_may_rest_inside_its_range(bundle):
+    may_rest_long = Upkeep(inputs={"humidity": InputOverrides(frozen_after=100 * PERIOD, spike=np.inf)})
+    (entry,) = (entry for entry in bundle.spec.inputs if entry.tag == "humidity")
+
+    def frozen_rows(level):
+        humidity = np.where((ROWS >= 200) & (ROWS < 220), level, LIVE["humidity"])
+        return rows_with(play(bundle.sensor(upkeep=may_rest_long), humidity=humidity), "frozen:humidity")
+
+    assert frozen_rows(entry.high + 0.15 * (entry.high - entry.low))[0] == 206
+    assert frozen_rows(entry.high) == []
 
 
 def test_a_steady_load_is_not_frozen_while_the_related_tags_agree(bundle):

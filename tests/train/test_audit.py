@@ -48,7 +48,8 @@ def test_the_numbers_are_scipys(files, tmp_path):
         assert level["confidence_coefficient"] == pytest.approx((high - low) / 2)
         base = 100 if name == "low" else rows.value.mean()
         assert level["relative_accuracy"] == pytest.approx(100 * max(-low, high) / base)
-        assert level["f"] == pytest.approx(stats.tvar(rows.estimate) / stats.tvar(rows.value))
+        assert level["f"] == pytest.approx(stats.tvar(rows.estimate) / max(stats.tvar(rows.value), (5 * 2.86) ** 2))
+        assert level["bias_factor"] == pytest.approx(rows.value.mean() / rows.estimate.mean() if low > 0 else 1)
         assert level["f_critical"] == pytest.approx(stats.f.isf(0.05, 8, 8))
     criteria = [level["criterion"].split()[-2:] for level in outcome["levels"]]
     assert criteria == [["2", "ppm"], ["of", "20%"], ["of", "10%"]]
@@ -66,6 +67,22 @@ def test_an_inaccurate_level_and_a_run_that_was_not_good_each_fail_it(files):
         "low has 8 of 9 runs with good estimates",
         "mid misses a relative accuracy of 10%",
     ]
+
+
+@pytest.mark.parametrize(("estimate_sd", "status"), [(1.0, 0), (12.0, 1)])
+def test_a_quiet_reference_fails_only_a_noisy_sensor_in_the_f_test(files, estimate_sd, status):
+    estimates, runs, audit = files
+    rng = np.random.default_rng(2)
+    levels = np.repeat([110.0, 130, 150], 9)
+    runs["value"] = levels + rng.normal(0, 0.3, 27)
+    estimates["value"] = np.repeat(levels + rng.normal(0, estimate_sd, 27), 30)[np.minimum(np.arange(830), 809)]
+    failures = audit(status=status)["failures"]
+    assert any("F-test" in failure for failure in failures) == bool(status)
+
+
+def test_the_span_sets_the_floor_of_the_references_deviation(files):
+    _, _, audit = files
+    assert audit("--per-ppm", "2.86", "--span", "1000")["levels"][0]["sd_reference"] == pytest.approx(30)
 
 
 def test_no_run_is_passed_over(files):

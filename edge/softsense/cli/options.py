@@ -1,5 +1,6 @@
 """Kinds of argument that several commands take."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ json_option = click.option("--json", "json", is_flag=True, help="Print JSON, for
 
 
 def json_text(result: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(result)).decode()
+    """Give JSON in plain ASCII, which stays valid whatever code page the output is redirected through."""
+    return json.dumps(msgspec.json.decode(msgspec.json.encode(result)), indent=2)
 
 
 class DurationType(click.ParamType):  # type: ignore[type-arg]  # generic only in recent versions

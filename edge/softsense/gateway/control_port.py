@@ -4,14 +4,15 @@ A request is the key, and then `[config's name, request's name, argument...]` as
 Its answer is `[refusal, result]`, of which one is None.
 """
 
+import asyncio
 import hmac
 import logging
 import os
 import secrets
 import socket
-import threading
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import msgspec
@@ -21,6 +22,7 @@ from softsense.gateway.config.load import Config
 from softsense.settings.network import LOOPBACK
 from softsense.sinks import Payload
 from softsense.sinks.health import GatewayHealth
+from softsense.sinks.listener import ServerThread, listen_on, one_exchange, serving
 from softsense.sources.faults import Fault
 
 log = logging.getLogger(__name__)
@@ -29,7 +31,7 @@ KEY_FILE = "control.key"
 KEY_FILE_MODE = 0o640  # Only the gateway's user and group may command it.
 KEY_BYTES = 16  # This is too long to guess.
 KEY_RETRY_SECONDS = 5.0  # Commands work this soon after a full disk has been cleared.
-LINK_TIMEOUT_SECONDS = 2.0  # Callers are served in turn, so a silent one must not hold the port for long.
+CONNECT_TIMEOUT_SECONDS = 2.0  # The port is on this machine.
 ANSWER_TIMEOUT_SECONDS = 120.0  # A reload may have to load every model before it answers.
 MAX_REQUEST_BYTES = 4_096  # A request holds only a few names and numbers.
 ANSWER_CHUNK_BYTES = 2**16
@@ -55,47 +57,46 @@ class ControlPort:
         self._key_path = config.state_dir / KEY_FILE
         self._requests = requests
         self._key = secrets.token_hex(KEY_BYTES).encode()
-        self._listener = socket.create_server((LOOPBACK, 0))
-        self._has_key_file = False
-        self._try_key_file()
-        if not self._has_key_file:  # On a full disk, the gateway matters more than the view of it.
+        self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="control requests")
+        self._listening = listen_on(LOOPBACK, 0)
+        has_key_file = self._try_key_file()
+        if not has_key_file:  # On a full disk, the gateway matters more than the view of it.
             log.warning("%s cannot be written, so commands cannot reach the gateway until it can", self._key_path)
-        threading.Thread(target=self._serve, name="control", daemon=True).start()
-
-    def _try_key_file(self) -> None:
-        if not self._has_key_file:
-            with suppress(OSError):
-                self._write_key_file()
-                self._has_key_file = True
+        self._server = ServerThread("control", self._serving(has_key_file))
 
     def close(self) -> None:
+        self._server.close()
+        self._worker.shutdown(wait=False, cancel_futures=True)
         with suppress(OSError):
             self._key_path.unlink()
-            self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
 
-    def _write_key_file(self) -> None:
-        port = self._listener.getsockname()[1]
-        descriptor = os.open(self._key_path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, KEY_FILE_MODE)
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(b"%d %b" % (port, self._key))
+    @asynccontextmanager
+    async def _serving(self, has_key_file: bool) -> AsyncIterator[None]:
+        if not has_key_file:
+            self._retry_key_file()
+        async with serving(self._listening, one_exchange(self._serve)):
+            yield
 
-    def _serve(self) -> None:
+    def _retry_key_file(self) -> None:
+        if not self._try_key_file():
+            asyncio.get_running_loop().call_later(KEY_RETRY_SECONDS, self._retry_key_file)
+
+    def _try_key_file(self) -> bool:
+        try:
+            descriptor = os.open(self._key_path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, KEY_FILE_MODE)
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(b"%d %b" % (self._listening.getsockname()[1], self._key))
+        except OSError:
+            return False
+        return True
+
+    async def _serve(self, reader: asyncio.StreamReader) -> bytes:
+        received = await reader.read(MAX_REQUEST_BYTES)
         key_length = len(self._key)
-        while True:
-            try:
-                self._listener.settimeout(None if self._has_key_file else KEY_RETRY_SECONDS)
-                caller, _ = self._listener.accept()
-            except TimeoutError:
-                self._try_key_file()
-                continue
-            except OSError:
-                return
-            with caller, suppress(OSError):
-                caller.settimeout(LINK_TIMEOUT_SECONDS)
-                received = caller.recv(MAX_REQUEST_BYTES)
-                if hmac.compare_digest(received[:key_length], self._key):
-                    caller.sendall(msgspec.msgpack.encode(self._answer(received[key_length:])))
+        if not hmac.compare_digest(received[:key_length], self._key):
+            return b""
+        answering = self._worker.submit(self._answer, received[key_length:])
+        return msgspec.msgpack.encode(await asyncio.wrap_future(answering))
 
     def _answer(self, request: bytes) -> tuple[str | None, object]:
         try:
@@ -119,7 +120,7 @@ def ask_gateway(config: Config, *request: object) -> Any:
     config_name = config.path.resolve().name
     try:
         port, key = key_path.read_bytes().split()
-        with socket.create_connection((LOOPBACK, int(port)), LINK_TIMEOUT_SECONDS) as link:
+        with socket.create_connection((LOOPBACK, int(port)), CONNECT_TIMEOUT_SECONDS) as link:
             link.sendall(key + msgspec.msgpack.encode((config_name, *request)))
             link.settimeout(ANSWER_TIMEOUT_SECONDS)
             refusal, result = msgspec.msgpack.decode(_read_to_end(link))

@@ -13,6 +13,7 @@ from softsense.gateway.control_port import Snapshot
 from softsense.gateway.poller import Group, Poller
 from softsense.gateway.reload.runtime import Runtime
 from softsense.gateway.state import State
+from softsense.gateway.system.logging import about, shortened
 from softsense.sinks import Sink
 from softsense.sinks.health import GatewayHealth, SensorHealth, SinkHealth, SourceHealth
 from softsense.times import SECOND, format_stamp
@@ -22,7 +23,6 @@ log = logging.getLogger(__name__)
 LOOK_EVERY = SECOND  # However fast the scans are, the status changes at most this often.
 ROUNDING_SLACK = 1  # ms; the starts of two scans that are a second apart may differ by a little less
 REPEAT_EVERY = 30 * SECOND  # The status is sent this often without a change, which keeps its figures fresh.
-MAX_TAGS_LOGGED = 5  # A dead device may fail thousands of tags, and the line must stay readable.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,9 +122,6 @@ def _source_health(poller: Poller, late_groups: set[Group]) -> SourceHealth:
 
 def _log_source(name: str, source: SourceHealth) -> None:
     if source.ok:
-        log.info("%s: every tag is being read", name)
+        log.info("%s: every tag is being read", name, extra=about(name))
     for cause, tags in source.problems.items():
-        listed = ", ".join(tags[:MAX_TAGS_LOGGED])
-        if len(tags) > MAX_TAGS_LOGGED:
-            listed += f" and {len(tags) - MAX_TAGS_LOGGED} more"
-        log.warning("%s: %s; no value for %s", name, cause, listed)
+        log.warning("%s: %s; no value for %s", name, cause, shortened(tags), extra=about(name))

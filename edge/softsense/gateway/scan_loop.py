@@ -20,6 +20,7 @@ from softsense.gateway.control_port import ControlPort, Snapshot
 from softsense.gateway.health import HealthMonitor
 from softsense.gateway.inbox import Inbox
 from softsense.gateway.poller import Group, Reading
+from softsense.gateway.quality_log import QualityLog
 from softsense.gateway.reload.reloader import Reloader
 from softsense.gateway.reload.runtime import Runtime
 from softsense.gateway.running_sinks import RunningSinks
@@ -29,7 +30,7 @@ from softsense.gateway.sensors.shadow import SensorWithShadow
 from softsense.gateway.state import SavedHistory, State
 from softsense.gateway.system.memory import release_startup_memory
 from softsense.gateway.system.systemd import SystemdNotifier
-from softsense.sinks import Context, FlushableSink, Message
+from softsense.sinks import Context, Message
 from softsense.times import MINUTE, SECOND, format_duration
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,7 @@ class Gateway:
         self._values = self._no_values()  # (tags,) of the newest scan
         self._recent_scans = _scan_buffer_for(self.runtime)
         self._systemd = SystemdNotifier(self._threads_are_alive)
+        self._quality_log = QualityLog()
         self._reload_requested = False
         self._saved_at = 0.0  # ms on the monotonic clock, as are the next two
         self._doubts_saved_at = 0.0
@@ -68,6 +70,7 @@ class Gateway:
             while scan := self._wait_for_scan():
                 late_groups = self._read_and_estimate(scan)
                 self.sinks.on_scan(scan.stamp, self._values)
+                self._quality_log.write()
                 self._recent_scans.add(scan, self._values)
                 self._health.update(scan, late_groups, self.runtime, self.sinks.by_kind)
                 self._look_for_changes(scan)
@@ -117,7 +120,7 @@ class Gateway:
             poller.join(deadline)
 
     def _threads_are_alive(self) -> bool:
-        return all(poller.is_alive() for poller in self.runtime.pollers.values()) and self.sinks.is_alive()
+        return all(poller.is_alive() for poller in self.runtime.pollers.values())
 
     # The steps of one scan
 
@@ -173,6 +176,7 @@ class Gateway:
                     self.sinks.on_references(sensor.name, reference_results)
             if batch:
                 self.sinks.publish(batch)
+                self._quality_log.note(batch)
 
     def _look_for_changes(self, scan: Scan) -> None:
         if self._reload_requested:
@@ -247,8 +251,8 @@ class Gateway:
 
     def _flush_sinks(self) -> None:
         for sink in self.sinks.by_kind.values():
-            if isinstance(sink, FlushableSink):
-                writing = self.inbox.run_between_scans(sink.flush)
+            writing = self.inbox.run_between_scans(sink.flush)
+            if writing:
                 writing.result()
 
     # Taking up a reload

@@ -13,7 +13,12 @@ from msgspec import Struct, inspect
 from softsense.errors import InputError, choose_from
 from softsense.times import Duration, Interval, format_duration, parse_duration
 
-MAX_TOML_BYTES = 16 * 2**20  # a larger file was almost surely named by mistake
+# The parser needs a few hundred bytes for each table, and the square of a key's parts. These limits keep it within the
+# service's memory, and are several times what 10,000 tags need.
+MAX_TOML_BYTES = 4 * 2**20
+MAX_TABLE_MARKS = 200_000  # dots and opening brackets, each of which may start a table
+MAX_KEY_PARTS = 32
+_KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 MAX_CHARACTERS_SHOWN = 200  # of a bad value in a message
 
 R = TypeVar("R", bound=Struct)
@@ -34,7 +39,12 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_TOML_BYTES:
             raise InputError(f"{path} is over the limit of {MAX_TOML_BYTES // 2**20} MiB. Is it the right file?")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        if sum(map(text.count, ".[{")) > MAX_TABLE_MARKS:
+            raise InputError(f"{path} has over {MAX_TABLE_MARKS:,} dots and brackets. Is it the right file?")
+        if re.search(f"(?:{_KEY_PART}){{{MAX_KEY_PARTS}}}", text):
+            raise InputError(f"{path} has a name of over {MAX_KEY_PARTS} parts between dots. Is it the right file?")
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:

@@ -70,8 +70,15 @@ class PlacedError(InputError):
     """A mistake in the config whose message already starts with its place there, so the gateway need not add it."""
 
 
+class Unavailable(InputError):
+    """A sink's settings are right, but it cannot be opened now, as when its port is taken. The gateway tries again."""
+
+
 class Sink:
-    """The scan loop calls these methods, so none but `close` may wait. A sink overrides those that it needs."""
+    """The scan loop calls these methods, so none but `close` may wait. A sink overrides those that it needs.
+
+    A sink need not guard itself: if it raises, or one of its threads ends, the gateway closes it and opens it anew.
+    """
 
     def publish(self, messages: list[Message]) -> None:
         """Take new estimates."""
@@ -86,26 +93,25 @@ class Sink:
         """Take the gateway's newest health."""
 
     def can_keep(self, context: Context) -> bool:
-        """Tell whether this sink can go on after a reload that brings this context. If not, it is opened anew."""
+        """Tell whether this sink can go on after a reload that brings this context. If not, it is opened anew.
+
+        The reloader's thread calls this. Raising `InputError` refuses the reload.
+        """
         return True
 
     def on_reload(self, context: Context) -> None:
-        """Take the new context of a sink that is kept. The reloader's thread calls this and `can_keep`."""
+        """Take the new context of a sink that is kept, once the reload has been accepted."""
+
+    def flush(self) -> Future[None] | None:
+        """Start to write what is held in memory for a file that a command may read. The future tells of the end."""
+        return None
 
     def health(self) -> SinkHealth:
         return SinkHealth()
 
     def is_alive(self) -> bool:
-        """Tell whether the sink's threads are running. If they are not, the watchdog is not fed."""
+        """Tell whether the sink's threads are running."""
         return True
 
     def close(self) -> None:
         """Deliver what is waiting if that is quick, say goodbye and stop."""
-
-
-class FlushableSink(Sink):
-    """A sink that collects data in memory for a file which a command may read while the gateway runs."""
-
-    def flush(self) -> Future[None]:
-        """Start to write all that has been collected. The future is done once the writing has ended."""
-        raise NotImplementedError

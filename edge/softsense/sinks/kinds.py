@@ -26,6 +26,7 @@ class SinkKind:
     module: str
     sensor_keys: tuple[str, ...] = ()  # These keys of its settings name sensors, which must exist.
     is_destination: bool = True  # A config needs at least one sink that is a destination for estimates.
+    keeps_history: bool = True  # It wants every estimate, and not only each sensor's newest.
     works_without_sensors: bool = False  # With such a sink, a config needs no [sensors].
 
     def open(self, settings: Record, context: Context) -> Sink:
@@ -43,9 +44,11 @@ class SinkKind:
 SINKS = {
     "mqtt": SinkKind("softsense.sinks.mqtt.sink", sensor_keys=("accept_lab",)),
     "sparkplug": SinkKind("softsense.sinks.sparkplug.sink"),
-    "modbus_server": SinkKind("softsense.sinks.controller.modbus_server", sensor_keys=("sensors",)),
-    "write_back": SinkKind("softsense.sinks.controller.write_back", sensor_keys=("sensors",)),
-    "metrics": SinkKind("softsense.sinks.metrics", is_destination=False),
+    "modbus_server": SinkKind(
+        "softsense.sinks.controller.modbus_server", sensor_keys=("sensors",), keeps_history=False
+    ),
+    "write_back": SinkKind("softsense.sinks.controller.write_back", sensor_keys=("sensors",), keeps_history=False),
+    "metrics": SinkKind("softsense.sinks.metrics", is_destination=False, keeps_history=False),
     "recorder": SinkKind("softsense.sinks.recorder.sink", works_without_sensors=True),
 }
 

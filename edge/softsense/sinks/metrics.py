@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
+from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from softsense.settings.network import LOOPBACK, Host, Port
 from softsense.settings.record import Record
-from softsense.sinks import Context, Message, Payload, PlacedError, Sink
+from softsense.sinks import Context, Message, Payload, Sink
 from softsense.sinks.controller.block import QUALITY_CODES
 from softsense.sinks.health import GatewayHealth
+from softsense.sinks.http import answer_http
+from softsense.sinks.listener import ServerThread, listen_on, serving
 
 HEALTH_BEFORE_FIRST_SCAN = GatewayHealth(time="", overruns=0, clock_steps=0, sources={}, sensors={}, sinks={})
 
@@ -22,7 +24,7 @@ class Settings(Record, frozen=True):
 
 
 class Metrics(Sink, Collector):
-    """Keeps the newest estimates and health. The HTTP server's threads call `collect` at each scrape."""
+    """Keeps the newest estimates and health. The server's thread calls `collect` at each scrape."""
 
     def __init__(self, settings: Settings, context: Context) -> None:
         # Every key is here from the start, so the dict never changes its size while a scrape reads it.
@@ -31,10 +33,8 @@ class Metrics(Sink, Collector):
         registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
-        try:
-            self._server, _ = start_http_server(settings.port, settings.host, registry)
-        except OSError as error:
-            raise PlacedError(f"metrics cannot listen on {settings.host}:{settings.port}: {error.strerror}") from None
+        answer = answer_http(MetricsHandler.factory(registry))
+        self._server = ServerThread("metrics", serving(listen_on(settings.host, settings.port), answer))
 
     def publish(self, messages: list[Message]) -> None:
         for message in messages:
@@ -46,9 +46,11 @@ class Metrics(Sink, Collector):
     def can_keep(self, context: Context) -> bool:
         return self._newest.keys() == context.sensors.keys()
 
+    def is_alive(self) -> bool:
+        return self._server.is_alive()
+
     def close(self) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.close()
 
     def collect(self) -> Iterator[Metric]:
         yield from _estimate_metrics({name: payload for name, payload in self._newest.items() if payload})

@@ -19,7 +19,9 @@ POSITIVE = click.FloatRange(0, 1e100, min_open=True)  # the upper end keeps infi
 METHOD = (
     "With d the reference less the estimate over n runs, cc = t(0.975, n - 1) sd(d) / sqrt(n), and relative accuracy = "
     "100 (|mean d| + cc) / the mean reference, or / the limit where the mean is under half of it. The sensor is biased "
-    "if mean d > cc. These are PS-16-style statistics, not a certification."
+    "if mean d > cc, and its bias factor is then 1 + mean d / the mean estimate. F is the estimates' variance over the "
+    "references', whose sd is taken to be at least 5 ppm and 3% of the span. "
+    "These are PS-16-style statistics, not a certification."
 )
 # Each line of the statistics, and the field of `Level` that it shows.
 STATISTICS = {
@@ -32,6 +34,8 @@ STATISTICS = {
     "Criterion": "criterion",
     "Met": "accurate",
     "Biased": "biased",
+    "Bias factor": "bias_factor",
+    "sd(reference), with its floor": "sd_reference",
     "F": "f",
     "Its limit at 95%": "f_critical",
 }
@@ -42,6 +46,7 @@ STATISTICS = {
 @click.option("--reference", type=FILE, required=True, help="The reference method's runs: time,end,value,level.")
 @click.option("--limit", type=POSITIVE, help="The emission limit, in the estimates' unit.")
 @click.option("--per-ppm", type=POSITIVE, help="One ppm in that unit. Without it, the strictest criterion applies.")
+@click.option("--span", type=POSITIVE, help="The measuring span, in that unit. By default it is the highest run.")
 @click.option("--out", type=FILE, default="audit.html", show_default=True, help="The report to print.")
 @json_option
 @read_options
@@ -50,6 +55,7 @@ def command(
     reference: Path,
     limit: float | None,
     per_ppm: float | None,
+    span: float | None,
     out: Path,
     json: bool,
     reading: ReadOptions,
@@ -57,10 +63,11 @@ def command(
     """Test ESTIMATES, from `export` or `predict`, against reference runs. The exit status is 1 if they fail."""
     check_outputs([(out, AUDIT_REPORT)], [estimates, reference, reading.tags])
     times, values = read_estimates(estimates, reading)
-    outcome = audit(times, values, read_runs(reference, reading), limit, per_ppm)
+    outcome = audit(times, values, read_runs(reference, reading), limit, per_ppm, span)
     verdict = "Passed." if outcome.passed else f"Failed: {'; '.join(outcome.failures)}."
     statistics = _statistics_section(outcome)
-    sections = [statistics, _runs_section(outcome), _given_section([estimates, reference], limit, per_ppm)]
+    given = {"Emission limit": limit, "One ppm": per_ppm, "Span": span}
+    sections = [statistics, _runs_section(outcome), _given_section([estimates, reference], given)]
     write_page(out, "PS-16-style audit", passed=outcome.passed, verdict=verdict, sections=sections)
     if json:
         click.echo(json_text(outcome))
@@ -85,10 +92,10 @@ def _runs_section(outcome: Audit) -> Section:
     return Section("Runs", ["Level", "From", "To", "Reference", "Estimate"], rows, text)
 
 
-def _given_section(files: list[Path], limit: float | None, per_ppm: float | None) -> Section:
+def _given_section(files: list[Path], values: dict[str, float | None]) -> Section:
     """List what the audit was given. The hashes tie the printed page to the very files."""
     rows: list[list[Cell]] = [[path.name, sha256(path.read_bytes()).hexdigest()] for path in files]
-    rows += [["Emission limit", limit], ["One ppm", per_ppm]]
+    rows += [[name, value] for name, value in values.items()]
     return Section("Given", ["", "SHA-256, or value"], rows)
 
 

@@ -1,20 +1,23 @@
-"""The gateway's own clock, disk and ports."""
+"""The gateway's own clock, memory, disk and ports."""
 
 import shutil
-import socket
 import tempfile
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from softsense.commission.checks.models import LoadedModel
 from softsense.commission.findings import Finding
 from softsense.gateway.clock.scan_clock import this_moment
 from softsense.gateway.config.load import Config
+from softsense.sinks import Unavailable
+from softsense.sinks.listener import listen_on
 from softsense.times import DAY, format_stamp, parse_stamp
 
 RELEASED = "2026-12-01T00:00Z"  # no clock that is right shows an earlier time
 TIME_ZONE_SLACK = DAY  # the training data's stamps may be in another time zone than they claim
 MIN_FREE_MB = 50  # for the saved state, beyond what the spool and the recorder may take
+CONTROLLERS = Path("/sys/fs/cgroup/cgroup.controllers")  # what the Linux kernel can limit
 LISTENING_SINKS = ("modbus_server", "metrics")
 
 
@@ -33,6 +36,17 @@ def check_clock(models: Sequence[LoadedModel]) -> Finding:
     if not now.synchronised:
         return Finding("clock", "time", "warn", f"{shown}, kept by no time service", remedy=remedy)
     return Finding("clock", "time", "pass", f"{shown}, synchronised")
+
+
+def check_memory_cap() -> Iterator[Finding]:
+    """Check that the kernel can hold the service to its memory cap. Raspberry Pi OS starts with that switched off."""
+    if not CONTROLLERS.exists():
+        return
+    if "memory" in CONTROLLERS.read_text(encoding="ascii").split():
+        yield Finding("memory", "cap", "pass", "the kernel can hold the service to its cap")
+    else:
+        remedy = "add cgroup_enable=memory to the kernel's command line, as the board profile does, and reboot"
+        yield Finding("memory", "cap", "warn", "the service's cap does nothing on this kernel", remedy=remedy)
 
 
 def check_disk(config: Config) -> Finding:
@@ -65,10 +79,9 @@ def check_ports(config: Config) -> Iterator[Finding]:
 
 
 def _check_port(kind: str, host: str, port: int) -> Finding:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        socket.create_server((host, port), family=family).close()
-    except OSError as error:
+        listen_on(host, port).close()
+    except Unavailable as error:
         remedy = "give it a free port, and one of this machine's addresses"
-        return Finding("output", kind, "fail", f"it cannot listen on {host}:{port}: {error.strerror}", remedy=remedy)
+        return Finding("output", kind, "fail", str(error), remedy=remedy)
     return Finding("output", kind, "pass", f"it can listen on {host}:{port}")

@@ -10,6 +10,7 @@ from softsense.commission.checks import certificates, machine, outputs
 from softsense.commission.checks.brokers import check_broker
 from softsense.commission.checks.links import SourceCheck, check_link
 from softsense.commission.checks.models import LoadedModel, check_recording, check_scan_time, load_models, run_trial
+from softsense.commission.checks.upkeep import check_upkeep
 from softsense.commission.checks.values import check_overlaps, check_values, trained_ranges
 from softsense.commission.findings import Finding
 from softsense.errors import InputError
@@ -71,11 +72,13 @@ def check_site(config: Config, record_for: int = 0, loop_test: LoopTest | None =
         findings = [
             Finding("config", config.path.name, "pass", f"tags: {len(config.tags)}; sensors: {len(config.sensors)}"),
             *model_findings,
+            *check_upkeep(config, models),
             *(finding for check in checks for finding in check.findings),
             *check_overlaps(config, models),
             check_scan_time(config, read_seconds, sum(trial.seconds for trial in trials)),
             *check_recording(models, record_for),
             machine.check_clock(models),
+            *machine.check_memory_cap(),
             machine.check_disk(config),
             *certificates.check_files(config),
             *broker_findings,

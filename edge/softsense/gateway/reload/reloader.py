@@ -76,7 +76,7 @@ class Reloader:
             runtime = Runtime(config, gateway.inbox.deliver, earlier)
             gateway.state.reserve_seqs(config.sensors)
             context = gateway.sink_context(runtime)
-            switch_sinks = gateway.sinks.prepare_reload(config, context, gateway.inbox.run_between_scans)
+            switch_sinks = gateway.sinks.prepare_reload(config, context, gateway.inbox)
         except Exception as error:
             log.warning("nothing was changed: %s", error, exc_info=not isinstance(error, InputError))
             raise

@@ -3,14 +3,25 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from logging.handlers import QueueHandler, QueueListener
 from queue import Full, Queue
 
-MAX_LINES_A_MINUTE = 20  # Each place in the code that logs has this allowance.
+MAX_LINES_A_MINUTE = 20  # Each place in the code that logs has this allowance, for each thing that it logs about.
 MINUTE_SECONDS = 60
 MAX_WAITING_LINES = 1_000  # When standard error is blocked, further lines are lost rather than waited for.
+MAX_NAMES_LOGGED = 5  # A dead device may fail thousands of tags, and the line must stay readable.
+
+
+def about(subject: str) -> dict[str, str]:
+    """Give the `extra` of a line about one sensor or sink, so that another that flaps cannot use up its allowance."""
+    return {"subject": subject}
+
+
+def shortened(names: Sequence[str]) -> str:
+    listed = ", ".join(names[:MAX_NAMES_LOGGED])
+    return f"{listed} and {len(names) - MAX_NAMES_LOGGED} more" if len(names) > MAX_NAMES_LOGGED else listed
 
 
 class LimitedHandler(QueueHandler):
@@ -19,14 +30,14 @@ class LimitedHandler(QueueHandler):
     def __init__(self, queue: Queue[logging.LogRecord]) -> None:
         super().__init__(queue)
         self._minute_start = time.monotonic()
-        self._lines_this_minute = Counter[tuple[str, int]]()
+        self._lines_this_minute = Counter[tuple[str, int, str]]()
         self._left_out = 0
 
     def emit(self, record: logging.LogRecord) -> None:
         if time.monotonic() - self._minute_start > MINUTE_SECONDS:
             self._minute_start = time.monotonic()
             self._lines_this_minute.clear()
-        place = (record.pathname, record.lineno)
+        place = (record.pathname, record.lineno, getattr(record, "subject", ""))
         self._lines_this_minute[place] += 1
         if self._lines_this_minute[place] > MAX_LINES_A_MINUTE:
             self._left_out += 1

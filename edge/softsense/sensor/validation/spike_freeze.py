@@ -14,6 +14,10 @@ from softsense.sensor.validation.recent_values import RECENT_ROWS, SAME, Movemen
 AT_REST = 1e-3  # of the trained range; this close to a value at which the tag may stay, it is resting there
 _NEVER = 2**62  # rows
 
+# A transmitter that has saturated lies still beyond its trained range. There, the tag's habits are no excuse.
+SATURATED_BEYOND = 0.1  # of that range
+SATURATED_REPEATS = 6
+
 # A PLC may give in coarse steps what the historian had interpolated. Such a tag repeats itself far more than in
 # training, and is frozen only once its run is too long for its own recent habit.
 COARSER = 1.5  # times the smallest steps of training
@@ -26,7 +30,7 @@ class SpikeFreezeFlags(NamedTuple):
     """Each field is (rows, tags)."""
 
     jumped: Bools  # It is far from both of the two rows before, so the way back from a spike is no second spike.
-    stuck: Bools  # It has not moved since it jumped.
+    stuck: Bools  # It has not moved since it jumped, or it lies still beyond its range.
     frozen: Bools  # It has repeated one value for longer than it ever did in training.
 
 
@@ -43,6 +47,9 @@ class SpikeFreezeCheck:
         self._harmless = harmless
         self._max_step = np.array([entry.spike or np.inf for entry in inputs])
         self._max_repeats = np.array([-(-entry.frozen_after // period) or _NEVER for entry in inputs])
+        low, high = np.transpose([(entry.low, entry.high) for entry in inputs])
+        self._middle = (low + high) / 2
+        self._saturated_distance = (0.5 + SATURATED_BEYOND) * (high - low)
         self._resting_values = [(column, value) for column, entry in enumerate(inputs) for value in entry.rests_at]
 
         self._repeats = np.zeros(len(inputs), np.int64)  # how often each tag has repeated its newest value
@@ -71,7 +78,9 @@ class SpikeFreezeCheck:
         too_long = suspect & (repeats >= self._max_repeats)
         if np.count_nonzero(too_long):
             too_long &= repeats >= self._update_allowed_repeats(movement, too_long & (repeats == self._max_repeats))
-        return SpikeFreezeFlags(jumped, stuck=suspect & began_with_jump & (self._max_repeats < _NEVER), frozen=too_long)
+        saturated = (repeats >= SATURATED_REPEATS) & (np.abs(movement.values - self._middle) > self._saturated_distance)
+        stuck = suspect & (began_with_jump | saturated) & (self._max_repeats < _NEVER)
+        return SpikeFreezeFlags(jumped, stuck=stuck, frozen=too_long)
 
     def export_state(self) -> Arrays:
         return {"habit_run": self._repeats, "habit_jumped": self._began_with_jump, "allowed_run": self._allowed_repeats}

@@ -1,8 +1,5 @@
 """Serves estimates over Modbus TCP. Controllers can read them, and can write nothing."""
 
-import asyncio
-import threading
-from concurrent.futures import Future
 from itertools import pairwise
 
 from softsense.errors import InputError
@@ -11,11 +8,10 @@ from softsense.settings.record import Record
 from softsense.sinks import Context
 from softsense.sinks.controller.block import ControllerSink, OutputRules, check_model
 from softsense.sinks.controller.register_server import serving_registers
+from softsense.sinks.listener import ServerThread
 from softsense.sources.modbus.tags import BLOCK_REGISTERS, block_address, block_words
 
 __all__ = ["Settings", "check_model", "open_sink"]
-
-MAX_CLOSING_SECONDS = 1  # A server that hangs must not keep the gateway from stopping.
 
 
 class Settings(Record, frozen=True):
@@ -30,35 +26,19 @@ class Settings(Record, frozen=True):
 
 
 class ModbusServer(ControllerSink):
-    """Runs the server in a thread of its own. Making one waits until it listens, or raises `InputError`."""
+    """Runs the server in a thread of its own. Making one waits until it listens, or raises `Unavailable`."""
 
     def __init__(self, settings: Settings, context: Context) -> None:
         super().__init__(settings.sensors)
         self._register_count = max(map(block_address, settings.sensors.values())) + BLOCK_REGISTERS
-        self._loop = asyncio.new_event_loop()
-        self._closing = asyncio.Event()
-        listening = Future[None]()
-        serve = self._serve((settings.host, settings.port), listening)
-        self._thread = threading.Thread(
-            target=self._loop.run_until_complete, args=(serve,), name="modbus server", daemon=True
-        )
-        self._thread.start()
-        listening.result()
+        server = serving_registers((settings.host, settings.port), self._register_count, self._current_registers)
+        self._server = ServerThread("modbus server", server)
 
     def is_alive(self) -> bool:
-        return self._thread.is_alive()
+        return self._server.is_alive()
 
     def close(self) -> None:
-        self._loop.call_soon_threadsafe(self._closing.set)
-        self._thread.join(MAX_CLOSING_SECONDS)
-
-    async def _serve(self, where: tuple[str, int], listening: Future[None]) -> None:
-        try:
-            async with serving_registers(where, self._register_count, self._current_registers):
-                listening.set_result(None)
-                await self._closing.wait()
-        except InputError as error:
-            listening.set_exception(error)
+        self._server.close()
 
     async def _current_registers(self) -> list[int]:
         registers = [0] * self._register_count

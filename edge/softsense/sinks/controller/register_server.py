@@ -2,13 +2,15 @@
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import cast
 
 from pymodbus.constants import ExcCodes
 from pymodbus.server import ModbusSerialServer, ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 from softsense.errors import InputError
+from softsense.sinks.listener import ProtocolFactory, listen_on, serving
 
 logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
 
@@ -38,18 +40,24 @@ async def serving_registers(where: tuple[str, int] | str, count: int, words: Wor
         return None
 
     device = SimDevice(ANY_UNIT, [SimData(0, count=count, datatype=DataType.REGISTERS, readonly=True)], action=answer)
-    server: ModbusSerialServer | ModbusTcpServer
-    if isinstance(where, str):
-        server = ModbusSerialServer(device, port=where)
-        place = where
-    else:
-        server = ModbusTcpServer(device, address=where)
-        place = f"{where[0]}:{where[1]}"
+    async with _serial_server(device, where) if isinstance(where, str) else _tcp_server(device, *where):
+        yield
+
+
+def _tcp_server(device: SimDevice, host: str, port: int) -> AbstractAsyncContextManager[None]:
+    """pymodbus speaks the protocol with each client, but its own listener would take any number of them."""
+    server = ModbusTcpServer(device, address=(host, port))
+    return serving(listen_on(host, port), cast(ProtocolFactory, server.handle_new_connection))
+
+
+@asynccontextmanager
+async def _serial_server(device: SimDevice, port: str) -> AsyncIterator[None]:
+    server = ModbusSerialServer(device, port=port)
     try:
         await server.serve_forever(background=True)
     except RuntimeError:
-        raise InputError(f"cannot serve Modbus on {place}; is it in use, or not of this machine?") from None
+        raise InputError(f"cannot serve Modbus on {port}; is it in use, or not of this machine?") from None
     try:
         yield
     finally:
-        await server.shutdown()  # type: ignore[no-untyped-call]
+        await server.shutdown()

@@ -1,6 +1,5 @@
 """Keeps every tag, estimate and reference on the gateway's disk, for training and audits."""
 
-import logging
 from collections import deque
 from concurrent.futures import Future
 from typing import Annotated
@@ -14,13 +13,11 @@ from softsense.sensor.correction.references import ReferenceResult
 from softsense.sensor.rows import SampleBuffer
 from softsense.sensor.spec import Grid
 from softsense.settings.record import Record
-from softsense.sinks import Context, FlushableSink, Message
+from softsense.sinks import Context, Message, Sink
 from softsense.sinks.health import SinkHealth
 from softsense.sinks.recorder import file as recording
 from softsense.storage import MIB, BackgroundWriter
 from softsense.times import MINUTE, SECOND, Interval
-
-log = logging.getLogger(__name__)
 
 MAX_BATCH_CELLS = 100_000  # A larger batch is written before its time, to keep the memory small.
 CELLS_AN_ESTIMATE = 10  # An estimate has about this many fields.
@@ -33,7 +30,7 @@ class Settings(Record, frozen=True):
     flush_every: Annotated[Interval, Meta(description="The most that a crash can lose.")] = Interval(MINUTE)
 
 
-class Recorder(FlushableSink):
+class Recorder(Sink):
     """Collects a batch in memory, and hands each finished batch to a thread that writes it."""
 
     def __init__(self, settings: Settings, context: Context) -> None:
@@ -102,7 +99,6 @@ class Recorder(FlushableSink):
             self._problem = None
         except (InputError, OSError) as error:
             self._problem = str(error)
-            log.warning("the recorder: %s", error)
 
 
 open_sink = Recorder

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,6 +19,7 @@ SEPARATORS = "\t;|,"  # on a tie the earlier wins, because commas turn up inside
 MIN_SEPARATED_LINES = 3  # fewer lines with a separator may be only the prose above a table of spaces
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252", "cp1251", "cp932"]
 SAMPLE_BYTES = 2**20  # the encoding is judged by this much of the file
+MAX_LINE_BYTES = 4 * 2**20  # far more than the most columns need, even with long names
 MAX_MESS = 0.9  # how unlike prose charset_normalizer lets the text be, from 0 to 1; a table is very unlike it
 
 
@@ -83,7 +84,7 @@ class DelimitedSheet:
 
     def _replace_spaces_with_tabs(self) -> None:
         with self._open() as file:
-            self._content = b"\n".join(b"\t".join(line.split()) for line in file)
+            self._content = b"\n".join(b"\t".join(line.split()) for line in _lines(file))
 
     def _read_head(self, separator: str) -> None:
         reader = self._head_reader(separator)
@@ -93,17 +94,36 @@ class DelimitedSheet:
 
     def _head_reader(self, separator: str) -> Any:
         with self._open() as file:
-            lines = [line.decode("utf-8-sig", "replace") for line in islice(file, HEAD_ROWS)]
-        return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+            lines = list(islice(_lines(file), HEAD_ROWS))
+        return csv.reader(
+            [line.decode("utf-8-sig", "replace") for line in lines], delimiter=separator, skipinitialspace=True
+        )
 
     def _open(self) -> BinaryIO:
         return self._content.open("rb") if isinstance(self._content, Path) else io.BytesIO(self._content)
+
+
+def _lines(file: BinaryIO) -> Iterator[bytes]:
+    while line := file.readline(MAX_LINE_BYTES):
+        if len(line) == MAX_LINE_BYTES:
+            raise _no_line_end()
+        yield line
+
+
+def _no_line_end() -> InputError:
+    return InputError(f"it has a line of over {MAX_LINE_BYTES // 2**20} MiB, so it is damaged or is no table")
 
 
 def _read_utf8(path: Path, encoding: str | None) -> bytes | Path:
     """Give the file as UTF-8, with lines that end in LF or CRLF. For a large file that is so already, give its path."""
     with path.open("rb") as file:
         sample = file.read(SAMPLE_BYTES)
+        # A copy that was cut short is often filled up with zeros, so the end is looked at too.
+        for start in (0, max(path.stat().st_size - MAX_LINE_BYTES, 0)):
+            file.seek(start)
+            piece = file.read(MAX_LINE_BYTES)
+            if len(piece) == MAX_LINE_BYTES and b"\n" not in piece and b"\r" not in piece:
+                raise _no_line_end()
     is_large = len(sample) == SAMPLE_BYTES
     if encoding is None:
         if is_large:

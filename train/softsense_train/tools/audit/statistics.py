@@ -27,6 +27,8 @@ HIGH_PPM = 100  # and high over this
 MAX_LOW_DIFFERENCE_PPM = 2
 MAX_MIDDLE_PERCENT = 20  # of relative accuracy
 MAX_HIGH_PERCENT = 10
+MIN_SD_PPM = 5  # In the F-test, the references' standard deviation is at least this,
+MIN_SD_SPAN_SHARE = 0.03  # and at least this share of the span.
 
 
 class Run(Struct, frozen=True):
@@ -52,6 +54,8 @@ class Level(Struct, frozen=True):
     criterion: str
     accurate: bool  # whether the criterion is met
     biased: bool  # whether the sensor reads low by more than chance explains
+    bias_factor: float  # what would undo that bias; 1 if there is none
+    sd_reference: float  # as the F-test takes it, which is no less than its floor
     f: float  # the estimates' variance over the references'
     f_critical: float
 
@@ -67,24 +71,34 @@ class Audit(Struct, frozen=True):
 
 
 def audit(
-    times: Floats, values: Floats, runs: Sequence[Run], limit: float | None = None, per_ppm: float | None = None
+    times: Floats,
+    values: Floats,
+    runs: Sequence[Run],
+    limit: float | None = None,
+    per_ppm: float | None = None,
+    span: float | None = None,
 ) -> Audit:
     """Test estimates against the runs.
 
     `values` are the (estimates,) at the ordered `times`, with NaN where they were not good. `limit` is the emission
-    limit and `per_ppm` is one ppm, both in the estimates' unit.
+    limit, `per_ppm` is one ppm and `span` is the measuring span, all in the estimates' unit. Where the span is not
+    given, the highest run stands in for it, which can only make the F-test stricter.
     """
     step = float(np.median(np.diff(np.unique(times))))
     runs = [replace(run, estimate=_mean_estimate(times, values, step, run)) for run in runs]
     paired = [run for run in runs if run.estimate is not None]
     if len(paired) < 2:
-        span = f"{format_stamp(int(times[0]))} to {format_stamp(int(times[-1]))}"
-        raise InputError(f"fewer than two runs have good estimates, which run from {span}; check dates and --timezone.")
+        period = f"{format_stamp(int(times[0]))} to {format_stamp(int(times[-1]))}"
+        raise InputError(
+            f"fewer than two runs have good estimates, which run from {period}; check dates and --timezone."
+        )
     paired_by_level: dict[str, list[Run]] = {run.level: [] for run in runs}
     for run in paired:
         paired_by_level[run.level].append(run)
+    span = span or max(run.reference for run in runs)
+    min_sd = max(MIN_SD_PPM * (per_ppm or 0), MIN_SD_SPAN_SHARE * span)
     levels = [
-        _level_statistics(name, level_runs, limit, per_ppm)
+        _level_statistics(name, level_runs, limit, per_ppm, min_sd)
         for name, level_runs in paired_by_level.items()
         if len(level_runs) > 1
     ]
@@ -121,7 +135,9 @@ def _references_and_estimates(runs: Sequence[Run]) -> Floats:
     return np.array([(run.reference, run.estimate) for run in runs]).T
 
 
-def _level_statistics(name: str, runs: Sequence[Run], limit: float | None, per_ppm: float | None) -> Level:
+def _level_statistics(
+    name: str, runs: Sequence[Run], limit: float | None, per_ppm: float | None, min_sd: float
+) -> Level:
     """Work out the relative accuracy, the bias test and the F-test for two or more runs at one level."""
     references, estimates = _references_and_estimates(runs)
     n = len(runs)
@@ -134,8 +150,11 @@ def _level_statistics(name: str, runs: Sequence[Run], limit: float | None, per_p
     base = limit if limit and mean_reference < limit / 2 else mean_reference
     relative_accuracy = 100 * (abs(mean_difference) + confidence_coefficient) / base if base > 0 else math.inf
     criterion, accurate = _judge_accuracy(mean_reference, mean_difference, relative_accuracy, per_ppm)
+    biased = mean_difference > confidence_coefficient
+    sd_reference = max(float(references.std(ddof=1)), min_sd)
     with np.errstate(all="ignore"):
-        f = float(estimates.var(ddof=1) / references.var(ddof=1))
+        f = float(estimates.var(ddof=1) / sd_reference**2)
+        bias_factor = float(1 + mean_difference / estimates.mean()) if biased else 1.0
     return Level(
         level=name,
         runs=n,
@@ -146,7 +165,9 @@ def _level_statistics(name: str, runs: Sequence[Run], limit: float | None, per_p
         relative_accuracy=relative_accuracy,
         criterion=criterion,
         accurate=accurate,
-        biased=mean_difference > confidence_coefficient,
+        biased=biased,
+        bias_factor=bias_factor,
+        sd_reference=sd_reference,
         f=f,
         f_critical=float(fdtri(n - 1, n - 1, F_QUANTILE)),
     )
