@@ -91,7 +91,7 @@ def test_the_base_install_runs_every_family_live_and_holds_nothing_heavy(
 
 def test_the_desktop_works_with_the_oldest_libraries_that_it_allows(tmp_path, wheel):
     softsense = install(tmp_path, wheel, *floors("train")) / "softsense"
-    run(softsense, "simulate", "scrubber", "--rows", "1500", "--out", "history.csv", cwd=tmp_path)
+    run(softsense, "simulate", "scrubber", "--duration", "6h", "--out", "history.csv", cwd=tmp_path)
     run(softsense, "inspect", "history.csv", cwd=tmp_path)
     run(softsense, "train", "history.csv", "--target", "outlet_so2", "--out", "so2.model", cwd=tmp_path)
     run(softsense, "predict", "so2.model", "history.csv", "--out", "estimates.csv", cwd=tmp_path)

@@ -76,7 +76,7 @@ def _high_passed_ridge(columns: Floats, matrix: DesignMatrix, penalty: float) ->
 def _hidden_layer(matrix: DesignMatrix, size: int, gain: float, seed: int) -> tuple[Floats, Floats]:
     """Give (features, size) weights and (size,) biases."""
     # Each kind of number has its own generator, so that a smaller layer is the start of a larger one.
-    share_rng, choice_rng, bias_rng = np.random.default_rng(seed).spawn(3)
+    share_rng, choice_rng, bias_rng = map(np.random.default_rng, np.random.SeedSequence(seed).spawn(3))
     weights = mixed_weights(_directions(matrix), np.full(size, gain), share_rng, choice_rng)
     return weights, gain * bias_rng.normal(size=size)
 
