@@ -101,3 +101,22 @@ def test_a_config_saved_by_notepad_is_the_same(tmp_path):
     path.write_text(CONFIG, encoding="utf-16")
     with pytest.raises(InputError, match="not UTF-8"):
         load_config(path)
+
+
+def test_tags_and_blocks_take_the_byte_order_of_their_source(tmp_path):
+    def load(source_key, tag_key):
+        tags = f"""[tags]
+        flow = {{ source = "plc", table = "input", address = 0, type = "float32"{tag_key} }}
+        level = {{ source = "plc", table = "input", address = 2, type = "float32", order = "ABCD" }}
+        pump = {{ source = "plc", table = "coil", address = 2 }}
+        count = {{ source = "plc", table = "input", address = 4, type = "int16" }}"""
+        block = f'so2 = {{ source = "plc", address = 9, min = 0, max = 9, fallback = 1{tag_key} }}'
+        text = CONFIG.replace("[tags]", f"{source_key}\n{tags}") + f"[write_back.sensors]\n{block}"
+        (tmp_path / "gateway.toml").write_text(text)
+        return load_config(tmp_path / "gateway.toml")
+
+    once = load('order = "CDAB"', "")
+    on_each = load("", ', order = "CDAB"')
+    assert [tag.order for tag in once.tags.values()] == ["CDAB", "ABCD", "ABCD", "ABCD", "ABCD"]
+    assert once.tags == on_each.tags  # so the saved state is kept too
+    assert once.sinks["write_back"].sensors["so2"].order == "CDAB"

@@ -8,6 +8,7 @@ import pytest
 from peers.libmodbus import SerialLine
 from peers.mosquitto import Subscriber
 from peers.programs import wait_for
+from peers.s7 import S7Cpu
 from reading import float_at, read
 from softsense.sources import PROTOCOLS
 
@@ -49,6 +50,21 @@ def modbus_peer(protocol, request):
     )
 
 
+def s7_peer(protocol, request):
+    cpu = request.getfixturevalue("started")(S7Cpu())
+    return SimpleNamespace(
+        settings={"host": "127.0.0.1", "port": cpu.port},
+        tags={
+            "a": {"address": "DB11.DBD0", "type": "float32", "scale": 2, "offset": 1},
+            "absent": {"address": "DB11.DBD8", "type": "float32"},
+            "b": {"address": "DB11.DBD4", "type": "float32"},
+        },
+        up=cpu.start,
+        down=cpu.stop,
+        set=lambda a, b: cpu.set("DB11", 0, ">2f", a, b),
+    )
+
+
 def opcua_peer(protocol, request):
     server = request.getfixturevalue("opcua")
     return SimpleNamespace(
@@ -87,7 +103,7 @@ def mqtt_peer(protocol, request):
     "protocol", [pytest.param(name, marks=pytest.mark.slow) if name == "opcua" else name for name in PROTOCOLS]
 )
 def test_the_contract(protocol, request, open_source):
-    peer = {"opcua": opcua_peer, "mqtt": mqtt_peer}.get(protocol, modbus_peer)(protocol, request)
+    peer = {"s7": s7_peer, "opcua": opcua_peer, "mqtt": mqtt_peer}.get(protocol, modbus_peer)(protocol, request)
     source = open_source(protocol, peer.settings, peer.tags)
 
     def settles_at(a, b, expected):

@@ -13,7 +13,7 @@ class System(NamedTuple):
 
 BOARDS = {"aarch64": "aarch64", "armv7": "armv7l", "x86_64": "x86_64"}  # our name, and the one in a wheel's name
 SYSTEMS = {"bookworm": System(python="3.11", glibc=36), "trixie": System(python="3.13", glibc=41)}
-EXTRAS = ("lstm", "tflite", "opcua", "sparkplug", "signing", "metrics")
+EXTRAS = ("lstm", "tflite", "opcua", "s7", "sparkplug", "signing", "metrics")
 OLDEST_GLIBC = 17  # that of manylinux2014, the oldest standard with wheels for ARM
 
 

@@ -6,7 +6,7 @@ Each protocol is a module with `Settings`, `Tag` and `open_source(settings, tags
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Annotated, Literal, NamedTuple, Protocol
+from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
 from msgspec import Meta
 
@@ -19,6 +19,7 @@ PROTOCOLS = {
     "modbus-tcp": "softsense.sources.modbus.tcp",
     "modbus-rtu": "softsense.sources.modbus.rtu",
     "modbus-rtu-over-tcp": "softsense.sources.modbus.rtu_over_tcp",
+    "s7": "softsense.sources.s7.source",
     "opcua": "softsense.sources.opcua.source",
     "mqtt": "softsense.sources.mqtt",
 }
@@ -67,6 +68,10 @@ class TagSettings(Record, frozen=True):
     def max_wait(self) -> int:
         """The milliseconds that a healthy tag may take to give its first value. It is zero if we can ask for one."""
         return 0
+
+    def inherited_keys(self, source: SourceSettings) -> dict[str, object]:
+        """Give the values that this tag takes from its source, unless its line in the config has those keys."""
+        return {}
 
     def check_scaling(self, scale: float, offset: float) -> None:
         if not scale or not math.isfinite(scale + offset):
@@ -122,6 +127,10 @@ class Source:
     def describe(self) -> Sequence[str]:
         """Say, for the log, what will be asked of the device."""
         return []
+
+    def try_tags(self, tags: Sequence[Any]) -> Floats:
+        """Read these tags of the source's protocol once, in place of the configured ones. Not every source can."""
+        raise NotImplementedError
 
     def places(self, target: WriteTarget) -> list[Hashable]:
         """List the registers or nodes that a write to `target` would change.

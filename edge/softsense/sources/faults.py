@@ -5,18 +5,28 @@ from typing import NamedTuple
 
 
 class FaultKind(Enum):
-    # Modbus
+    # Modbus and S7
     CANNOT_CONNECT = auto()
     CONNECTION_CLOSED = auto()
     NO_REPLY = auto()
+    NOT_FINITE = auto()
+    NOT_BCD = auto()
+    NO_VALUE_CODE = auto()
+    # S7
+    CPU_NOT_FOUND = auto()
+    CPU_NOT_RUNNING = auto()
+    PUT_GET_NOT_PERMITTED = auto()
+    ADDRESS_NOT_IN_CPU = auto()
+    # Modbus
+    ECHO = auto()
     BRIDGE_CANNOT_REACH_UNIT = auto()
     WRONG_REPLY_LENGTH = auto()
     WRONG_REPLY_FUNCTION = auto()
+    WRONG_CONFIRMATION = auto()
     STILL_BOOTING = auto()
     ILLEGAL_FUNCTION = auto()
     ILLEGAL_ADDRESS = auto()
     REQUEST_DECLINED = auto()  # with any other Modbus exception
-    NOT_FINITE = auto()
     # OPC UA
     SERVER_UNREACHABLE = auto()
     SECURITY_REJECTED = auto()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from softsense.errors import InputError, choose_from, import_extra
 from softsense.sensor.upkeep import Upkeep
@@ -102,6 +103,8 @@ def load_config(path: Path) -> Config:
         _check_sections(document)
         sinks = _convert_sinks(document, path.parent)
         sources = _convert_sources(document["sources"], path.parent)
+        if "write_back" in sinks:
+            sinks["write_back"] = _with_orders_of_sources(sinks["write_back"], document)
         tags = _convert_tags(document["tags"], sources)
         sensors = _convert_sensors(expect_table(document.get("sensors", {}), "sensors"))
         _check_sensors_named_by_sinks(sinks, sensors)
@@ -148,8 +151,20 @@ def _convert_tags(tables: Mapping[str, Any], sources: Mapping[str, SourceSetting
     tags = {}
     for name, table in tables.items():
         tag_type = _look_up(table, "source", tag_types, "tags", name)
-        tags[name] = convert(table, tag_type, "tags", name)
+        tag = convert(table, tag_type, "tags", name)
+        inherited = tag.inherited_keys(sources[tag.source])
+        tags[name] = replace(tag, **{key: value for key, value in inherited.items() if key not in table})
     return tags
+
+
+def _with_orders_of_sources(write_back: Any, document: Mapping[str, Any]) -> Any:
+    """Give each block that names no byte order the one of its source. Both tables must have been checked."""
+    targets = dict(write_back.sensors)
+    for sensor, target in write_back.sensors.items():
+        source_table = document["sources"].get(target.source, {})
+        if "order" in source_table and "order" not in document["write_back"]["sensors"][sensor]:
+            targets[sensor] = replace(target, order=source_table["order"])
+    return replace(write_back, sensors=targets)
 
 
 def _convert_sensors(tables: Mapping[str, Any]) -> dict[str, SensorSettings]:

@@ -2,18 +2,21 @@
 
 import logging
 import math
+import struct
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 
-from pymodbus.client import ModbusBaseSyncClient
+import numpy as np
 from pymodbus.exceptions import ConnectionException
-from pymodbus.pdu import ModbusPDU
 
-from softsense.sources.faults import Fault, FaultKind, ReadFailed
+from softsense.sources.faults import FaultKind
+from softsense.sources.memory.requests import ReadRequest, Refused, Silent
+from softsense.sources.modbus.exchange import Echoed, Exchange, NoReply
 from softsense.sources.modbus.faults import modbus_fault
-from softsense.sources.modbus.requests import ReadRequest
-from softsense.sources.modbus.tags import BIT_TABLES
+from softsense.sources.modbus.settings import ModbusSettings
+from softsense.sources.modbus.tags import BIT_TABLES, Tag
+from softsense.times import SECOND
 
 # pymodbus logs every failed try. The gateway reports each problem once, with the tags that it affects.
 logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
@@ -21,13 +24,10 @@ logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
 BITS_PER_BYTE = 8
 RTU_DRAIN_SHARE = 0.5  # of the timeout: how long an RTU link keeps quiet after a silence, to let a late reply pass
 
-# The function codes and exception codes are those of the Modbus Application Protocol Specification.
-_READ_FUNCTIONS = {
-    "coil": (1, ModbusBaseSyncClient.read_coils),
-    "discrete": (2, ModbusBaseSyncClient.read_discrete_inputs),
-    "holding": (3, ModbusBaseSyncClient.read_holding_registers),
-    "input": (4, ModbusBaseSyncClient.read_input_registers),
-}
+# The layouts, function codes and exception codes are those of the Modbus Application Protocol Specification.
+_HEAD = struct.Struct(">BHH")  # function, address and count: a whole read request, or a write's confirmation
+_DATA_START = 2  # a reply to a read has the function and a byte count before its data
+_READ_FUNCTIONS = {"coil": 1, "discrete": 2, "holding": 3, "input": 4}
 _WRITE_REGISTERS = 16
 _EXCEPTION_FLAG = 0x80  # set in the function code of a reply that carries an exception
 _ILLEGAL_FUNCTION = 1
@@ -36,18 +36,6 @@ _ILLEGAL_VALUE = 3
 _BRIDGE_EXCEPTIONS = (10, 11)  # a bridge's way to say that the unit behind it is silent
 _EXCEPTION_KINDS = {_ILLEGAL_FUNCTION: FaultKind.ILLEGAL_FUNCTION, _ILLEGAL_ADDRESS: FaultKind.ILLEGAL_ADDRESS}
 _OTHER_EXCEPTION_NAMES = {_ILLEGAL_VALUE: "illegal value", 4: "device failure", 6: "busy"}
-
-
-class Silent(ReadFailed):
-    """The unit did not answer."""
-
-
-class Refused(ReadFailed):
-    """The unit answered one request with something other than its data."""
-
-    def __init__(self, fault: Fault, *, smaller_may_work: bool = False) -> None:
-        super().__init__(fault)
-        self.smaller_may_work = smaller_may_work
 
 
 class _Declined(Refused):
@@ -64,112 +52,145 @@ class _Declined(Refused):
 class Link:
     """A connection or serial line, which is opened whenever a request needs it.
 
-    `where` names it in messages. `pause` is the quiet time after each reply, in seconds.
+    `where` names it in messages. `frame_gap` is the least quiet time after each reply, in seconds.
 
-    An RTU frame has no transaction id, so a late reply looks like the next answer. An RTU link therefore gives
-    `drain`. After a silence it then stays quiet for that many seconds, and does not believe the unit again until
-    the unit has answered a probe of another length.
+    An RTU frame has no transaction id, so a late reply looks like the next answer. After a silence, an RTU link
+    therefore stays quiet for a while, and does not believe the unit again until the unit has answered a probe of
+    another length.
     """
 
-    def __init__(self, client: ModbusBaseSyncClient, where: str, *, pause: float, drain: float) -> None:
+    def __init__(self, exchange: Exchange, where: str, settings: ModbusSettings, frame_gap: float = 0.0) -> None:
         self.where = where
+        self.is_rtu = exchange.is_rtu
         self.breaks = 0  # how often the far end was found gone
-        self._client = client
-        self._pause = pause
-        self._drain = drain
+        self._exchange = exchange
+        self._pause = max(settings.pause / SECOND, frame_gap)
+        self._settle = settings.settle / SECOND
+        self._drain = settings.timeout / SECOND * RTU_DRAIN_SHARE if self.is_rtu else 0.0
         self._open = False
         self._quiet_until = 0.0
-        self._unanswered: dict[int, int] = {}  # by unit: the count that a late reply would have
+        self._unanswered: dict[int, int] = {}  # by unit: the bytes of data that a late reply would have
 
-    def fetch(self, unit: int, request: ReadRequest) -> Sequence[int]:
-        """Return exactly the request's registers or bits, or raise `Silent` or `Refused`."""
-        if self._drain and unit in self._unanswered:
+    def fetch(self, unit: int, request: ReadRequest[Tag]) -> bytes:
+        """Return exactly the request's registers, or a byte for each of its bits. Raise `Silent` or `Refused`."""
+        if self.is_rtu and unit in self._unanswered:
             self._probe(unit, request)
-        self._unanswered[unit] = request.count
+        self._unanswered[unit] = _data_length(request, request.count)
         try:
-            words = self._read(unit, request, request.count)
+            data = self._read(unit, request, request.count)
         except _Declined:
             del self._unanswered[unit]
             raise
         del self._unanswered[unit]
-        return words
+        if request.tags[0].table in BIT_TABLES:
+            return np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little").tobytes()
+        return data
 
     def store(self, unit: int, address: int, words: Callable[[], list[int]]) -> None:
         """Write holding registers, or raise `Silent` or `Refused`. `words` is called once the link is ready."""
+        name = f"writing holding {address}"
 
-        def send() -> ModbusPDU:
-            return self._client.write_registers(address, words(), device_id=unit)
+        def make_message() -> bytes:
+            registers = words()
+            data = struct.pack(f">{len(registers)}H", *registers)
+            return _HEAD.pack(_WRITE_REGISTERS, address, len(registers)) + bytes([len(data)]) + data
 
-        self._ask(unit, _WRITE_REGISTERS, f"writing holding {address}", send)
+        message, reply = self._ask(unit, name, make_message, _HEAD.size)
+        if reply != message[: _HEAD.size]:
+            self._start_afresh()
+            raise Refused(modbus_fault(FaultKind.WRONG_CONFIRMATION, unit=unit, request=name))
 
     def close(self) -> None:
-        self._client.close()
+        self._exchange.close()
         self._open = False
 
-    def _probe(self, unit: int, request: ReadRequest) -> None:
+    def _probe(self, unit: int, request: ReadRequest[Tag]) -> None:
         """Make a short read whose reply can be confused neither with a late reply nor with the one to `request`."""
-        # A reply's length counts whole registers, or whole bytes of bits.
-        step = BITS_PER_BYTE if request.table in BIT_TABLES else 1
-        lengths_in_use = {math.ceil(request.count / step), math.ceil(self._unanswered[unit] / step)}
-        length = min({1, 2, 3} - lengths_in_use)
+        step = BITS_PER_BYTE if request.tags[0].table in BIT_TABLES else 1
+        lengths_in_use = {_data_length(request, request.count), self._unanswered[unit]}
+        count = next(n for n in (step, 2 * step, 3 * step) if _data_length(request, n) not in lengths_in_use)
         with suppress(_Declined):  # that too is an answer to the probe
-            self._read(unit, request, step * length)
+            self._read(unit, request, count)
 
-    def _read(self, unit: int, request: ReadRequest, count: int) -> Sequence[int]:
-        """Read `count` registers or bits from the request's first address."""
-        function, read = _READ_FUNCTIONS[request.table]
-        reply = self._ask(
-            unit, function, request, lambda: read(self._client, request.address, count=count, device_id=unit)
-        )
-        words: Sequence[int]
-        if request.table in BIT_TABLES:
-            words = reply.bits
-            expected = math.ceil(count / BITS_PER_BYTE) * BITS_PER_BYTE
-        else:
-            words = reply.registers
-            expected = count
-        if len(words) != expected:
+    def _read(self, unit: int, request: ReadRequest[Tag], count: int) -> bytes:
+        """Read `count` registers or bits from the request's first address, and return the reply's data."""
+        message = _HEAD.pack(_READ_FUNCTIONS[request.tags[0].table], request.address, count)
+        length = _data_length(request, count)
+        try:
+            _, reply = self._ask(unit, request, lambda: message, _DATA_START + length)
+        except Silent as silence:
+            # Three bytes of bits can happen to spell their own request. A shorter request has no such pattern.
+            could_be_data = _DATA_START + length == len(message) and message[1] == length
+            if silence.fault.kind is FaultKind.ECHO and could_be_data:
+                raise Refused(silence.fault, smaller_may_work=True) from None
+            raise
+        data = reply[_DATA_START:]
+        if reply[1] != len(data):
+            raise self._no_reply(unit)
+        if len(data) != length:
             self._start_afresh()
             raise Refused(modbus_fault(FaultKind.WRONG_REPLY_LENGTH, unit=unit, request=request))
-        return words[:count]
+        return data
 
-    def _ask(self, unit: int, function: int, request: object, send: Callable[[], ModbusPDU]) -> ModbusPDU:
-        """Send a request and return its reply, if that is of the right function. `request` names it in messages."""
-        reply = self._exchange(unit, send)
-        if reply.function_code == function | _EXCEPTION_FLAG:
-            if reply.exception_code in _BRIDGE_EXCEPTIONS:
+    def _ask(
+        self, unit: int, name: object, make_message: Callable[[], bytes], reply_length: int
+    ) -> tuple[bytes, bytes]:
+        """Send a message, and return it with its reply, if that is of the right function. `name` is for faults."""
+        message, reply = self._send(unit, make_message, reply_length)
+        if len(reply) < _DATA_START:
+            raise self._no_reply(unit)
+        if reply[0] == message[0] | _EXCEPTION_FLAG:
+            if reply[1] in _BRIDGE_EXCEPTIONS:
                 raise Silent(modbus_fault(FaultKind.BRIDGE_CANNOT_REACH_UNIT, where=self.where, unit=unit))
-            raise _Declined(unit, reply.exception_code, request)
-        if reply.function_code != function:
+            raise _Declined(unit, reply[1], name)
+        if reply[0] != message[0]:
             self._start_afresh()
-            raise Refused(modbus_fault(FaultKind.WRONG_REPLY_FUNCTION, unit=unit, request=request))
-        return reply
+            raise Refused(modbus_fault(FaultKind.WRONG_REPLY_FUNCTION, unit=unit, request=name))
+        return message, reply
 
-    def _exchange(self, unit: int, send: Callable[[], ModbusPDU]) -> ModbusPDU:
-        """Wait out the quiet time, connect if need be, and return whatever reply comes."""
+    def _send(self, unit: int, make_message: Callable[[], bytes], reply_length: int) -> tuple[bytes, bytes]:
+        """Wait out the quiet time, connect if need be, and return the message with whatever reply comes."""
         wait = self._quiet_until - time.monotonic()
         if wait > 0:
             time.sleep(wait)
         was_open = self._open
         if not was_open:
-            self._open = self._client.connect()
-        if not self._open:
-            raise Silent(modbus_fault(FaultKind.CANNOT_CONNECT, where=self.where))
+            self._connect()
+        message = make_message()
         try:
-            reply = send()
+            reply = self._exchange.ask(unit, message, reply_length)
         except (ConnectionException, OSError):
             self.close()
             self.breaks += 1
             if was_open:  # many devices close a connection that has been idle
-                return self._exchange(unit, send)
+                return self._send(unit, make_message, reply_length)
             raise Silent(modbus_fault(FaultKind.CONNECTION_CLOSED, where=self.where)) from None
-        except Exception:  # a timeout, or any of pymodbus's complaints about a garbled frame
+        except Echoed:
             self._start_afresh()
-            raise Silent(modbus_fault(FaultKind.NO_REPLY, where=self.where, unit=unit)) from None
+            raise Silent(modbus_fault(FaultKind.ECHO, where=self.where)) from None
+        except NoReply:
+            raise self._no_reply(unit) from None
         self._quiet_until = time.monotonic() + self._pause
-        return reply
+        return message, reply
+
+    def _connect(self) -> None:
+        self._open = self._exchange.connect()
+        if not self._open:
+            raise Silent(modbus_fault(FaultKind.CANNOT_CONNECT, where=self.where))
+        time.sleep(self._settle)
+
+    def _no_reply(self, unit: int) -> Silent:
+        """Start afresh after a timeout or a garbled frame, and return the error to raise."""
+        self._start_afresh()
+        return Silent(modbus_fault(FaultKind.NO_REPLY, where=self.where, unit=unit))
 
     def _start_afresh(self) -> None:
         """Close the link and keep quiet, so that whatever is still on its way cannot be taken for the next answer."""
         self.close()
         self._quiet_until = time.monotonic() + max(self._drain, self._pause)
+
+
+def _data_length(request: ReadRequest[Tag], count: int) -> int:
+    """Return how many bytes of data answer a read of `count` registers or bits like those of the request."""
+    tag = request.tags[0]
+    return math.ceil(count / BITS_PER_BYTE) if tag.table in BIT_TABLES else count * tag.bytes_per_address

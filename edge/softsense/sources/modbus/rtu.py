@@ -7,7 +7,8 @@ from msgspec import Meta
 from pymodbus.client import ModbusSerialClient
 
 from softsense.sources import DeviceIdentity
-from softsense.sources.modbus.link import RTU_DRAIN_SHARE, Link
+from softsense.sources.modbus.exchange import BITS_PER_CHARACTER, Exchange
+from softsense.sources.modbus.link import Link
 from softsense.sources.modbus.settings import ModbusSettings
 from softsense.sources.modbus.source import ModbusSource
 from softsense.sources.modbus.tags import Tag
@@ -15,7 +16,7 @@ from softsense.times import SECOND
 
 __all__ = ["Settings", "Tag", "open_source"]
 
-FRAME_GAP_BITS = 3.5 * 11  # Modbus wants frames three and a half characters apart, and a character has 11 bits
+FRAME_GAP_BITS = 3.5 * BITS_PER_CHARACTER  # Modbus wants frames three and a half characters apart
 MIN_FRAME_GAP = 0.00175  # seconds; at high baud rates Modbus asks for this fixed gap instead
 
 
@@ -34,8 +35,8 @@ def open_source(settings: Settings, tags: Mapping[str, Tag]) -> ModbusSource:
     timeout = settings.timeout / SECOND
     parity = settings.parity[0].upper()  # pyserial wants "E", "O" or "N"
     client = ModbusSerialClient(
-        settings.device, baudrate=settings.baud, parity=parity, stopbits=settings.stop_bits, timeout=timeout, retries=0
+        settings.device, baudrate=settings.baud, parity=parity, stopbits=settings.stop_bits, timeout=timeout
     )
-    pause = max(settings.pause / SECOND, FRAME_GAP_BITS / settings.baud, MIN_FRAME_GAP)
-    link = Link(client, settings.device, pause=pause, drain=timeout * RTU_DRAIN_SHARE)
+    frame_gap = max(FRAME_GAP_BITS / settings.baud, MIN_FRAME_GAP)
+    link = Link(Exchange(client, settings, settings.baud), settings.device, settings, frame_gap)
     return ModbusSource(link, settings, tags)

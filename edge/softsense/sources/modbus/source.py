@@ -5,12 +5,17 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
 from softsense.arrays import Floats
+from softsense.errors import InputError
 from softsense.sources import ControlBlock, Source, WriteFailed, WriteTarget
 from softsense.sources.faults import Fault
-from softsense.sources.modbus.link import Link, Refused, Silent
+from softsense.sources.memory.requests import Refused, Silent
+from softsense.sources.memory.silence import SilenceBackoff
+from softsense.sources.modbus.link import Link
 from softsense.sources.modbus.settings import ModbusSettings
 from softsense.sources.modbus.tags import BLOCK_REGISTERS, Tag, block_address, block_words
-from softsense.sources.modbus.unit import SilenceBackoff, UnitReader
+from softsense.sources.modbus.unit import UnitReader
+
+BROADCAST_UNIT = 0  # on a serial line; only over Modbus TCP does one device answer to it
 
 
 class ModbusSource(Source):
@@ -40,15 +45,17 @@ class ModbusSource(Source):
         return [
             f"unit {unit.number}: {request} ({len(request.positions)} tags)"
             for unit in self._units
-            for request in unit.plan
+            for request in unit.plan.merged
         ]
 
     def try_tags(self, tags: Sequence[Tag]) -> Floats:
-        """Read these tags once, in place of the configured ones. They must all be of one unit."""
+        """The tags must all be of one unit."""
         named = {str(i): tag for i, tag in enumerate(tags)}
         return UnitReader(self._unit_of(tags[0]), named, self._link, self.settings).read(others_answer=False)
 
     def places(self, target: WriteTarget) -> list[Hashable]:
+        if self._link.is_rtu and self._unit_of(target) == BROADCAST_UNIT:
+            raise InputError("on a serial line, every device obeys a write to unit 0; give the controller's own unit")
         first = block_address(target)
         return [(self._link.where, self._unit_of(target), first + i) for i in range(BLOCK_REGISTERS)]
 
@@ -80,7 +87,7 @@ class ModbusSource(Source):
         self._link.close()
 
     def _unit_of(self, item: Tag | WriteTarget) -> int:
-        return self.settings.unit if item.unit is None else item.unit
+        return self.settings.unit_or_default(item.unit)
 
 
 def _read_order(unit: UnitReader) -> tuple[bool, int]:

@@ -4,26 +4,29 @@ import struct
 from collections.abc import Hashable
 from typing import Annotated, Literal, get_args
 
-import numpy as np
 from msgspec import Meta
 
 from softsense.errors import InputError
-from softsense.sources import Address, ControlBlock, Order, TagSettings, Unit, WriteTarget
+from softsense.sources import Address, ControlBlock, Order, SourceSettings, Unit, WriteTarget
+from softsense.sources.memory.tags import Encoding, MemoryTag, NoValue, check_no_value, stored_type
+from softsense.sources.modbus.settings import ModbusSettings
 
 Table = Literal["holding", "input", "coil", "discrete"]
-Type = Literal["bool", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"]
+Type = Literal["bool", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64", "bcd16", "bcd32"]
 
 Bit = Annotated[int, Meta(ge=0, le=15, description="One bit of a register; 0 is the least significant.")]
 
 NUMERIC_TYPES: tuple[Type, ...] = tuple(name for name in get_args(Type) if name != "bool")
 BIT_TABLES = ("coil", "discrete")
 LAST_ADDRESS = 65_535
+REGISTER_BYTES = 2
+ENRON_REGISTER_BYTES = 4
 BLOCK_REGISTERS = 5  # of a control block: two for the value, and one each for the quality, heartbeat and age
 BYTES_SWAPPED = ("BADC", "DCBA")  # the orders in which each register has its low byte first
 WORDS_SWAPPED = ("CDAB", "DCBA")  # the orders in which the least significant register comes first
 
 
-class Tag(TagSettings, frozen=True):
+class Tag(MemoryTag, frozen=True):
     """A number in one or more registers, one bit of a register, or a coil or discrete input."""
 
     table: Table
@@ -34,6 +37,8 @@ class Tag(TagSettings, frozen=True):
     scale: float = 1.0
     offset: float = 0.0
     unit: Annotated[Unit, Meta(description="A unit id other than the source's, behind the same bridge.")] | None = None
+    no_value: NoValue = ()
+    enron: Annotated[bool, Meta(description="Whether a 32-bit value fills one register, not two.")] = False
 
     def __post_init__(self) -> None:
         if self.table in BIT_TABLES:
@@ -44,16 +49,26 @@ class Tag(TagSettings, frozen=True):
         if self.end > LAST_ADDRESS + 1:
             raise InputError(f"a {self.type} at {self.address} runs past the last address, {LAST_ADDRESS}")
         self.check_scaling(self.scale, self.offset)
+        check_no_value(self.no_value, self.type)
 
     @property
-    def word_type(self) -> str:
-        """The numpy type to decode. A bit is decoded as the register that holds it."""
-        return "uint16" if self.type == "bool" else self.type
+    def size(self) -> int:
+        """The tag's bytes in a reply. A bit of a register takes the whole register, and a coil is unpacked to one."""
+        return stored_type(self._word_type).itemsize
+
+    @property
+    def area(self) -> str:
+        return self.table
+
+    @property
+    def bytes_per_address(self) -> int:
+        """Even an Enron device keeps its 16-bit values in ordinary registers."""
+        return min(self.size, ENRON_REGISTER_BYTES if self.enron else REGISTER_BYTES)
 
     @property
     def end(self) -> int:
         """The first address after the tag."""
-        return self.address + np.dtype(self.word_type).itemsize // 2
+        return self.address + self.size // self.bytes_per_address
 
     @property
     def addresses(self) -> range:
@@ -62,6 +77,33 @@ class Tag(TagSettings, frozen=True):
     @property
     def origins(self) -> list[Hashable]:
         return [(self.source, self.unit, self.table, address, self.bit) for address in self.addresses]
+
+    @property
+    def encoding(self) -> Encoding:
+        positions = [0] if self.table in BIT_TABLES else byte_positions(range(self.size // REGISTER_BYTES), self.order)
+        return Encoding(
+            type=self._word_type,
+            byte_positions=positions,
+            bit=self.bit,
+            no_value=self.no_value,
+            scale=self.scale,
+            offset=self.offset,
+        )
+
+    @property
+    def _word_type(self) -> str:
+        if self.table in BIT_TABLES:
+            return "uint8"
+        return "uint16" if self.type == "bool" else self.type
+
+    def inherited_keys(self, source: SourceSettings) -> dict[str, object]:
+        """A key that makes no difference to this tag is left out, so that it does not reset the saved state."""
+        assert isinstance(source, ModbusSettings)
+        if self.size > REGISTER_BYTES:
+            return {"order": source.order, "enron": source.enron}
+        if self.size == REGISTER_BYTES and source.order in BYTES_SWAPPED:
+            return {"order": source.order}
+        return {}
 
 
 def byte_positions(registers: range, order: Order) -> list[int]:

@@ -7,11 +7,11 @@ from pymodbus.client import ModbusTcpClient
 
 from softsense.settings.network import Host, Port
 from softsense.sources import DeviceIdentity
-from softsense.sources.modbus.link import RTU_DRAIN_SHARE, Link
+from softsense.sources.modbus.exchange import Exchange
+from softsense.sources.modbus.link import Link
 from softsense.sources.modbus.settings import ModbusSettings
 from softsense.sources.modbus.source import ModbusSource
 from softsense.sources.modbus.tags import Tag
-from softsense.times import SECOND
 
 __all__ = ["Settings", "Tag", "open_source"]
 
@@ -29,8 +29,6 @@ class Settings(ModbusSettings, frozen=True, kw_only=True):
 
 def open_source(settings: Settings, tags: Mapping[str, Tag], framer: FramerType = FramerType.SOCKET) -> ModbusSource:
     """Make a source on a TCP connection. With `FramerType.RTU`, the connection carries serial frames."""
-    timeout = settings.timeout / SECOND
-    client = ModbusTcpClient(settings.host, port=settings.port, framer=framer, timeout=timeout, retries=0)
-    drain = timeout * RTU_DRAIN_SHARE if framer is FramerType.RTU else 0.0
-    link = Link(client, f"{settings.host}:{settings.port}", pause=settings.pause / SECOND, drain=drain)
+    client = ModbusTcpClient(settings.host, port=settings.port, framer=framer)
+    link = Link(Exchange(client, settings), f"{settings.host}:{settings.port}", settings)
     return ModbusSource(link, settings, tags)

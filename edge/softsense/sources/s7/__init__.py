@@ -1,0 +1,1 @@
+"""Siemens S7 controllers, read over their own protocol."""
