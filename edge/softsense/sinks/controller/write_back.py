@@ -39,11 +39,20 @@ class WriteBack(ControllerSink):
 
     def on_scan(self, stamp: int, values: Floats) -> None:
         super().on_scan(stamp, values)
-        for sensor, target in self._targets.items():
-            self._context.submit(target.source, sensor, partial(self._write, sensor))
+        for sensor in self._targets:
+            self._submit_write(sensor)
 
     def can_keep(self, context: Context) -> bool:
-        return context.sources == self._context.sources
+        """Go on as long as every block stays in its place, even if its source is opened anew.
+
+        A block that moves needs a new sink, since closing this one tells the old place that no more will come. Raise
+        `InputError` if a block would overwrite a new tag, so that the reload is refused before the PLC notices.
+        """
+        check_targets(self._targets, context.sources)
+        return self._places(context) == self._places(self._context)
+
+    def on_reload(self, context: Context) -> None:
+        self._context = context
 
     def health(self) -> SinkHealth:
         problems = [f"{sensor}: {problem}" for sensor, problem in self._problems.items() if problem]
@@ -53,16 +62,24 @@ class WriteBack(ControllerSink):
 
     def close(self) -> None:
         """Leave the PLC with a bad quality, rather than waiting for its watchdog to find out."""
-        for sensor, target in self._targets.items():
+        for sensor in self._targets:
             self._blocks[sensor].expire()
             done = threading.Event()
-            self._context.submit(target.source, sensor, partial(self._write, sensor, done))
+            self._submit_write(sensor, done)
             done.wait(MAX_CLOSING_SECONDS / len(self._targets))
 
-    def _write(self, sensor: str, done: threading.Event | None = None) -> None:
-        target = self._targets[sensor]
+    def _places(self, context: Context) -> list[list[Hashable]]:
+        return [context.sources[target.source].places(target) for target in self._targets.values()]
+
+    def _submit_write(self, sensor: str, done: threading.Event | None = None) -> None:
+        """The source is chosen here, so that a job which waits through a reload never uses another thread's source."""
+        context = self._context
+        name = self._targets[sensor].source
+        context.submit(name, sensor, partial(self._write, context.sources[name], sensor, done))
+
+    def _write(self, source: Source, sensor: str, done: threading.Event | None) -> None:
         try:
-            self._context.sources[target.source].write(target, self._blocks[sensor].block)
+            source.write(self._targets[sensor], self._blocks[sensor].block)
             self._problems[sensor] = None
         except WriteFailed as error:
             self._problems[sensor] = str(error)
