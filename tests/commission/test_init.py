@@ -121,3 +121,70 @@ def test_filler_cells_plain_addresses_and_unused_columns(init, tmp_path):
     assert tags["温度"]["type"] == "int16"
     assert "not used: EU max" in shown
     assert "has no 'pump A'" in shown
+
+
+def read_draft(folder):
+    return tomllib.loads((folder / "gateway.toml").read_text(encoding="utf-8"))
+
+
+def test_the_target_becomes_the_analyser_and_the_recorder_is_on(init, tmp_path):
+    write_csv(tmp_path / "list.csv", [*LIST, [7, "Y", "", 30021, "REAL"]])
+    init("--io-list", "list.csv", "--plc", "plc", "--broker", "scada", "--order", "DCBA")
+    config = load_config(tmp_path / "gateway.toml")
+    assert config.sensors["so2"].analyser.tag == "y"
+    assert (config.tags["y"].address, config.tags["y"].order) == (20, "DCBA")
+    assert config.tags["load"].order == "CDAB"
+    assert "recorder" in config.sinks
+
+
+def test_a_target_that_is_listed_without_an_address_is_no_analyser(init, tmp_path):
+    write_csv(tmp_path / "list.csv", [*LIST, [7, "y", "from the laboratory"]])
+    init("--io-list", "list.csv", "--plc", "plc", "--broker", "scada")
+    assert load_config(tmp_path / "gateway.toml").sensors["so2"].analyser is None
+
+
+def test_each_gateway_gets_its_own_name_and_is_told_its_topics(init, tmp_path):
+    shown = init()
+    name = read_draft(tmp_path)["gateway"]["name"]
+    assert f"softsense/{name}/sensors/NOx 1" in shown
+    assert "analyser" not in read_draft(tmp_path)["sensors"]["so2"]
+    assert name not in init("--out", "other.toml")
+
+
+@pytest.mark.parametrize(
+    ("plc", "address", "kind", "protocol", "keys"),
+    [
+        ("plc", "DB10.DBD0", "Real", "s7", {"address": "DB10.DBD0", "type": "float32"}),
+        ("plc", "%DB10.DBX0.3", "Bool", "s7", {"address": "%DB10.DBX0.3"}),
+        ("plc", "EW 64", "INT", "s7", {"address": "EW 64", "type": "int16"}),
+        ("s7://plc", "%MW20", "Int", "s7", {"address": "%MW20", "type": "int16"}),
+        ("s7://plc:1102", "%MB3", "Byte", "s7", {"address": "%MB3", "type": "uint8"}),
+        ("modbus://plc", "%MW20", "INT", "modbus-tcp", {"table": "holding", "address": 20, "type": "int16"}),
+        ("modbus://plc", "%MF20", "", "modbus-tcp", {"table": "holding", "address": 20, "type": "float32"}),
+        ("modbus://plc", "%MW20:X3", "BOOL", "modbus-tcp", {"table": "holding", "address": 20, "bit": 3}),
+        ("COM3", "%M5", "BOOL", "modbus-rtu", {"table": "coil", "address": 5}),
+    ],
+)
+def test_siemens_and_schneider_addresses(init, tmp_path, plc, address, kind, protocol, keys):
+    rows = [[name, kind, address] for name in NAMES]
+    write_csv(tmp_path / "list.csv", [["Name", "Data Type", "Logical Address"], *rows])
+    init("--io-list", "list.csv", "--plc", plc, "--broker", "scada")
+    assert read_draft(tmp_path)["tags"]["load"] == {"source": "plc", **keys}
+    source = load_config(tmp_path / "gateway.toml").sources["plc"]
+    assert source.protocol == protocol
+    assert source.identity.host == "plc" or source.identity.serial_port == plc
+
+
+@pytest.mark.parametrize(
+    ("plc", "address", "message"),
+    [
+        ("plc", "%MW20", "give --plc as s7://HOST or as modbus://HOST"),
+        ("modbus://plc", "%MD20", "no one place in Modbus"),
+        ("modbus://plc", "DB10.DBW0", "no one place in Modbus"),
+        ("s7://plc", "40001", "write it like DB10.DBD0"),
+        ("s7://plc", "MD20", "choose int32"),
+    ],
+)
+def test_an_address_that_does_not_suit_the_plc_is_refused(init, tmp_path, plc, address, message):
+    write_csv(tmp_path / "list.csv", [["tag", "address", "type"], ["load", address, "int"]])
+    assert message in init("--io-list", "list.csv", "--plc", plc, status=2)

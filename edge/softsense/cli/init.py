@@ -2,9 +2,10 @@
 
 import os
 import re
+import secrets
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import click
 from msgspec import Meta
@@ -17,26 +18,33 @@ from softsense.errors import InputError, choose_from
 from softsense.files import write_file
 from softsense.settings.network import Name
 from softsense.settings.toml import convert_value
+from softsense.sources import Order
 from softsense.sources.modbus.tags import NUMERIC_TYPES
 from softsense.text.table import format_cell, format_table
 
 PlcAddress = Annotated[
     str,
-    Meta(pattern=r"^(opc\.tcp://\S+|/\S+|[\w.:-]+)$", description="HOST[:PORT], a serial port or an opc.tcp:// URL"),
+    Meta(
+        pattern=r"^(opc\.tcp://\S+|/\S+|(s7://|modbus://)?[\w.:-]+)$",
+        description="HOST[:PORT], with or without s7:// or modbus://, a serial port or an opc.tcp:// URL",
+    ),
 ]
 BrokerAddress = Annotated[str, Meta(pattern=r"^[\w.:-]+$", description="HOST or HOST:PORT, with no scheme")]
+
+NAME_BYTES = 4  # random ones in a default name; among 1,000 gateways, the chance of a clash is about 1 in 10,000
 
 
 @click.command()
 @click.argument("models", nargs=-1, required=True, type=FILE)
 @click.option("--io-list", type=FILE, help="CSV or xlsx, with columns such as tag, address, type and scale.")
-@click.option("--plc", metavar="WHERE", help="HOST[:PORT], a serial port, or an opc.tcp:// URL.")
+@click.option("--plc", metavar="WHERE", help="HOST[:PORT], s7://HOST, modbus://HOST, a serial port, or opc.tcp://...")
 @click.option("--broker", metavar="HOST[:PORT]")
-@click.option("--name", default="unit1", show_default=True, help="The gateway's name in its topics.")
+@click.option("--name", help="The gateway's name in its topics. By default, one that no other gateway has.")
 @click.option("--first-address", type=click.IntRange(0, 1), help="What the list's plain addresses count from.")
 @click.option(
     "--type", "default_type", type=click.Choice(NUMERIC_TYPES), help="For registers that the list gives none."
 )
+@click.option("--order", type=click.Choice(get_args(Order)), help="The Modbus byte order, where the list gives none.")
 @click.option("--encoding", default="utf-8", show_default=True, help="Of a CSV list.")
 @click.option("--out", type=FILE, default="gateway.toml", show_default=True)
 def command(
@@ -44,9 +52,10 @@ def command(
     io_list: Path | None,
     plc: str | None,
     broker: str | None,
-    name: str,
+    name: str | None,
     first_address: int | None,
     default_type: str | None,
+    order: str | None,
     encoding: str,
     out: Path,
 ) -> None:
@@ -56,14 +65,21 @@ def command(
     paths = _name_sensors(models)
     bundles = {sensor: load(path) for sensor, path in paths.items()}
     listed = read_io_list(io_list, encoding) if io_list else {}
-    site = Site(name, plc=plc, broker=broker, listed=listed, first_address=first_address, default_type=default_type)
+    if name is None:  # a host name would not do, since every new Raspberry Pi has the same
+        name = f"gateway-{secrets.token_hex(NAME_BYTES)}"
+    site = Site(
+        name, plc=plc, broker=broker, listed=listed, first_address=first_address, default_type=default_type, order=order
+    )
+    _check_options(site)
     lines = tag_lines(bundles, site)
     text = draft(bundles, {sensor: _path_from(out, path) for sensor, path in paths.items()}, lines, site)
-    _check_options(site)
     write_file(out, text.encode(errors="replace"))
     click.echo(format_table(["Tag", "In the list", "In the config"], [_table_row(line) for line in lines]))
     if listed:
         _report_on_list(site, lines)
+    click.echo()
+    for sensor in bundles:
+        click.echo(format_cell(f"The estimates of {sensor} go to the topic softsense/{name}/sensors/{sensor}"))
     has_blanks = any(f'"{BLANK}"' in line for line in text.split("\n") if not line.startswith("#"))
     next_step = f"Replace each {BLANK} in it, then run" if has_blanks else "Next"
     click.echo(f"\nWrote {out}. {next_step}: softsense commission {out}")

@@ -11,7 +11,8 @@ from msgspec.structs import asdict
 
 from softsense.errors import InputError
 from softsense.sources import Order
-from softsense.sources.modbus.tags import BYTES_SWAPPED, NUMERIC_TYPES, Table, Tag
+from softsense.sources.memory.tags import BCD_TYPES
+from softsense.sources.modbus.tags import BYTES_SWAPPED, NUMERIC_TYPES, REGISTER_BYTES, Table, Tag
 
 COST_LIST_NUMBERING = 0.5  # 40001 was copied from an I/O list, where the address on the wire is 0
 COST_BYTE_ORDER = 1.0
@@ -22,11 +23,11 @@ COST_NEXT_REGISTER = 2.0  # the address is off by one
 COST_NEXT_VALUE = 2.4  # the address is off by two, which is one 32-bit value
 COST_ODD_ADDRESS = 1.5  # a value of several registers seldom starts at an odd address
 COST_ON_ANOTHER_TAG = 3.0  # the registers belong to a tag that reads well
-COST_RARE_TYPE = 1.0  # 64 bits, and also another kind of number than the line has
+COST_RARE_TYPE = 1.0  # BCD; or 64 bits, and also another kind of number than the line has
 COST_LESS_USUAL_TYPE = 0.1  # breaks ties: float32 comes before other types, and signed before unsigned
 MAX_COST = 6.0  # anything less likely is not suggested
 
-REGISTERS_IN_64_BITS = 4
+BYTES_IN_64_BITS = 8
 # An I/O list numbers each table's registers from here, with four digits after the table's own.
 LIST_NUMBERING: dict[Table, int] = {"holding": 40_001, "input": 30_001}
 LISTED_REGISTERS = 9_999
@@ -62,6 +63,8 @@ def modbus_variants(tag: Tag, good_tags: Sequence[Tag], *, other_registers: bool
     variants = {}
     for start, type_name, order in product(starts, NUMERIC_TYPES, get_args(Order)):
         changes = {"table": start.table, "address": start.address, "type": type_name, "order": order}
+        if type_name != tag.type:
+            changes["no_value"] = ()  # a code belongs to its type
         try:
             other = Tag(**(asdict(tag) | changes))
         except InputError:  # it runs past the last address
@@ -106,14 +109,14 @@ def _starts_oddly(tag: Tag) -> bool:
 def _repeats_an_order(other: Tag, tag: Tag) -> bool:
     """A single register has only two byte orders, so two of the four names add nothing."""
     opposite = "ABCD" if tag.order in BYTES_SWAPPED else "BADC"
-    return len(other.addresses) == 1 and other.order not in (tag.order, opposite)
+    return other.size == REGISTER_BYTES and other.order not in (tag.order, opposite)
 
 
 def _type_change_cost(other: Tag, tag: Tag) -> float:
     only_sign_differs = other.type.removeprefix("u") == tag.type.removeprefix("u")
     cost = COST_SIGN if only_sign_differs else COST_TYPE
-    same_kind = other.type[0] == tag.type[0]  # "f" for a float, "i" for a signed integer, "u" for an unsigned one
-    if len(other.addresses) == REGISTERS_IN_64_BITS and not same_kind:
+    same_kind = other.type[0] == tag.type[0]  # "f" for a float, "i" for a signed integer, "u" for unsigned, "b" for BCD
+    if (other.size == BYTES_IN_64_BITS or other.type in BCD_TYPES) and not same_kind:
         cost += COST_RARE_TYPE
     return cost
 

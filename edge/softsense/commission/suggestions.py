@@ -12,13 +12,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from softsense.arrays import Bools, Floats
-from softsense.commission.modbus_variants import MAX_COST, modbus_variants
+from softsense.commission.modbus_variants import COST_TYPE, MAX_COST, modbus_variants
 from softsense.commission.units import POWERS_OF_TEN, UNCHANGED, UNIT_MIX_UPS, Conversion
 from softsense.sensor.spec import Input
 from softsense.sensor.validation.range import Ranges
 from softsense.sources import Source, TagSettings
 from softsense.sources.modbus.source import ModbusSource
 from softsense.sources.modbus.tags import Tag
+from softsense.sources.s7.tags import Tag as S7Tag
 
 COST_STRAY_SCALE = 1.2  # the line has a scale, and should have none
 COST_HINTED_UNIT = 2.0  # another unit, to which the name of the trained unit points
@@ -60,11 +61,13 @@ def suggest_lines(
     """List the lines that would give a plausible value, the likeliest first.
 
     `value` is what the tag reads as it is written. With a Modbus `source`, other registers, types and byte orders
-    are read from the device. `good_tags` are the source's tags that read plausibly.
+    are read from the device, and with an S7 other types. `good_tags` are the source's tags that read plausibly.
     """
     readings = [_Reading(0.0, "", tag, value)]
     if isinstance(tag, Tag) and isinstance(source, ModbusSource) and tag.type != "bool":
         readings += _read_variants(tag, source, good_tags)
+    elif isinstance(tag, S7Tag) and source:
+        readings += _read_other_types(tag, source)
     candidates: list[Suggestion] = []
     for reading in readings:
         # An unused register is zero however it is read, and then the value is just the offset.
@@ -103,13 +106,23 @@ def find_swaps(entries: Mapping[str, Input], values: Mapping[str, float], suspec
 
 
 def _read_variants(tag: Tag, source: ModbusSource, good_tags: Sequence[TagSettings]) -> list[_Reading]:
-    same_unit = [good for good in good_tags if isinstance(good, Tag) and good.unit == tag.unit]
+    unit_of = source.settings.unit_or_default
+    same_unit = [good for good in good_tags if isinstance(good, Tag) and unit_of(good.unit) == unit_of(tag.unit)]
     # A config that skips no register says that reading has side effects.
     variants = modbus_variants(tag, same_unit, other_registers=source.settings.max_skip > 0)
     values = source.try_tags(list(variants)).tolist()
     return [
         _Reading(variant.cost, variant.description, other, value)
         for (other, variant), value in zip(variants.items(), values, strict=True)
+    ]
+
+
+def _read_other_types(tag: S7Tag, source: Source) -> list[_Reading]:
+    """An S7 address fixes the place and the width, so only the type can be in doubt."""
+    others = [replace(tag, type=name, no_value=()) for name in tag.fitting_types if name != tag.type]
+    values = source.try_tags(others).tolist()
+    return [
+        _Reading(COST_TYPE, f"the type {other.type}", other, value) for other, value in zip(others, values, strict=True)
     ]
 
 

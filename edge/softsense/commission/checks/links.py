@@ -1,7 +1,7 @@
 """Reading every source for a few seconds, and saying what to do about a link that does not answer."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
@@ -13,12 +13,14 @@ from msgspec.structs import replace
 from softsense.arrays import Floats
 from softsense.commission.checks.remedies import read_remedy
 from softsense.commission.findings import Finding
+from softsense.commission.modbus_settings import CURABLE, find_settings
 from softsense.errors import InputError
 from softsense.gateway.clock.scan_clock import wall_ms
 from softsense.gateway.config.load import Config
+from softsense.settings.toml import as_toml, key_path
 from softsense.sources import Source
 from softsense.sources.faults import Fault, FaultKind
-from softsense.sources.modbus.source import ModbusSource
+from softsense.sources.modbus.source import BROADCAST_UNIT, ModbusSource
 from softsense.sources.modbus.tags import Tag
 from softsense.times import SECOND
 
@@ -28,7 +30,6 @@ MAX_MESSAGE_WAIT = 15.0  # seconds to wait for the first message on a topic
 MAX_TIME_FOR_READS = 5.0  # seconds after which a slow or silent device gets fewer than `MIN_READS`
 MAX_UNIT_SEARCH = 7.5  # seconds for trying other unit ids, each of which may cost a timeout
 USUAL_UNITS = (1, 255, 0, 2, 3, 4, 247)
-BROADCAST_UNIT = 0  # on a serial line; only over Modbus TCP does a device answer to it
 SERIAL_PROTOCOLS = ("modbus-rtu", "modbus-rtu-over-tcp")  # a serial line has only one master
 # With these faults the link is open, so the unit id may be what is wrong.
 FAULTS_OF_A_UNIT = {
@@ -80,9 +81,13 @@ def check_link(config: Config, name: str, status: Mapping[str, Any] | None, reco
     longest_wait = max((tag.max_wait for tag in tags.values()), default=0) / SECOND
     _take_samples(check, check.source, min(longest_wait, MAX_MESSAGE_WAIT), record_for, config.gateway.scan)
     fault = check.link_fault
-    if fault:
+    cures = _find_cures(check, config)
+    if cures or fault:
         check.read_seconds = None
-        check.findings.append(_explain_dead_link(check, config, fault))
+    if cures:
+        check.findings += cures
+    elif fault:
+        check.findings.append(_dead_link(config, name, fault))
     else:
         answering = len(check.samples) - len(check.faults)
         check.findings.append(Finding("link", name, "pass", f"{answering} of {len(check.samples)} tags answer"))
@@ -122,25 +127,44 @@ def _read_row(source: Source) -> dict[str, float]:
     return row
 
 
-def _explain_dead_link(check: SourceCheck, config: Config, fault: Fault) -> Finding:
-    """Give the remedy for the fault. For Modbus, first look for a unit id that does answer."""
-    settings = config.sources[check.name]
-    tag = next(iter(config.tags_of(check.name).values()))
-    if isinstance(check.source, ModbusSource) and isinstance(tag, Tag) and fault.kind in FAULTS_OF_A_UNIT:
-        unit = _find_answering_unit(check.source, tag)
-        if unit is not None:
-            remedy = f"unit {unit} answers; if that is the right device, set it"
-            return Finding("link", check.name, "fail", fault.text, remedy=remedy, line=f"unit = {unit}")
-    return Finding("link", check.name, "fail", fault.text, remedy=read_remedy(fault, settings))
+def _dead_link(config: Config, name: str, fault: Fault) -> Finding:
+    return Finding("link", name, "fail", fault.text, remedy=read_remedy(fault, config.sources[name]))
 
 
-def _find_answering_unit(source: ModbusSource, tag: Tag) -> int | None:
-    """Return the first of the usual unit ids from which the tag can be read."""
+def _find_cures(check: SourceCheck, config: Config) -> list[Finding]:
+    """Try other settings on a Modbus device that does not answer properly, and give a finding for each one needed."""
+    source = check.source
+    failed = [name for name, fault in check.faults.items() if fault.kind in CURABLE | FAULTS_OF_A_UNIT]
+    if not isinstance(source, ModbusSource) or not failed:
+        return []
+    fault = check.faults[failed[0]]
+    tags = {name: tag for name, tag in config.tags_of(check.name).items() if isinstance(tag, Tag)}
+    unit_of = {name: source.settings.unit_or_default(tag.unit) for name, tag in tags.items()}
+    unit = unit_of[failed[0]]
+    unit_tags = [tag for name, tag in tags.items() if unit_of[name] == unit]
+    source.close()  # the search needs the serial port, and many devices take only one connection
+    changes = find_settings(source.settings, unit_tags) if fault.kind in CURABLE else {}
+    remedy = f"it answers once this line is in [{key_path('sources', check.name)}]"
+    if len(changes) > 1:
+        remedy += f"; it needs {' and '.join(changes)} together"
+    if not changes and check.link_fault and fault.kind in FAULTS_OF_A_UNIT:
+        other_unit = _find_answering_unit(source, unit_tags[0], asked=set(unit_of.values()))
+        if other_unit is not None:
+            changes = {"unit": other_unit}
+            remedy = f"unit {other_unit} answers; if that is the right device, set it"
+    return [
+        Finding("link", check.name, "fail", fault.text, remedy=remedy, line=f"{key} = {as_toml(value)}")
+        for key, value in changes.items()
+    ]
+
+
+def _find_answering_unit(source: ModbusSource, tag: Tag, asked: Collection[int]) -> int | None:
+    """Return the first of the usual unit ids from which the tag can be read, except for those already `asked`."""
     deadline = time.monotonic() + MAX_UNIT_SEARCH
     for unit in USUAL_UNITS:
         if time.monotonic() >= deadline:
             break
-        if unit == BROADCAST_UNIT and source.settings.protocol in SERIAL_PROTOCOLS:
+        if unit in asked or (unit == BROADCAST_UNIT and source.settings.protocol in SERIAL_PROTOCOLS):
             continue
         (value,) = source.try_tags([replace(tag, unit=unit)])
         if np.isfinite(value):
@@ -158,4 +182,4 @@ def _take_from_gateway(check: SourceCheck, config: Config, status: Mapping[str, 
     check.findings.append(Finding("link", check.name, "warn", detail, remedy=remedy))
     fault = check.link_fault
     if fault:
-        check.findings.append(_explain_dead_link(check, config, fault))
+        check.findings.append(_dead_link(config, check.name, fault))

@@ -7,17 +7,22 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import fields, replace
 
 from softsense.arrays import Floats
 from softsense.commission.checks.links import SourceCheck
 from softsense.commission.checks.models import LoadedModel
 from softsense.commission.checks.remedies import read_remedy
 from softsense.commission.findings import Finding
+from softsense.commission.raw_values import line_with_no_value, raw_counts_remedy
 from softsense.commission.suggestions import Suggestion, find_swaps, plausible, suggest_lines
 from softsense.gateway.config.load import Config
 from softsense.sensor.spec import Input
-from softsense.settings.toml import inline_table, key_path
-from softsense.sources.faults import Fault
+from softsense.settings.toml import as_toml, inline_table, key_path
+from softsense.sources import SourceSettings, TagSettings
+from softsense.sources.faults import Fault, FaultKind
+from softsense.sources.modbus.settings import ModbusSettings
+from softsense.sources.modbus.tags import Tag
 from softsense.text.table import format_cell
 
 MAX_SEARCH_TIME = 20.0  # seconds for each source; a slow serial line may not have time for every tag
@@ -38,6 +43,8 @@ class _LiveTag(NamedTuple):
     """What is known of one tag after its source was read."""
 
     name: str
+    settings: TagSettings
+    source: SourceSettings
     entry: Input | None  # None if no model has a range for it
     values: Floats  # shape (reads that gave a value,)
     fault: Fault | None  # in the last read
@@ -67,7 +74,14 @@ def check_values(config: Config, check: SourceCheck, entries: Mapping[str, Input
     if check.link_fault or any(finding.result == "fail" for finding in check.findings):
         return []
     tags = [
-        _LiveTag(name=name, entry=entries.get(name), values=samples[np.isfinite(samples)], fault=check.faults.get(name))
+        _LiveTag(
+            name=name,
+            settings=config.tags[name],
+            source=config.sources[check.name],
+            entry=entries.get(name),
+            values=samples[np.isfinite(samples)],
+            fault=check.faults.get(name),
+        )
         for name, samples in check.samples.items()
     ]
     suspects = {tag.name for tag in tags if _is_suspect(tag)}
@@ -78,13 +92,18 @@ def check_values(config: Config, check: SourceCheck, entries: Mapping[str, Input
     findings = []
     for tag in tags:
         fault_remedy = read_remedy(tag.fault, config.sources[check.name])
+        code_finding = _judge_code(tag)
+        if code_finding:
+            findings.append(code_finding)
+            continue
         if tag.name not in suspects:
             findings.append(_judge_good_tag(tag, fault_remedy))
             continue
         suggestions = []
-        if tag.entry:
+        says_no_value = tag.fault is not None and tag.fault.kind is FaultKind.NO_VALUE_CODE
+        if tag.entry and not says_no_value:
             source = check.source if time.monotonic() < deadline else None
-            suggestions = suggest_lines(tag.entry, config.tags[tag.name], tag.newest, source, good_tags)
+            suggestions = suggest_lines(tag.entry, tag.settings, tag.newest, source, good_tags)
         partner = swaps.get(tag.name)
         if partner and not any(suggestion.cost < COST_OF_A_SWAP for suggestion in suggestions):
             swap = Suggestion(0, f"swapped with {partner}", tag=config.tags[partner], value=newest[partner])
@@ -100,15 +119,49 @@ def check_overlaps(config: Config, models: Sequence[LoadedModel]) -> Iterator[Fi
     uses both.
     """
     names_by_origin: dict[Hashable, list[str]] = defaultdict(list)
-    for name, tag in config.tags.items():
-        for origin in tag.origins:
+    origins = {name: _origins(tag, config.sources[tag.source]) for name, tag in config.tags.items()}
+    for name, tag_origins in origins.items():
+        for origin in tag_origins:
             names_by_origin[origin].append(name)
     pairs = [pair for names in names_by_origin.values() for pair in combinations(names, 2)]
     for first, second in dict.fromkeys(pairs):
         in_one_model = any({first, second} <= set(model.sensor.tags) for model in models)
-        if in_one_model or config.tags[first].origins != config.tags[second].origins:
+        if in_one_model or origins[first] != origins[second]:
             detail = f"it is read from the same place as {first}"
             yield Finding("tag", second, "fail", detail, remedy="check both addresses and types against the I/O list")
+
+
+def _origins(tag: TagSettings, source: SourceSettings) -> list[Hashable]:
+    """A Modbus tag that names no unit is in the same place as one that names its source's."""
+    if isinstance(tag, Tag) and isinstance(source, ModbusSettings):
+        tag = replace(tag, unit=source.unit_or_default(tag.unit))
+    return tag.origins
+
+
+def _config_line(tag: _LiveTag, settings: TagSettings) -> str:
+    """Spell the tag's line with these settings. A default is spelled too where the source would override it."""
+    overridden = settings.inherited_keys(tag.source)
+    defaults = "".join(
+        f", {field.name} = {as_toml(field.default)}"
+        for field in fields(settings)
+        if getattr(settings, field.name) == field.default != overridden.get(field.name, field.default)
+    )
+    return f"{key_path(tag.name)} = {inline_table(settings).removesuffix(' }')}{defaults} }}"
+
+
+def _judge_code(tag: _LiveTag) -> Finding | None:
+    """Suggest `no_value` if any reading outside the trained range is a usual code for that."""
+    odd_values = tag.values[~plausible(tag.entry, tag.values)] if tag.entry else tag.values
+    for value in odd_values.tolist():
+        with_code = line_with_no_value(tag.settings, value)
+        if with_code:
+            remedy = (
+                f'{format_cell(value)} is likely the device\'s code for "no value", so look at the instrument. '
+                "If its manual agrees, use this line, and the code is never taken for a reading"
+            )
+            line = _config_line(tag, with_code)
+            return Finding("tag", tag.name, "fail" if tag.entry else "warn", _describe(tag), remedy=remedy, line=line)
+    return None
 
 
 def _is_suspect(tag: _LiveTag) -> bool:
@@ -156,9 +209,16 @@ def _judge_suspect(tag: _LiveTag, suggestions: Sequence[Suggestion], fault_remed
         suggestions = [
             suggestion for suggestion in suggestions if suggestion.cost < MAX_PLAIN_COST and not suggestion.rescaled
         ]
+    counts_remedy = None
+    if tag.entry and not tag.in_range:
+        counts_remedy = raw_counts_remedy(tag.settings, tag.newest, tag.entry.high)
     if suggestions:
-        line = f"{key_path(tag.name)} = {inline_table(suggestions[0].tag)}"
-        return Finding("tag", tag.name, "fail", detail, remedy=_word_suggestions(suggestions), line=line)
+        remedy = _word_suggestions(suggestions)
+        if counts_remedy:  # some other way of reading the counts is often plausible by chance
+            remedy += f". If it does not, {counts_remedy}"
+        return Finding("tag", tag.name, "fail", detail, remedy=remedy, line=_config_line(tag, suggestions[0].tag))
+    if counts_remedy:
+        return Finding("tag", tag.name, "fail", detail, remedy=counts_remedy)
     if not tag.has_value:
         return Finding("tag", tag.name, "fail", detail, remedy=fault_remedy)
     if is_guard:

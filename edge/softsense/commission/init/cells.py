@@ -4,8 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from softsense.commission.init.plc import Kind
 from softsense.errors import InputError, choose_from
 from softsense.sources.modbus.tags import BIT_TABLES
+from softsense.sources.s7.addresses import looks_like_s7, parse_address
 
 # The config's words, each with the other words that lists use for it.
 TABLES = {
@@ -23,6 +25,10 @@ TYPES = {
     "uint32": ("udint", "dword", "u32"),
     "int64": ("lint",),
     "uint64": ("ulint", "lword"),
+    "int8": ("sint",),
+    "uint8": ("usint", "byte"),
+    "bcd16": ("bcd",),
+    "bcd32": (),
     "bool": ("bit", "boolean"),
 }
 ORDERS = {
@@ -32,24 +38,35 @@ ORDERS = {
     "DCBA": ("little endian",),
 }
 NO_TYPE = ("ai", "ao", "di", "do", "", "n a")  # a kind of signal says nothing of its bytes
+_NO_TYPE_MESSAGE = "it has no type; add a column named type, or give --type for all such lines"
 
 # In the Modicon notation, such as 40001, 400001 or 4x0001, the first digit is the table and the rest counts from 1.
 _MODICON_ADDRESS = re.compile(r"([0134])(?:[xX](\d{1,5})|(\d{4,5}))")
 _MODICON_TABLES = {"0": "coil", "1": "discrete", "3": "input", "4": "holding"}
+# Schneider writes the holding register 20 as %MW20 or, for a float, %MF20. Its bit 3 is %MW20.3 or %MW20:X3.
+_SCHNEIDER_ADDRESS = re.compile(r"%?M(?P<width>[WF]?) *(?P<number>\d{1,5})(?:(?:\.|:X)(?P<bit>\d+))?", re.IGNORECASE)
+_IEC_ADDRESS = re.compile(r"%[MIQ].*", re.IGNORECASE)  # every maker has these, and each counts them in its own way
 _END_OF_RANGE = re.compile(r"\s*-\s*\d+$")  # as in 40001-40002
 _AMBIGUOUS_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")  # is 1,000 one, or a thousand?
 
 
-def tag_keys(cells: Mapping[str, str], first_address: int | None, default_type: str | None) -> dict[str, Any]:
+def tag_keys(
+    cells: Mapping[str, str], kind: Kind | None, first_address: int | None, default_type: str | None
+) -> dict[str, Any]:
     """Return the tag's keys in the config, except for its source.
 
-    `first_address` is what the list's plain addresses count from. `default_type` is for a register that has no type.
+    `kind` is that of the tag's PLC, if it is known. `first_address` is what the list's plain addresses count from.
+    `default_type` is for a number that has no type.
     """
-    keys: dict[str, Any] = (
-        {"node": cells["node"]} if "node" in cells else _modbus_keys(cells, first_address, default_type)
-    )
+    keys: dict[str, Any]
+    if "node" in cells:
+        keys = {"node": cells["node"]}
+    elif _kind_of_address(cells.get("address", ""), kind) == "s7":
+        keys = _s7_keys(cells, default_type)
+    else:
+        keys = _modbus_keys(_from_schneider(cells, first_address), first_address, default_type)
     scaling = {key: _parse_number(key, cells[key]) for key in ("scale", "offset") if key in cells}
-    if scaling.get("offset") and "address" in keys and scaling["offset"] - keys["address"] in (0, 1):
+    if scaling.get("offset") and "table" in keys and scaling["offset"] - keys["address"] in (0, 1):
         raise InputError("its offset seems to be the register's, and would be added to its value; rename that column")
     return keys | scaling
 
@@ -57,6 +74,48 @@ def tag_keys(cells: Mapping[str, str], first_address: int | None, default_type: 
 def plain_words(text: str) -> str:
     """Reduce text to lower-case words with single spaces, so that "Tag_No." becomes "tag no"."""
     return re.sub(r"[\W_]+", " ", text.casefold()).strip()
+
+
+def _kind_of_address(address: str, kind: Kind | None) -> Kind:
+    """Tell which protocol reads this address. The kind of PLC decides, or else the way in which it is written."""
+    if kind == "opcua":
+        raise InputError("it has no node, but its PLC is an OPC UA server; add a column named node, or change --plc")
+    if kind:
+        return kind
+    if _IEC_ADDRESS.fullmatch(address):
+        raise InputError(
+            f"{address} is another place in a Siemens PLC than in a Schneider one; "
+            "give --plc as s7://HOST or as modbus://HOST"
+        )
+    return "s7" if looks_like_s7(address) else "modbus"
+
+
+def _s7_keys(cells: Mapping[str, str], default_type: str | None) -> dict[str, Any]:
+    address = cells.get("address", "")
+    is_bit = parse_address(address).bit is not None
+    if not is_bit and cells.get("bit", "0") != "0":  # beside a number, a 0 only fills the cell
+        raise InputError("an S7 address includes its bit; write it like DB10.DBX0.3, and leave the bit column empty")
+    type_name = _type_name(cells, "bool" if is_bit else default_type)
+    if type_name is None:
+        raise InputError(_NO_TYPE_MESSAGE)
+    return {"address": address} if type_name == "bool" else {"address": address, "type": type_name}
+
+
+def _from_schneider(cells: Mapping[str, str], first_address: int | None) -> Mapping[str, str]:
+    """Rewrite an address such as %MW20 in the Modicon notation. Any other line is returned as it is."""
+    address = cells.get("address", "")
+    match = _SCHNEIDER_ADDRESS.fullmatch(address)
+    if match and (match["width"] or not match["bit"]):
+        table_digit = "4" if match["width"] else "0"
+        number = int(match["number"]) + 1 - (first_address or 0)
+        bit = f".{match['bit']}" if match["bit"] else ""
+        implied = {"type": "float32"} if match["width"].upper() == "F" else {}
+        return {**implied, **cells, "address": f"{table_digit}x{number}{bit}"}
+    if looks_like_s7(address) or _IEC_ADDRESS.fullmatch(address):
+        raise InputError(
+            f"{address} has no one place in Modbus; write it as %MW20 or like 40021, or give --plc as s7://HOST"
+        )
+    return cells
 
 
 def _modbus_keys(cells: Mapping[str, str], first_address: int | None, default_type: str | None) -> dict[str, Any]:
@@ -103,7 +162,7 @@ def _register_keys(cells: Mapping[str, str], type_name: str | None, bit: str) ->
                 raise InputError(f"it is a {type_name}, and so cannot be bit {bit}")
             return {"bit": bit_number}
     if type_name is None:
-        raise InputError("it has no type; add a column named type, or give --type for all such lines")
+        raise InputError(_NO_TYPE_MESSAGE)
     keys = {"type": type_name}
     if "order" in cells:
         keys["order"] = _parse_word("order", cells["order"], ORDERS)

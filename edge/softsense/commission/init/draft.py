@@ -1,12 +1,13 @@
 """A first `gateway.toml`, from models and what is known of the site."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from softsense.bundle import Bundle
 from softsense.commission.init.cells import tag_keys
 from softsense.commission.init.io_list import ListedTag
+from softsense.commission.init.plc import OPCUA_SCHEME, Kind, Plc, parse_plc
 from softsense.errors import InputError
 from softsense.mqtt.settings import PLAIN_PORT
 from softsense.sensor.rows import MAX_PHASES
@@ -14,21 +15,26 @@ from softsense.sensor.spec import Input
 from softsense.settings.toml import as_toml, convert, key_path
 from softsense.sources.modbus.tags import Tag
 from softsense.sources.modbus.tcp import MODBUS_PORT
+from softsense.sources.s7.settings import S7_PORT
+from softsense.sources.s7.tags import Tag as S7Tag
 from softsense.tag_names import find_name
 from softsense.text.table import format_cell
 from softsense.times import MINUTE, SECOND, Duration
 
 BLANK = "FILL IN"  # no config that holds this loads, so a gap cannot pass for an address
-OPCUA_SCHEME = "opc.tcp://"
 OPCUA_PORT = 4840
 
 _HEADER = "# Made by `softsense init`. Check it with `softsense commission`. A commented-out value is the default."
-_TAGS_NOTE = (
-    "# Named as in the training data, with the range that each had there. An address is the zero-based one on the\n"
-    '# wire: 40001 is table = "holding", address = 0. Bytes are in the order ABCD, or CDAB, BADC or DCBA.'
-)
+_TAGS_NOTE = "# Named as in the training data, with the range that each had there."
+_MODBUS_NOTE = '# A Modbus address is the zero-based one on the wire: 40001 is table = "holding", address = 0.'
 _TLS_NOTE = '# For TLS and a login: port = 8883, ca_file = "ca.pem", username = "...", password_file = "mqtt.password"'
-_RECORDER_NOTE = "# To keep tags and estimates on the gateway, for retraining and audits, add a line: [recorder]"
+_RECORDER = "[recorder]  # keeps tags and estimates on the gateway, for retraining and audits"
+_TARGET_NOTE = "the analyser"
+_BLANK_KEYS: dict[Kind, dict[str, str]] = {
+    "modbus": {"table": "holding", "address": BLANK, "type": "float32"},
+    "s7": {"address": BLANK, "type": "float32"},
+    "opcua": {"node": BLANK},
+}
 
 
 @dataclass(frozen=True)
@@ -36,17 +42,18 @@ class Site:
     """What the user has said about the site."""
 
     name: str
-    plc: str | None  # a host with an optional port, a serial port, or an OPC UA URL
+    plc: str | None  # a host with an optional scheme and port, or a serial port
     broker: str | None
     listed: Mapping[str, list[ListedTag]] = field(default_factory=dict)  # the I/O list
     first_address: int | None = None  # what the list's plain addresses count from
     default_type: str | None = None  # for registers that the list gives no type
+    order: str | None = None  # of the bytes in a Modbus device, for tags that give none
 
 
 class _Device(NamedTuple):
     """Tags that have the same device share a source."""
 
-    opcua: bool
+    kind: Kind
     host: str  # empty where the list names none, so that the site's PLC is meant
 
 
@@ -63,15 +70,24 @@ class TagLine:
 
 
 def tag_lines(bundles: Mapping[str, Bundle], site: Site) -> list[TagLine]:
-    """Make a line for each tag that the models can use, starting with those that they need."""
+    """Make a line for each tag that the models can use, starting with those that they need.
+
+    A model's target comes last. If it can be read, it is the analyser that corrects the model.
+    """
     specs = [bundle.spec for bundle in bundles.values()]
     needed = dict.fromkeys(tag for spec in specs for tag in spec.needed)
     entries = {entry.tag: entry for spec in specs for entry in spec.inputs if entry.expression is None}
+    notes = {tag: _note(entries.get(tag)) for tag in needed | entries}
+    for spec in specs:
+        notes.setdefault(spec.output.tag, _TARGET_NOTE)
     lines = []
-    for tag in needed | entries:
-        line = TagLine(tag, needed=tag in needed, note=_note(entries.get(tag)))
+    for tag, note in notes.items():
+        line = TagLine(tag, needed=tag in needed, note=note)
         name = find_name(tag, site.listed)
-        lines.append(line if name is None else _fill_from_list(line, name, site))
+        # A list may name a target that only the laboratory measures, and give it no place.
+        if name is not None and (tag in needed or _has_place(site.listed[name])):
+            line = _fill_from_list(line, name, site)
+        lines.append(line)
     return lines
 
 
@@ -79,15 +95,18 @@ def draft(bundles: Mapping[str, Bundle], paths: Mapping[str, str], lines: Sequen
     """Return the text of the config. `bundles` and their `paths` are keyed by the sensors' names."""
     source_names = _name_sources(lines, site)
     scan = min(SECOND, *(bundle.spec.grid.period for bundle in bundles.values()))
+    has_modbus = any(device.kind == "modbus" for device in source_names)
+    tags_notes = [_TAGS_NOTE, _MODBUS_NOTE] if has_modbus else [_TAGS_NOTE]
+    wired = {line.tag for line in lines if line.keys}
     sections = [
         _HEADER,
         f"[gateway]\nname = {as_toml(site.name)}  # a level of every topic, so unique on the broker\n"
         f"scan = {as_toml(Duration(scan))}  # how often every tag is read",
         *(_source_section(name, device, site) for device, name in source_names.items()),
-        f"{_TAGS_NOTE}\n[tags]\n" + "\n".join(_tag_text(line, source_names) for line in lines),
-        *(_sensor_section(name, paths[name], bundle) for name, bundle in bundles.items()),
+        "\n".join([*tags_notes, "[tags]", *(_tag_text(line, source_names) for line in lines)]),
+        *(_sensor_section(name, paths[name], bundle, wired) for name, bundle in bundles.items()),
         f"[mqtt]\n{_host_and_port(site.broker, PLAIN_PORT)}\n{_TLS_NOTE}",
-        _RECORDER_NOTE,
+        _RECORDER,
     ]
     return "\n\n".join(sections) + "\n"
 
@@ -99,6 +118,10 @@ def _note(entry: Input | None) -> str:
     return f"{format_cell(entry.low)} to {format_cell(entry.high)} {entry.unit}".strip()
 
 
+def _has_place(listed: Sequence[ListedTag]) -> bool:
+    return any("address" in line.cells or "node" in line.cells for line in listed)
+
+
 def _fill_from_list(line: TagLine, name: str, site: Site) -> TagLine:
     """Complete a line from the I/O list, in which the tag is called `name`."""
     listed, *repeats = site.listed[name]
@@ -106,51 +129,60 @@ def _fill_from_list(line: TagLine, name: str, site: Site) -> TagLine:
         for repeat in repeats:
             if repeat.cells != listed.cells:
                 raise InputError(f"it is listed again, differently, on {repeat.place}; keep one")
-        keys = tag_keys(listed.cells, site.first_address, site.default_type)
-        if "node" not in keys:  # checking a node would need the opcua extra
-            convert({"source": "", **keys}, Tag)
+        plc = parse_plc(listed.cells.get("host") or site.plc)
+        keys = tag_keys(listed.cells, plc.kind, site.first_address, site.default_type)
+        kind = _kind_of(keys)
+        if kind != "opcua":  # checking a node would need the opcua extra
+            convert({"source": "", **keys}, S7Tag if kind == "s7" else Tag)
     except InputError as error:
         raise InputError(f"{listed.path}: {listed.place}: {name!r}: {error}.") from None
     return replace(line, listed_address=listed.cells.get("address", ""), host=listed.cells.get("host", ""), keys=keys)
 
 
+def _kind_of(keys: Mapping[str, Any]) -> Kind:
+    if "node" in keys:
+        return "opcua"
+    return "modbus" if "table" in keys else "s7"
+
+
 def _device_of(line: TagLine) -> _Device | None:
-    return _Device(opcua="node" in line.keys, host=line.host) if line.keys else None
+    return _Device(kind=_kind_of(line.keys), host=line.host) if line.keys else None
 
 
 def _name_sources(lines: Sequence[TagLine], site: Site) -> dict[_Device, str]:
     """Name the devices plc, plc2, plc3 and so on. If no tag is listed, the site's PLC is the only one."""
     devices = list(dict.fromkeys(filter(None, map(_device_of, lines))))
     if not devices:
-        devices = [_Device(opcua=(site.plc or "").startswith(OPCUA_SCHEME), host="")]
+        devices = [_Device(kind=parse_plc(site.plc).kind or "modbus", host="")]
     return {device: "plc" if number == 1 else f"plc{number}" for number, device in enumerate(devices, 1)}
 
 
 def _source_section(name: str, device: _Device, site: Site) -> str:
-    where = device.host or site.plc
-    if device.opcua:
+    plc = parse_plc(device.host or site.plc)
+    order = f"order = {as_toml(site.order)}" if site.order else '# order = "ABCD"'
+    modbus_keys = f"# unit = 1\n{order}  # of the bytes, for each tag that gives none: ABCD, CDAB, BADC or DCBA"
+    if device.kind == "opcua":
         keys = (
-            f'protocol = "opcua"\nurl = {as_toml(_opcua_url(where))}\n'
+            f'protocol = "opcua"\nurl = {as_toml(_opcua_url(plc))}\n'
             'cert_file = "opcua-cert.der"  # from `softsense certificate`\nkey_file = "opcua-key.pem"\n'
             'server_cert_file = "server.der"  # exported from the server'
         )
-    elif where and _is_serial_port(where):
-        keys = f'protocol = "modbus-rtu"\ndevice = {as_toml(where)}\n# baud = 19200\n# parity = "even"\n# unit = 1'
+    elif device.kind == "s7":
+        slot = "# slot = 1  # 2 for an S7-300"
+        keys = f'protocol = "s7"\n{_host_and_port(plc.where, S7_PORT)}\n# rack = 0\n{slot}'
+    elif plc.is_serial:
+        line = '# baud = 19200\n# parity = "even"'
+        keys = f'protocol = "modbus-rtu"\ndevice = {as_toml(plc.where)}\n{line}\n{modbus_keys}'
     else:
-        keys = f'protocol = "modbus-tcp"\n{_host_and_port(where, MODBUS_PORT)}\n# unit = 1'
+        keys = f'protocol = "modbus-tcp"\n{_host_and_port(plc.where, MODBUS_PORT)}\n{modbus_keys}'
     return f"[sources.{name}]\n{keys}"
 
 
-def _opcua_url(where: str | None) -> str:
-    if not where:
+def _opcua_url(plc: Plc) -> str:
+    if not plc.where or plc.kind not in (None, "opcua"):
         return BLANK
-    if where.startswith(OPCUA_SCHEME):
-        return where
-    return f"{OPCUA_SCHEME}{where}" if ":" in where else f"{OPCUA_SCHEME}{where}:{OPCUA_PORT}"
-
-
-def _is_serial_port(where: str) -> bool:
-    return where.startswith("/") or where.upper().rstrip("0123456789") == "COM"
+    is_complete = plc.kind == "opcua" or ":" in plc.where
+    return f"{OPCUA_SCHEME}{plc.where}" if is_complete else f"{OPCUA_SCHEME}{plc.where}:{OPCUA_PORT}"
 
 
 def _host_and_port(where: str | None, default_port: int) -> str:
@@ -165,8 +197,7 @@ def _host_and_port(where: str | None, default_port: int) -> str:
 def _tag_text(line: TagLine, source_names: Mapping[_Device, str]) -> str:
     """Write a tag's line. An unlisted tag gets the first source and a blank, and is commented out if it is optional."""
     device = _device_of(line) or next(iter(source_names))
-    blank = {"node": BLANK} if device.opcua else {"table": "holding", "address": BLANK, "type": "float32"}
-    keys = {"source": source_names[device]} | (line.keys or blank)
+    keys = {"source": source_names[device]} | (line.keys or _BLANK_KEYS[device.kind])
     table = ", ".join(f"{key} = {as_toml(value)}" for key, value in keys.items())
     notes = [line.note]
     if line.listed_address:
@@ -177,9 +208,14 @@ def _tag_text(line: TagLine, source_names: Mapping[_Device, str]) -> str:
     return text if line.needed or line.keys else f"# {text}"
 
 
-def _sensor_section(name: str, path: str, bundle: Bundle) -> str:
+def _sensor_section(name: str, path: str, bundle: Bundle, wired: Collection[str]) -> str:
+    """Write a sensor's section. `wired` are the tags that have a place."""
     text = f"[{key_path('sensors', name)}]  # {format_cell(bundle.spec.output.tag)}\nmodel = {as_toml(path)}"
     minutes, remainder = divmod(bundle.spec.grid.period, MINUTE)
     if remainder == 0 and 1 < minutes <= MAX_PHASES:
         text += '\nupdate_every = "1min"  # or it would speak only once in each of its long periods'
-    return text
+    target = bundle.spec.output.tag
+    analyser = f"analyser = {{ tag = {as_toml(target)} }}"
+    if target in wired:
+        return f"{text}\n{analyser}  # it corrects the estimate; remove this if the tag only holds the last lab result"
+    return f"{text}\n# To let an analyser correct the estimate, give it a line in [tags] and add: {analyser}"

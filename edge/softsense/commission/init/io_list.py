@@ -12,7 +12,17 @@ from softsense.errors import InputError
 # Our name for each column, and the headings that lists give it. If a sheet has several of them, the first one wins.
 HEADINGS = {
     "tag": ("tag", "tag name", "tagname", "tag no", "name", "signal", "signal name"),
-    "address": ("modbus address", "address", "register", "register address", "modbus register", "addr"),
+    "address": (
+        "modbus address",
+        "address",
+        "register",
+        "register address",
+        "modbus register",
+        "addr",
+        "logical address",
+        "plc address",
+        "s7 address",
+    ),
     "node": ("node", "node id", "nodeid"),
     "table": ("table", "register type", "function", "function code"),
     "type": ("data type", "datatype", "type", "format"),
