@@ -7,7 +7,7 @@ from pathlib import Path
 
 EDGE = Path(__file__).parents[1] / "edge/softsense"
 BASE = {"click", "msgspec", "numpy", "paho", "pymodbus", "softsense"}
-EXTRAS = {"asyncua", "cryptography", "google", "prometheus_client"}
+EXTRAS = {"asyncua", "cryptography", "google", "prometheus_client", "snap7"}
 
 
 def imports(folder):

@@ -73,7 +73,9 @@ def test_a_kit_that_cannot_be_made_names_the_remedy_and_leaves_nothing(tmp_path,
 
 @pytest.mark.install
 def test_extras_bring_their_libraries(tmp_path):
-    softsense("kit", "--os", "trixie", "--extra", "lstm", "--extra", "opcua", "--out", kit := tmp_path / "kit")
+    kit = tmp_path / "kit"
+    softsense("kit", "--os", "trixie", "--extra", "lstm", "--extra", "opcua", "--extra", "s7", "--out", kit)
     names = json.loads((kit / "kit.json").read_text())["libraries"]["3.13"]
-    assert {"ai_edge_litert", "asyncua", "cffi", "pycparser"} <= {name.split("/")[1].split("-")[0] for name in names}
+    packages = {name.split("/")[1].split("-")[0] for name in names}
+    assert {"ai_edge_litert", "asyncua", "cffi", "pycparser", "python_snap7"} <= packages
     assert all("aarch64" in name or name.endswith("-any.whl") for name in names)
