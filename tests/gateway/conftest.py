@@ -11,10 +11,12 @@ from softsense.sources import PROTOCOLS
 
 @pytest.fixture
 def open_source(started):
-    def open_source(protocol, settings, tags):
+    def open_source(protocol, settings, tags, state_dir=None):
         module = import_extra(PROTOCOLS[protocol], protocol)
         tags = {name: convert({"source": "plc", **tag}, module.Tag) for name, tag in tags.items()}
         source = module.open_source(convert({"protocol": protocol, **settings}, module.Settings), tags)
+        if state_dir:
+            source.use_state_folder(state_dir)
         started(SimpleNamespace(stop=source.close))
         return source
 

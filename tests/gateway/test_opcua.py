@@ -21,7 +21,7 @@ def test_opcua_statuses_and_types(opcua, open_source):
         {"url": opcua.url, "security": "none", "max_nodes": 3},
         {n: {"node": f"ns=1;s={n}"} for n in ("a", "b", "on", "text")},
     )
-    assert read(source) == [None, None, 1, None]
+    assert read(source) == [None, None, 1, 12]
     assert "BadSensorFailure" in source.faults()["a"].text
     source.close()
     assert opcua.set()["sessions"] == 0
@@ -75,4 +75,4 @@ def test_opcua_recovers_from_packet_loss_within_its_deadline(opcua, started, ope
     assert [read(source) for _ in range(2)] == [[None]] * 2
     wire.silent = False
     wait_for(lambda: read(source) == [5])
-    assert opcua.set()["sessions"] <= 2  # the one whose goodbye was lost times out
+    assert opcua.set()["sessions"] == 1

@@ -1,7 +1,9 @@
 """Peers from npm: node-opcua's server, and the sparkplug-payload codec. `.ci/run` installs them beside this file."""
 
 import json
+import signal
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 from peers.programs import free_port, program, unavailable
@@ -23,16 +25,29 @@ class OpcUaServer:
         self._process = None
         self.url = f"opc.tcp://127.0.0.1:{self.port}"
 
-    def start(self):
-        words = [node("node-opcua"), HERE / "opcua_server.js", str(self.port), self._folder]
+    def start(self, **options):
+        """`opcua_server.js` lists the options."""
+        words = [node("node-opcua"), HERE / "opcua_server.js", str(self.port), self._folder, json.dumps(options)]
         self._process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
         self.certificate = self._answer()["certificate"]
         return self
 
     def set(self, status="Good", **values):
-        """Set these nodes. Return every node's value, and the number of sessions."""
+        """Set these nodes. Return every node's value, and the number of sessions.
+
+        `status` is a name, which may be followed by flags: "Good InfoTypeDataValue LimitHigh".
+        """
         self._process.stdin.write(json.dumps({name: [value, status] for name, value in values.items()}) + "\n")
         return self._answer()
+
+    @contextmanager
+    def frozen(self):
+        """Suspend the server's process. Its connections stay open."""
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
 
     def stop(self):
         if self._process:

@@ -2,7 +2,8 @@
 
 from asyncua import ua
 
-from softsense.sources.faults import FaultKind
+from softsense.sources.faults import Fault, FaultKind, ReadFailed
+from softsense.text.table import format_cell
 
 _CODES = ua.StatusCodes
 _CERTIFICATE_CODES = [
@@ -21,21 +22,32 @@ _KINDS = {
     _CODES.BadSecurityPolicyRejected: FaultKind.SECURITY_REJECTED,
     **dict.fromkeys(_CERTIFICATE_CODES, FaultKind.CERTIFICATE),
 }
+_CODE_BITS = 0xFFFF_0000  # The lower half of a status holds flags.
 
 
-class UntrustedServer(Exception):
-    """The trusted certificates do not vouch for the server's."""
+def code_of(status: int) -> int:
+    return status & _CODE_BITS
 
 
-def kind_of_status(status: int) -> FaultKind:
-    """Classify the status of a node that has no good value."""
-    return _KINDS.get(status, FaultKind.BAD_STATUS)
+def status_name(status: int) -> str:
+    return str(ua.StatusCode(code_of(status)).name)
 
 
-def kind_of_error(error: BaseException) -> FaultKind:
-    """Classify an error that ended a session, or kept one from starting."""
-    if isinstance(error, UntrustedServer):
-        return FaultKind.CERTIFICATE
-    if isinstance(error, ua.UaStatusCodeError):
-        return _KINDS.get(error.code, FaultKind.SERVER_UNREACHABLE)
-    return FaultKind.SERVER_UNREACHABLE
+def fault_of_status(status: int) -> Fault:
+    """Explain the status of a node that has no good value."""
+    kind = _KINDS.get(code_of(status), FaultKind.BAD_STATUS)
+    return Fault(kind, f"the server says {status_name(status)}", of_link=False)
+
+
+def link_failure(kind: FaultKind, text: str) -> ReadFailed:
+    return ReadFailed(Fault(kind, text, of_link=True))
+
+
+def fault_of_error(error: BaseException, url: str) -> Fault:
+    """Explain an error that ended a session, or kept one from starting."""
+    kind = FaultKind.SERVER_UNREACHABLE
+    if isinstance(error, ReadFailed):
+        kind = error.fault.kind
+    elif isinstance(error, ua.UaStatusCodeError):
+        kind = _KINDS.get(error.code, kind)
+    return Fault(kind, format_cell(f"{url}: {str(error) or 'no answer in time'}"), of_link=True)
