@@ -3,13 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from queue import SimpleQueue
 
 from softsense.arrays import Floats
 from softsense.gateway.clock.scan_clock import Scan, monotonic_ms
-from softsense.sources import Source
+from softsense.sources import Doubt, Source
 from softsense.sources.faults import Fault, FaultKind
 
 log = logging.getLogger(__name__)
@@ -26,6 +26,7 @@ class Reading:
     scan: Scan
     group: Group
     values: Floats
+    doubts: Mapping[str, Doubt]
 
 
 class Poller:
@@ -110,6 +111,6 @@ class Poller:
     def _read(self, scan: Scan) -> None:
         for group, values in self.source.read():
             if monotonic_ms() < scan.deadline:
-                self._deliver(Reading(scan, self.groups[group], values))
+                self._deliver(Reading(scan, self.groups[group], values, self.source.doubts()))
             elif self._requested is not scan:
                 break  # the rest would be late too, and a newer scan is waiting

@@ -30,6 +30,7 @@ from softsense.gateway.state import SavedHistory, State
 from softsense.gateway.system.memory import release_startup_memory
 from softsense.gateway.system.systemd import SystemdNotifier
 from softsense.sinks import Context, FlushableSink, Message
+from softsense.sources import Doubt
 from softsense.times import MINUTE, SECOND, format_duration
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ SAVE_EVERY = 5 * MINUTE  # This is for a restart after a crash. A clean stop and
 SAVE_DOUBTS_EVERY = SECOND  # A new doubt is saved this soon, so that a crash does not turn it into `good`.
 RETRY_EVERY = 5 * SECOND  # A state file that cannot be written is tried again this often.
 MAX_CLOSING_SECONDS = 1.0  # All the sources share this, so a hung device cannot keep the gateway from stopping.
+MAX_SAVES_A_SCAN = 100  # Packing a history takes about 0.5 ms, so a thousand at once would make the next scan late.
 MAX_SENSORS_A_BATCH = 50  # Estimates are published in batches, so that the first do not wait for the last.
 
 
@@ -54,9 +56,11 @@ class Gateway:
         self.inbox = Inbox()
         self.runtime = Runtime(config, self.inbox.deliver)
         self._values = self._no_values()  # (tags,) of the newest scan
+        self._doubts: dict[str, Doubt] = {}  # likewise, by tag
         self._recent_scans = _scan_buffer_for(self.runtime)
         self._systemd = SystemdNotifier(self._threads_are_alive)
         self._reload_requested = False
+        self._names_to_save: list[str] = []  # the sensors that the current round of saving has yet to reach
         self._saved_at = 0.0  # ms on the monotonic clock, as are the next two
         self._doubts_saved_at = 0.0
         self._retried_at = 0.0
@@ -68,7 +72,7 @@ class Gateway:
             while scan := self._wait_for_scan():
                 late_groups = self._read_and_estimate(scan)
                 self.sinks.on_scan(scan.stamp, self._values)
-                self._recent_scans.add(scan, self._values)
+                self._recent_scans.add(scan, self._values, self._doubts)
                 self._health.update(scan, late_groups, self.runtime, self.sinks.by_kind)
                 self._look_for_changes(scan)
                 self._save_if_due(scan)
@@ -126,6 +130,7 @@ class Gateway:
         while not self.inbox.stopping:
             # One job runs even when the next scan is overdue, so that a hung device cannot hold them all up.
             self.inbox.run_next_job()
+            self._clock.follow_wall_clock()
             seconds_left = self._clock.seconds_to_next()
             if seconds_left <= 0:
                 scan = self._clock.begin()
@@ -140,6 +145,7 @@ class Gateway:
         """Read every tag, and run each sensor as soon as its tags are in. Give the groups that came too late."""
         runtime = self.runtime
         self._values = self._no_values()
+        self._doubts = {}
         for poller in runtime.pollers.values():
             poller.request(scan)
         awaited = set(runtime.group_columns)
@@ -149,6 +155,7 @@ class Gateway:
             reading = self._receive(seconds_left)
             if reading is not None and reading.scan is scan:
                 self._values[runtime.group_columns[reading.group]] = reading.values
+                self._doubts.update(reading.doubts)
                 awaited.discard(reading.group)
                 complete = [groups for groups in waiting_sensors if groups.isdisjoint(awaited)]
                 for groups in complete:
@@ -167,7 +174,7 @@ class Gateway:
         for start in range(0, len(sensors), MAX_SENSORS_A_BATCH):
             batch: list[Message] = []
             for sensor in sensors[start : start + MAX_SENSORS_A_BATCH]:
-                messages, reference_results = sensor.process(scan, self._values, self.state.take_seq)
+                messages, reference_results = sensor.process(scan, self._values, self.state.take_seq, self._doubts)
                 batch += messages
                 if reference_results:
                     self.sinks.on_references(sensor.name, reference_results)
@@ -182,9 +189,11 @@ class Gateway:
             self._reloader.watch_model_files(scan)
 
     def _save_if_due(self, scan: Scan) -> None:
-        if scan.start - self._saved_at > SAVE_EVERY:
+        if scan.start - self._saved_at > SAVE_EVERY and not self._names_to_save:
             self._saved_at = scan.start
-            self.state.save(_histories_of(self.runtime.running_sensors, brief=True))
+            self._names_to_save = list(self.runtime.sensors)
+        if self._names_to_save:
+            self._save_next_sensors()
         if scan.start - self._doubts_saved_at >= SAVE_DOUBTS_EVERY:
             self._doubts_saved_at = scan.start
             doubtful = [sensor for sensor in self.runtime.running_sensors if sensor.has_unsaved_doubt()]
@@ -193,6 +202,14 @@ class Gateway:
         if scan.start - self._retried_at >= RETRY_EVERY:
             self._retried_at = scan.start
             self.state.retry()
+
+    def _save_next_sensors(self) -> None:
+        sensors: list[RunningSensor] = []
+        for name in self._names_to_save[:MAX_SAVES_A_SCAN]:
+            if name in self.runtime.sensors:  # A reload may have removed it.
+                sensors += self.runtime.sensors[name].running_sensors
+        del self._names_to_save[:MAX_SAVES_A_SCAN]
+        self.state.save(_histories_of(sensors, brief=True))
 
     def _no_values(self) -> Floats:
         return np.full(len(self.runtime.columns), np.nan)
@@ -267,7 +284,8 @@ class Gateway:
         for sensor in runtime.running_sensors:
             sensor.use_columns(runtime.columns)
             if sensor not in old_sensors:
-                sensor.warm_up(stamps, values, self.state.take_history(sensor.name, sensor.correction_key))
+                saved = self.state.take_history(sensor.name, sensor.correction_key)
+                sensor.warm_up(stamps, values, saved, recent_scans.doubts())
 
         old_pollers = set(old.pollers.values())
         new_pollers = set(runtime.pollers.values())

@@ -59,14 +59,17 @@ class ScanClock:
             self._next_stamp -= self._scan
 
     def seconds_to_next(self) -> float:
-        """Follow any step of the wall clock. Give the seconds until the next scan, or less than 0 if it is overdue."""
+        """Give the seconds until the next scan, or less than 0 if it is overdue."""
+        return (self._next_stamp - self._wall_offset - self._monotonic()) / SECOND
+
+    def follow_wall_clock(self) -> None:
+        """If the wall clock has been set, move the scans to its new grid."""
         # The wall clock is read between two monotonic readings, so a pause of this thread cannot pass for a step.
         before = self._monotonic()
         wall = self._wall()
         after = self._monotonic()
         if not before - MIN_CLOCK_STEP < wall - self._wall_offset < after + MIN_CLOCK_STEP:
             self._follow_step(wall - after - self._wall_offset, now=after)
-        return (self._next_stamp - self._wall_offset - after) / SECOND
 
     def begin(self) -> Scan:
         """Start the scan that is due."""

@@ -24,7 +24,7 @@ def validity(step: int, scan: int) -> int:
 
 
 class MessageMaker:
-    """Adds to an estimate what only the gateway knows: the wall clock's time, a number, and three more reasons."""
+    """Adds to an estimate what only the gateway knows: the wall clock's time, a number, and more reasons."""
 
     def __init__(
         self, *, name: str, model_id: str, spec: Spec, valid_for: int, clock: SensorClock, self_test: DailySelfTest
@@ -37,13 +37,13 @@ class MessageMaker:
         self._clock = clock
         self._self_test = self_test
 
-    def make(self, estimates: Estimates, row: int, scan: Scan, seq: int, *, state_lost: bool) -> Message:
-        """Make the message for one row of the estimates that this scan gave."""
+    def make(self, estimates: Estimates, row: int, scan: Scan, seq: int, doubts: tuple[str, ...]) -> Message:
+        """Make the message for one row of the estimates that this scan gave. `doubts` are reasons to add to it."""
         sensor_stamp = estimates.time.item(row)
         quality = QUALITY_WORDS[estimates.quality.item(row)]
         reasons = estimates.reasons[row]
-        if state_lost:
-            reasons = (*reasons, STATE_LOST)
+        if doubts:
+            reasons = (*reasons, *doubts)
             if quality == "good":
                 quality = "uncertain"
         if self._self_test.failed:

@@ -1,6 +1,6 @@
 """A running sensor takes each scan's values and lab results, and gives numbered messages."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,7 @@ from softsense.errors import InputError
 from softsense.gateway.clock.scan_clock import Scan, monotonic_ms, wall_ms
 from softsense.gateway.clock.sensor_clock import SensorClock
 from softsense.gateway.sensors import saved_state
+from softsense.gateway.sensors.doubted_tags import DoubtedTags
 from softsense.gateway.sensors.fingerprint import NO_FINGERPRINT, TagFingerprint
 from softsense.gateway.sensors.guarded_sensor import GuardedSensor
 from softsense.gateway.sensors.lab_results import LabResults
@@ -23,6 +24,7 @@ from softsense.sensor.spec import Spec
 from softsense.sensor.upkeep import Upkeep
 from softsense.sinks import Message, Payload
 from softsense.sinks.health import SensorHealth, SensorStatus, ShadowStatus
+from softsense.sources import NO_DOUBTS, Doubt
 from softsense.times import DAY, format_duration, format_stamp
 
 # These reasons rest on what the sensor remembers. After a restart, the tags alone would not show them again.
@@ -65,6 +67,7 @@ class RunningSensor:
         self.correction_key = f"{bundle.id} {fingerprint.inputs}"
         self.history_key = f"{sensor.step} {self.tags} {analyser} {fingerprint.all_tags}"
 
+        self._doubted = DoubtedTags(sensor.spec, self.tags, analyser.tag if analyser else None)
         self._clock = SensorClock(
             scan=scan, step=sensor.step, period=bundle.spec.grid.period, look_back=bundle.spec.look_back
         )
@@ -83,8 +86,10 @@ class RunningSensor:
         """Take each tag's place among a scan's values. A reload may move them."""
         self._columns = np.array([columns[tag] for tag in self.tags])
 
-    def process(self, scan: Scan, values: Floats, take_seq: Callable[[str], int]) -> list[Message]:
-        """Take a scan's values of all the configured tags, and give a message for each row that has ended."""
+    def process(
+        self, scan: Scan, values: Floats, take_seq: Callable[[str], int], doubts: Mapping[str, Doubt] = NO_DOUBTS
+    ) -> list[Message]:
+        """Take a scan's values and doubts of all the tags, and give a message for each row that has ended."""
         if scan.start > self._self_test.due_at:
             self._self_test.run(scan)
         if self._clock.resuming:
@@ -93,15 +98,18 @@ class RunningSensor:
         if not stamps:
             return []
         sample = values.take(self._columns)
+        if doubts:
+            self._doubted.screen(stamps[-1], sample, doubts)
         if len(stamps) == 1:
             estimates = self._guarded.take(stamps[0], sample)
         else:  # The scans that a stall left out come first.
             estimates = self._guarded.take_many(stamps, np.vstack((self._missing_samples(len(stamps) - 1), sample)))
         messages = []
         for row in range(len(estimates)):
-            message = self._messages.make(
-                estimates, row, scan, take_seq(self.name), state_lost=self._guarded.state_lost
-            )
+            reasons = self._doubted.reasons_at(estimates.time.item(row))
+            if self._guarded.state_lost:
+                reasons = (*reasons, STATE_LOST)
+            message = self._messages.make(estimates, row, scan, take_seq(self.name), reasons)
             self.last_payload = message.payload
             messages.append(message)
         return messages
@@ -116,7 +124,7 @@ class RunningSensor:
             correction_key=self.correction_key,
             history_key=self.history_key,
             clock_lead=self._clock.lead,
-            state=saved_state.export_state(self._guarded, self._clock, brief=brief),
+            state=saved_state.export_state(self._guarded, self._clock, self._doubted, brief=brief),
         )
 
     def has_unsaved_doubt(self) -> bool:
@@ -136,13 +144,21 @@ class RunningSensor:
     def resume(self, saved: SavedHistory | None) -> None:
         """Go on after a restart. The correction is kept even where the history cannot be."""
         if saved:
-            saved_state.restore_after_restart(self._guarded, self._clock, saved, self.history_key)
+            saved_state.restore_after_restart(self._guarded, self._clock, self._doubted, saved, self.history_key)
 
-    def warm_up(self, stamps: Ints, values: Floats, saved: SavedHistory | None) -> None:
-        """Join a running gateway: replay its recent (stamps, tags) values, and take up this model's old correction."""
+    def warm_up(
+        self, stamps: Ints, values: Floats, saved: SavedHistory | None, doubts: Sequence[Mapping[str, Doubt]] = ()
+    ) -> None:
+        """Join a running gateway: replay its recent (stamps, tags) values, and take up this model's old correction.
+
+        `doubts` has those of each stamp.
+        """
         clock_lead = wall_ms() - monotonic_ms()
         if len(stamps):
-            self._guarded.take_many(stamps.tolist(), values[:, self._columns])
+            samples = values[:, self._columns]
+            for stamp, sample, scan_doubts in zip(stamps.tolist(), samples, doubts, strict=False):
+                self._doubted.screen(stamp, sample, scan_doubts)
+            self._guarded.take_many(stamps.tolist(), samples)
             self._guarded.sensor.correction.results.clear()  # These readings are not new, so they are not reported.
             self._clock.join(int(stamps[-1]), clock_lead)
         if saved:

@@ -9,6 +9,7 @@ import numpy as np
 from softsense.arrays import Arrays
 from softsense.gateway.clock.scan_clock import wall_ms
 from softsense.gateway.clock.sensor_clock import SensorClock
+from softsense.gateway.sensors.doubted_tags import DoubtedTags
 from softsense.gateway.sensors.guarded_sensor import GuardedSensor
 from softsense.gateway.state import SavedHistory
 from softsense.sensor.sensor import Sensor
@@ -20,16 +21,21 @@ CLOCK_PART = "channel"
 CORRECTION_PART = "correction"
 
 
-def export_state(guarded: GuardedSensor, clock: SensorClock, *, brief: bool) -> Mapping[str, Arrays]:
+def export_state(
+    guarded: GuardedSensor, clock: SensorClock, doubted: DoubtedTags, *, brief: bool
+) -> Mapping[str, Arrays]:
     """Past estimates are the bulk of the state. A `brief` state has them only if references are in use."""
     sensor = guarded.sensor
+    gateway_part = {"clock": np.array([clock.newest, clock.shift]), "state_lost": np.array(guarded.state_lost)}
     return sensor.export_state() | {
-        CLOCK_PART: {"clock": np.array([clock.newest, clock.shift]), "state_lost": np.array(guarded.state_lost)},
+        CLOCK_PART: {**gateway_part, **doubted.export_state()},
         CORRECTION_PART: sensor.correction.export_state(with_past=not brief or sensor.correction.in_use),
     }
 
 
-def restore_after_restart(guarded: GuardedSensor, clock: SensorClock, saved: SavedHistory, history_key: str) -> None:
+def restore_after_restart(
+    guarded: GuardedSensor, clock: SensorClock, doubted: DoubtedTags, saved: SavedHistory, history_key: str
+) -> None:
     """Restore the correction and the doubts. Restore the history too, if it has this key and the downtime is sure."""
     with _starting_afresh_on_failure(guarded):
         sensor = guarded.sensor
@@ -40,6 +46,7 @@ def restore_after_restart(guarded: GuardedSensor, clock: SensorClock, saved: Sav
         if saved.history_key == history_key and saved.clock_lead is not None:
             sensor.correction.restore_state(correction)
             sensor.restore_state(sensor_parts)
+            doubted.restore_state(saved.state[CLOCK_PART])
             clock.resume(newest, saved.clock_lead)
         else:
             # The sensor's clock starts again as the wall clock, and no saved stamp may lie in its future.

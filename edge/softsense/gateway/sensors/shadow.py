@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from softsense.gateway.sensors.running_sensor import RunningSensor
 from softsense.sensor.correction.references import ReferenceResult, ReferenceStatus
 from softsense.sinks import Message
 from softsense.sinks.health import SensorStatus, ShadowStatus
+from softsense.sources import NO_DOUBTS, Doubt
 from softsense.times import format_stamp
 
 log = logging.getLogger(__name__)
@@ -92,16 +93,16 @@ class SensorWithShadow:
         return {tag for sensor in self.running_sensors for tag in sensor.tags}
 
     def process(
-        self, scan: Scan, values: Floats, take_seq: Callable[[str], int]
+        self, scan: Scan, values: Floats, take_seq: Callable[[str], int], doubts: Mapping[str, Doubt] = NO_DOUBTS
     ) -> tuple[list[Message], list[ReferenceResult]]:
         """Give the live model's estimates for this scan, and what became of any references."""
-        messages = self.live.process(scan, values, take_seq)
+        messages = self.live.process(scan, values, take_seq, doubts)
         results = self.live.lab_results.take_results()
         for result in results:
             _log_reference(self.name, result)
             self._log_stuck_analyser(result)
         if self.shadow:
-            self._run_shadow(self.shadow, scan, values)
+            self._run_shadow(self.shadow, scan, values, doubts)
             self._scores.add_references(results, self.shadow.lab_results.take_results())
         return messages, results
 
@@ -148,9 +149,10 @@ class SensorWithShadow:
         else:
             log.info("%s: the analyser follows the plant again", self.name)
 
-    def _run_shadow(self, shadow: RunningSensor, scan: Scan, values: Floats) -> None:
+    def _run_shadow(self, shadow: RunningSensor, scan: Scan, values: Floats, doubts: Mapping[str, Doubt]) -> None:
         live_value = _newest_value(self.live)
-        for message in shadow.process(scan, values, take_seq=lambda _: 0):  # It must not use up the live numbers.
+        # It must not use up the live numbers.
+        for message in shadow.process(scan, values, take_seq=lambda _: 0, doubts=doubts):
             if live_value is not None and message.payload.value is not None:
                 self._scores.difference.add(message.payload.value - live_value)
 
