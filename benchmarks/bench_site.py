@@ -88,8 +88,8 @@ def listening(port, folder, topic="softsense/unit1/sensors/+"):
             subscriber.kill()
 
 
-def watch(command, bench, seconds, settle=3.0, topic="softsense/unit1/sensors/+"):
-    """Start a gateway, let it settle, and measure it for `seconds`."""
+def watch(command, bench, seconds, settle=3.0, topic="softsense/unit1/sensors/+", server=None):
+    """Start a gateway, let it settle, and measure it for `seconds`. The process `server` is measured beside it."""
     with listening(bench.broker.port, bench.folder, topic) as heard, (bench.folder / "log").open("w") as log:
         began = time.time()
         with subprocess.Popen(list(map(str, command)), cwd=bench.folder, stdout=log, stderr=log) as process:
@@ -98,13 +98,17 @@ def watch(command, bench, seconds, settle=3.0, topic="softsense/unit1/sensors/+"
                 time.sleep(settle + (0.8 - time.time() - settle) % 1)
                 start = time.time()
                 spent_before = cpu_ms(process.pid)
+                served_before = cpu_ms(server.pid) if server else 0
                 time.sleep(seconds)
+                served = cpu_ms(server.pid) - served_before if server else 0
                 spent = cpu_ms(process.pid) - spent_before
                 memory = resident_mib(process.pid)
             finally:
                 process.kill()
         messages = [(float(when), json.loads(text)) for when, text in heard() if float(when) > start]
-    return SimpleNamespace(cpu=spent / seconds, memory=memory, first=first, messages=messages)
+    return SimpleNamespace(
+        cpu=spent / seconds, server_cpu=served / seconds, memory=memory, first=first, messages=messages
+    )
 
 
 def delays(messages):

@@ -1,6 +1,8 @@
 """How the gateway's cost grows with its sensors, what a day's backlog does to live values, and a month's memory.
 
 python benchmarks/gateway_scale.py [modbus] [opcua] [backlog] [month]
+
+The first two take a number of sensors, as in `opcua:1000`, to run only that size.
 """
 
 import subprocess
@@ -49,17 +51,17 @@ def line(sensors, found):
     return [sensors, 5 * sensors, *cost, len(found.messages), f"{good:.0%}", *delays(found.messages), found.first]
 
 
-def modbus():
+def modbus(sizes=(10, 100, 1000)):
     lines = []
-    for sensors in (10, 100, 1000):
+    for sensors in sizes:
         with site(sensors, 5 * sensors, 1000, rows=200) as bench:
             lines.append(line(sensors, watch(ours(bench), bench, SECONDS, WARM_UP)))
     print(f"Modbus TCP\n{format_table(HEADS, lines)}\n")
 
 
-def opcua():
+def opcua(sizes=(10, 500, 1000)):
     lines = []
-    for sensors in (10, 500, 1000):
+    for sensors in sizes:
         with site(sensors, 5 * sensors, 1000, rows=200) as bench:
             config, port = tomllib.loads(bench.gateway.config.read_text()), free_port()
             config["sources"] = {"plc": {"protocol": "opcua", "url": f"opc.tcp://127.0.0.1:{port}", "security": "none"}}
@@ -69,10 +71,11 @@ def opcua():
             with subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL) as server:
                 try:
                     wait_for(lambda port=port: is_listening(port), 60)
-                    lines.append(line(sensors, watch(ours(bench), bench, SECONDS, WARM_UP)))
+                    found = watch(ours(bench), bench, SECONDS, WARM_UP, server=server)
+                    lines.append([*line(sensors, found), f"{found.server_cpu / 1000:.1%}"])
                 finally:
                     server.kill()
-    print(f"OPC UA\n{format_table(HEADS, lines)}\n")
+    print(f"OPC UA\n{format_table([*HEADS, 'Server'], lines)}\n")
 
 
 def backlog():
@@ -113,5 +116,9 @@ def month():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["modbus", "opcua", "backlog", "month"]:
-        globals()[name]()
+    for word in sys.argv[1:] or ["modbus", "opcua", "backlog", "month"]:
+        name, _, size = word.partition(":")
+        if size:
+            globals()[name]([int(size)])
+        else:
+            globals()[name]()
