@@ -1,5 +1,6 @@
 """The histories of many sensors are saved over several scans, and none is left out."""
 
+import shutil
 import sqlite3
 from contextlib import closing, suppress
 
@@ -24,8 +25,10 @@ def test_every_sensor_is_saved_though_one_round_takes_longer_than_the_time_betwe
     site.configure(bundles, {"a": holding(0)}, free_port(), free_port()).start(launch=("-c", SOON_AND_TWO_AT_A_TIME))
 
     def saved_sensors():
-        address = f"file:{site.folder / 'state/state.db'}?mode=ro"
-        with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
-            return {name for (name,) in database.execute("SELECT sensor FROM histories")}
+        """The gateway locks its file, so this reads a copy."""
+        with suppress(sqlite3.Error, FileNotFoundError):
+            copy = shutil.copy(site.folder / "state/state.db", site.folder / "copy.db")
+            with closing(sqlite3.connect(copy)) as database:
+                return {name for (name,) in database.execute("SELECT sensor FROM histories")}
 
     wait_for(lambda: saved_sensors() == set(bundles))
