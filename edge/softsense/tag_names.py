@@ -11,10 +11,10 @@ def find_name(name: str, names: Collection[str]) -> str | None:
     """
     if name in names:
         return name
-    wanted = _normalise(name)
-    alike = [candidate for candidate in names if _normalise(candidate) == wanted]
+    wanted = normalise_name(name)
+    alike = [candidate for candidate in names if normalise_name(candidate) == wanted]
     return alike[0] if len(alike) == 1 else None
 
 
-def _normalise(name: str) -> str:
+def normalise_name(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().replace("_", " ").strip()

@@ -36,6 +36,7 @@ def running_sensor(bundle):
 
 def scan_the_seconds(now, clock, sensor):
     """Wait for the next scan, and give its payloads. The tag's value is the seconds on the monotonic clock."""
+    clock.follow_wall_clock()
     now.monotonic += clock.seconds_to_next() * 1000
     messages = sensor.process(clock.begin(), np.array([now.monotonic / 1000]), lambda _: 0)
     return [message.payload for message in messages]
@@ -56,6 +57,7 @@ def test_when_the_clock_is_set_stamps_follow_it_and_history_is_kept(step):
     for scan_number in range(12):
         if scan_number == 6:
             now.wall_offset += step
+        clock.follow_wall_clock()
         now.monotonic += clock.seconds_to_next() * 1000 + 1
         scan = clock.begin()
         assert scan.stamp % 1000 == 0

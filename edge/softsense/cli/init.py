@@ -14,6 +14,7 @@ from softsense.bundle import load
 from softsense.cli.options import FILE
 from softsense.commission.init.draft import BLANK, Site, TagLine, draft, tag_lines
 from softsense.commission.init.io_list import read_io_list
+from softsense.commission.init.node_ids import fill_node_ids
 from softsense.errors import InputError, choose_from
 from softsense.files import write_file
 from softsense.settings.network import Name
@@ -71,10 +72,12 @@ def command(
         name, plc=plc, broker=broker, listed=listed, first_address=first_address, default_type=default_type, order=order
     )
     _check_options(site)
-    lines = tag_lines(bundles, site)
+    lines, node_notes = fill_node_ids(tag_lines(bundles, site), site.plc, out.parent)
     text = draft(bundles, {sensor: _path_from(out, path) for sensor, path in paths.items()}, lines, site)
     write_file(out, text.encode(errors="replace"))
     click.echo(format_table(["Tag", "In the list", "In the config"], [_table_row(line) for line in lines]))
+    for note in node_notes:
+        click.echo(note)
     if listed:
         _report_on_list(site, lines)
     click.echo()

@@ -5,6 +5,7 @@ Each protocol is a module with `Settings`, `Tag` and `open_source(settings, tags
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from pathlib import Path
 from types import MappingProxyType
 from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
@@ -29,6 +30,10 @@ PROTOCOLS = {
 Order = Literal["ABCD", "CDAB", "BADC", "DCBA"]
 Address = Annotated[int, Meta(ge=0, le=65_535, description="Zero-based, as on the wire: 40001 is 0.")]
 Unit = Annotated[int, Meta(ge=0, le=255)]
+
+# Why a value that its device calls good may not be what the instrument measures. An estimate's reason uses it.
+Doubt = Literal["overridden", "at_limit"]
+NO_DOUBTS: Mapping[str, Doubt] = MappingProxyType({})
 
 
 class DeviceIdentity(NamedTuple):
@@ -112,6 +117,10 @@ class Source:
     # The tags, in sets that arrive together. A sensor waits only for the groups that it uses.
     groups: Sequence[Sequence[str]]
     _faults: Mapping[str, Fault] = MappingProxyType({})  # each read replaces it, so that no lock is needed
+    _doubts = NO_DOUBTS
+
+    def use_state_folder(self, folder: Path) -> None:
+        """Take the folder for whatever the source must remember across restarts. It may not exist yet."""
 
     def read(self) -> Iterator[tuple[int, Floats]]:
         """Read now, and yield every group's index and values.
@@ -123,6 +132,10 @@ class Source:
     def faults(self) -> Mapping[str, Fault]:
         """Return the fault of each tag that failed in the last read. Any thread may call this."""
         return self._faults
+
+    def doubts(self) -> Mapping[str, Doubt]:
+        """Return the tags that had a value in the last read, but one that was forced or limited."""
+        return self._doubts
 
     def describe(self) -> Sequence[str]:
         """Say, for the log, what will be asked of the device."""

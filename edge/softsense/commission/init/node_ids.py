@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from softsense.commission.init.draft import OPCUA_SCHEME, TagLine
+from softsense.commission.init.draft import TagLine
+from softsense.commission.init.plc import OPCUA_SCHEME
 from softsense.errors import InputError, import_extra
 from softsense.text.table import format_cell
 

@@ -84,6 +84,7 @@ class Config:
     def open_source(self, name: str) -> Source:
         settings = self.sources[name]
         source: Source = import_module(PROTOCOLS[settings.protocol]).open_source(settings, self.tags_of(name))
+        source.use_state_folder(self.state_dir)
         return source
 
     @contextmanager
