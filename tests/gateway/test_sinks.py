@@ -120,6 +120,19 @@ def test_a_sink_fails_alone_is_shown_and_comes_back_with_what_it_missed(plant, k
     assert site.process.wait(timeout=20) == 0
 
 
+def test_what_a_failed_sink_had_not_got_at_a_kill_is_counted_after_the_restart(plant):
+    site = plant.site
+    (site.folder / "raise-recorder").touch()
+    site.start_breakable()
+    wait_for(lambda: plant.problem("recorder") and site.status()["sinks"]["recorder"]["backlog"] >= 5)
+    site.stop()
+    missed = len({payload["seq"] for payload in plant.published()})
+    (site.folder / "raise-recorder").unlink()
+    site.start_breakable()
+    dropped = wait_for(lambda: site.status() and site.status()["sinks"].get("recorder", {}).get("dropped"))
+    assert dropped == pytest.approx(missed, abs=2)
+
+
 def test_a_reload_that_changes_nothing_disturbs_no_sink(plant):
     site = plant.site.start()
     plant.assert_delivers(SINKS)

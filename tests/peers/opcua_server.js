@@ -4,6 +4,7 @@
 //
 // OPTIONS is JSON, and each of its keys may be left out:
 //   units       names of namespaces, in order. The unit "x" is urn:plant:x, and its node s=Load is called "x.Load" here.
+//   loads       the value that each unit's Load has from the start
 //   many        the number of nodes ns=1;i=100000 and up, each of which holds its position among them
 //   maxNodes    the most nodes in one read, write or browse
 //   hideLimits  whether it claims to have no such limits
@@ -75,7 +76,7 @@ function addUnit(space, unit) {
   const namespace = space.registerNamespace(`urn:plant:${unit}`);
   const organizedBy = namespace.addFolder(space.rootFolder.objects, {browseName: unit});
   for (const [name, dataType] of Object.entries({Load: "Double", ...BLOCK_TYPES})) {
-    add(namespace, `${unit}.${name}`, dataType, 0, {organizedBy});
+    add(namespace, `${unit}.${name}`, dataType, name === "Load" ? options.loads?.[unit] ?? 0 : 0, {organizedBy});
   }
 }
 

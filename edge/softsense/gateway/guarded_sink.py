@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from softsense.arrays import Floats
 from softsense.errors import InputError
+from softsense.gateway.loss_count import LossCount
 from softsense.gateway.system.logging import about
 from softsense.sensor.correction.references import ReferenceResult
 from softsense.settings.record import Record
@@ -44,7 +45,10 @@ class GuardedSink(Sink):
         self._messages: deque[Message] = deque(maxlen=MAX_WAITING)
         self._references: deque[tuple[str, ReferenceResult]] = deque(maxlen=MAX_WAITING)
         self._status: GatewayHealth | None = None
-        self._dropped = 0
+        self._loss_count = LossCount(context.state_dir / f"lost-{kind}.count") if SINKS[kind].keeps_history else None
+        self._dropped = self._loss_count.at_start if self._loss_count else 0
+        self._saved_losses = self._dropped
+        self._saving: Future[None] | None = None
 
     # Opening and closing
 
@@ -86,7 +90,8 @@ class GuardedSink(Sink):
         self._retry_at = 0.0
 
     def close(self) -> None:
-        self.release().result()
+        self.release()
+        self._save_losses()
         self._worker.shutdown()
         if SINKS[self.kind].keeps_history and self._messages:
             log.warning("%s never got the last %d estimates: %s", self.kind, len(self._messages), self._failure)
@@ -138,6 +143,8 @@ class GuardedSink(Sink):
         self._tell(lambda sink: self._log_problem(sink.health().problem))
         if self._sink is None and self._retry_at:
             self._log_problem(self._failure)
+        if self._saving is None or self._saving.done():
+            self._save_losses()
 
     def on_status(self, health: GatewayHealth) -> None:
         self._status = health
@@ -185,6 +192,13 @@ class GuardedSink(Sink):
         else:
             newest = {message.sensor: message for message in (*self._messages, *messages)}
             self._messages = deque(newest.values(), MAX_WAITING)
+
+    def _save_losses(self) -> None:
+        """The estimates that wait in memory count too, since they would be lost if the gateway stopped now."""
+        losses = self._dropped + len(self._messages)
+        if self._loss_count and losses != self._saved_losses:
+            self._saved_losses = losses
+            self._saving = self._worker.submit(self._loss_count.save, losses)
 
     def _log_problem(self, problem: str | None) -> None:
         if problem == self._logged_problem:
