@@ -42,7 +42,8 @@ rights() { # ROLE NAME
   echo "user $2"
   case $1 in
   gateway)
-    echo "topic write softsense/$2/sensors/#"
+    # On MQTT 3.1.1, a gateway reads its estimates back to know that the broker has taken them.
+    echo "topic readwrite softsense/$2/sensors/#"
     echo "topic readwrite softsense/$2/status"
     echo "topic readwrite softsense/$2/commission"
     echo "topic read softsense/$2/lab/+"

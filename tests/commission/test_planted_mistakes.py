@@ -16,8 +16,8 @@ from click.testing import CliRunner
 from made_up import linear_arrays, linear_member
 from peers.certificates import issue
 from peers.libmodbus import Libmodbus, SerialLine
-from peers.mosquitto import Mosquitto
-from peers.node import OpcUaServer
+from peers.mosquitto import Mosquitto, WithoutVersion5
+from peers.node import OpcUaServer, decode_sparkplug
 from peers.programs import fill_disk, free_port, program, softsense, wait_for
 from peers.wire import exception
 from site_under_test import holding
@@ -293,6 +293,35 @@ def test_a_brokers_certificates_logins_and_access_list(commission, tmp_path, sta
     only(commission(right | {"mqtt.password_file": "wrong"}), "broker", "mqtt", "check username and password")
     only(commission(right | {"gateway.name": "unit2"}), "broker", "mqtt", "access list")
     only(commission({"mqtt.port": secure.port}), "broker", "mqtt", "tls")
+
+
+@pytest.mark.parametrize("version", ["3.1.1", "5", "a broker without 5"])
+@pytest.mark.parametrize("topic", ["softsense/unit1/sensors/y/history", "spBv1.0/plant/NDATA/unit1"])
+def test_a_topic_that_the_access_list_denies_is_named(commission, broker, scada, started, version, topic):
+    kind = "mqtt" if topic.startswith("softsense") else "sparkplug"
+    link = {"host": "127.0.0.1", "port": broker.port, "version": version}
+    if version == "a broker without 5":
+        link = {"host": "127.0.0.1", "port": started(WithoutVersion5(broker.port)).port}
+    changes = {"mqtt": link, "sparkplug": link | {"group": "plant"}}
+    broker.deny(topic)
+    only(commission(changes), "broker", kind, topic)
+    if "version" in link:
+        assert {message.topic for message in scada.heard} == {"softsense/unit1/commission"}
+
+
+@pytest.mark.parametrize("version", ["3.1.1", "5"])
+def test_a_broker_without_retained_messages_is_noticed(commission, tmp_path, started, version):
+    (tmp_path / "plain").mkdir()
+    plain = started(Mosquitto(tmp_path / "plain")).start("retain_available false")
+    warnings = commission({"mqtt.port": plain.port, "mqtt.version": version}, status=0, result="warn")
+    assert any("no retained messages" in finding["detail"] for finding in warnings)
+
+
+def test_a_loop_test_reaches_a_sparkplug_host(commission, broker, scada):
+    changes = {"sparkplug": {"host": "127.0.0.1", "port": broker.port, "group": "plant"}}
+    commission(changes, "--loop-test", "y", "123.5", "--loop-for", "1s", status=0)
+    data = decode_sparkplug([message.payload for message in scada.heard if "/NDATA/" in message.topic])
+    assert (data[0]["named"]["y/value"]["value"], data[0]["named"]["y/seq"]["value"]) == (123.5, None)
 
 
 def test_a_port_that_ignores_the_tls_handshake_is_not_blamed_on_the_cable(commission, monkeypatch):

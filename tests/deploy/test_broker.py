@@ -93,7 +93,7 @@ def test_each_role_may_write_and_read_only_its_own_topics(secured):
     assert secured.accepts(secured.login("lims"), its_topic := "softsense/unit2/lab/y")
     wait_for(lambda: all(read() for read in heard.values()))
     reads = {name: {topic for topic, _ in read()} for name, read in heard.items()}
-    assert reads == {"unit1": {LAB, "softsense/unit1/status"}, "unit2": {its_topic}, "hmi": outputs, "lims": {answer}}
+    assert reads == {"unit1": outputs | {LAB}, "unit2": {its_topic}, "hmi": outputs, "lims": {answer}}
 
 
 def test_a_client_without_the_sites_certificate_is_refused(secured, tmp_path):

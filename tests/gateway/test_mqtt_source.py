@@ -1,22 +1,115 @@
 """MQTT topics as tags, through Mosquitto."""
 
-from peers.programs import wait_for
+import json
+from itertools import count
+
+import pytest
+
+from peers.certificates import issue
+from peers.mosquitto import Subscriber, refusing_subscriptions
+from peers.programs import free_port, wait_for
 from reading import read
+from softsense.sources.faults import FaultKind
+
+BAD = FaultKind.BAD_QUALITY
+NO_NUMBER = FaultKind.NO_NUMBER_IN_MESSAGE
 
 
-def test_mqtt_tags_must_be_new_and_good(broker, scada, open_source):
-    scada.publish("old", "1", retain=True)
-    tags = {"brief": {"topic": "t", "field": "value", "max_age": "500ms"}, "retained": {"topic": "old"}}
-    source = open_source("mqtt", {"host": "127.0.0.1", "port": broker.port, "version": "5"}, tags)
+@pytest.fixture
+def listen(broker, scada, open_source):
+    """Open a source with a tag on the topic "t". Give a function that publishes, and gives its value or its fault."""
 
-    def publish_and_read(quality):
-        scada.publish("t", f'{{"value": 3, "quality": "{quality}"}}')
-        return read(source)
+    def listen(**tag):
+        tags = {"tag": {"topic": "t", **tag}, "mark": {"topic": "mark"}}
+        source = open_source("mqtt", {"host": "127.0.0.1", "port": broker.port}, tags)
+        marks = count()
 
-    def bad_quality_is_the_fault():
-        publish_and_read("bad")
-        return "no good" in source.faults()["brief"].text
+        def catch_up():
+            mark = next(marks)
+            wait_for(lambda: scada.publish("mark", mark) or read(source)[0] == mark)
 
-    wait_for(lambda: publish_and_read("good") == [3, None])
-    wait_for(lambda: read(source) == [None, None], timeout=2)
-    wait_for(bad_quality_is_the_fault)
+        def after(*messages):
+            for message in messages:
+                scada.publish("t", message if isinstance(message, bytes) else json.dumps(message))
+            catch_up()
+            value = read(source)[1]
+            return source.faults()["tag"].kind if value is None else value
+
+        catch_up()
+        return after
+
+    return listen
+
+
+@pytest.mark.parametrize(
+    ("tag", "message", "expected"),
+    [
+        ({"field": "v"}, {"v": 0, "q": False}, BAD),
+        ({"field": "v"}, {"v": 2, "q": True}, 2),
+        ({"field": "v"}, {"v": 2, "q": 0}, BAD),
+        ({"field": "v"}, {"v": 2, "q": 216}, 2),
+        ({"field": "Value"}, {"Value": 5, "Quality": "Bad"}, BAD),
+        ({"field": "Value"}, {"Value": 5, "Quality": "Good_LocalOverride"}, 5),
+        ({"field": "Value"}, {"Value": 5, "StatusCode": 0}, 5),
+        ({"field": "Value"}, {"Value": 5, "StatusCode": {"Code": 0x40000000}}, BAD),
+        ({"field": "data.flow"}, {"quality": 64, "data": {"flow": 5}}, BAD),
+        ({"field": "flow"}, {"flow": 5, "status": "BadSensorFailure"}, BAD),
+        ({"field": "head"}, {"head": 5, "q": 0, "status": "running"}, 5),  # a pump's flow and state
+        ({"field": "q"}, {"q": 12.5}, 12.5),
+        ({"field": "v", "quality_field": "ok"}, {"v": 1, "ok": False}, BAD),
+        ({"field": "a.v", "quality_field": "meta.s", "good_quality": [3]}, {"a": {"v": 1}, "meta": {"s": 3}}, 1),
+        ({"field": "v", "good_quality": [0]}, {"v": 1, "q": 0}, 1),
+        ({"field": "p", "quality_field": False}, {"p": 40, "quality": 0.97}, 40),  # of steam
+        ({"field": "v"}, {"v": " -1.5e2"}, -150),
+        ({"field": "v"}, {"v": "1,5"}, NO_NUMBER),
+        ({"field": "v"}, {"v": "NaN"}, NO_NUMBER),
+        ({}, b"+07.5", 7.5),
+        ({"field": "values.1.v"}, {"values": [{"v": 1, "q": False}, {"v": 2, "q": True}]}, 2),
+        ({"field": "values.Plc.Flow.v"}, {"values": [{"id": "Plc.Load", "v": 1}, {"id": "Plc.Flow", "v": 2}]}, 2),
+        ({"field": "d.FT.101.pv"}, {"d": {"FT.101": {"pv": 4}}}, 4),
+        ({"field": "v", "scale": 0.1, "no_value": [-32768]}, {"v": -32768}, BAD),
+        ({"field": "v", "scale": 2, "no_value": [-32768]}, {"v": -16384}, -32768),
+        ({"field": "v"}, {"w": 1}, NO_NUMBER),
+    ],
+)
+def test_a_message_gives_a_number_only_if_it_is_good(listen, tag, message, expected):
+    assert listen(**tag)(message) == expected
+
+
+def test_a_field_that_a_message_leaves_out_is_kept_for_its_max_age(listen):
+    after = listen(field="a", max_age="1s")
+    assert after({"a": 1, "b": 2}, {"b": 3, "quality": "bad"}) == 1
+    wait_for(lambda: after({"b": 4}) == NO_NUMBER, timeout=3)
+    assert after({"a": 2}, {"a": None}) == NO_NUMBER
+
+
+def test_a_bad_quality_lasts_until_it_changes(listen):
+    after = listen(field="v")
+    assert after({"v": 1, "q": True}, {"q": False}) == BAD
+    assert after({"v": 0}) == BAD
+    assert after({"q": True}) == BAD
+    assert after({"v": 2}) == 2
+
+
+def test_a_retained_message_does_not_count(listen, scada):
+    scada.publish("t", "1", retain=True)
+    assert listen()() == FaultKind.NO_NEW_MESSAGE
+
+
+@pytest.mark.parametrize("version", ["3.1.1", "5"])
+def test_a_refused_subscription_fails_only_its_tags(broker, tmp_path, open_source, started, version):
+    scada = started(Subscriber(broker.start(refusing_subscriptions(tmp_path, "secret")).port, user=None))
+    tags = {"a": {"topic": "open"}, "b": {"topic": "secret"}}
+    source = open_source("mqtt", {"host": "127.0.0.1", "port": broker.port, "version": version}, tags)
+    wait_for(lambda: scada.publish("open", 1) or read(source) == [1, None])
+    assert source.faults()["b"].kind is FaultKind.SUBSCRIPTION_REFUSED
+    assert "secret" in source.faults()["b"].text
+
+
+def test_an_untrusted_broker_is_a_fault_of_the_broker(broker, tmp_path, open_source):
+    issue(tmp_path, "server", issue(tmp_path, "ca"), "127.0.0.1")
+    port = free_port()
+    broker.start(f"listener {port} 127.0.0.1\ncertfile {tmp_path}/server.pem\nkeyfile {tmp_path}/server.key")
+    source = open_source("mqtt", {"host": "127.0.0.1", "port": port, "tls": True}, {"a": {"topic": "t"}})
+    wait_for(lambda: read(source) and "CERTIFICATE" in source.faults()["a"].text)
+    assert source.faults()["a"].kind is FaultKind.BROKER_FAILED

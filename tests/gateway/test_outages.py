@@ -40,7 +40,8 @@ def test_an_outage_with_a_kill_in_it_loses_a_second_at_most_and_nothing_stale_go
     site, plc, broker, scada, started, cut
 ):
     uplink = started(Wire(broker.port))
-    site.configure(Y, TAGS, plc.port, uplink.port, f"{SCAN}ms", mqtt={"history_rate": 50}).start()
+    mqtt = {"history_rate": 50, "history_delay": "0s"}
+    site.configure(Y, TAGS, plc.port, uplink.port, f"{SCAN}ms", mqtt=mqtt).start()
     scada.next_on("sensors/y")
     if cut == "reset":
         uplink.refusing = True
@@ -198,3 +199,19 @@ def test_status_metrics_and_systemd_see_a_gateway_whose_broker_is_down(site, plc
     scraped = without_proxy.open(f"http://127.0.0.1:{port}/metrics").read().decode().splitlines()
     assert r'softsense_estimate{sensor="y \"1\""} 10.0' in scraped
     assert 'softsense_connected{sink="mqtt"} 0.0' in scraped
+
+
+@pytest.mark.slow
+def test_recorded_estimates_can_be_sent_again_beside_the_running_gateway(site, plc, broker, scada):
+    site.configure(Y, TAGS, plc.port, broker.port, f"{SCAN}ms", recorder={}).start()
+    wait_for(lambda: len(scada.on("sensors/y")) > 12)
+    missed = scada.on("sensors/y")[5:10]
+    span = ["--from", missed[0]["time"], "--to", missed[-1]["time"]]
+    assert "5 estimates" in softsense("resend", site.config, *span).stdout
+    wait_for(lambda: scada.on("sensors/y/history")[-5:] == missed)
+    assert all(status["online"] for status in scada.on("status"))
+    broker.deny("softsense/unit1/sensors/y/history")
+    assert (
+        "refuses messages on softsense/unit1/sensors/y/history"
+        in softsense("resend", site.config, *span, status=2).stderr
+    )

@@ -4,6 +4,7 @@ import json
 import time
 
 import pytest
+from msgspec import structs
 
 from made_up import linear
 from peers.node import decode_sparkplug, encode_sparkplug
@@ -62,6 +63,17 @@ def test_operational_behavior_data_publish_nbirth_values():
     assert (y["value"], y["properties"]["engUnit"]["value"], z["value"]) == (21.5, "mg/m3", None)
     assert (control["type"], control["value"], "alias" in control) == ("Boolean", False, False)
     assert (y["timestamp"], z["timestamp"], control["timestamp"]) == (7000, 9000, 9000)
+
+
+def test_operational_behavior_data_publish_nbirth_order():
+    late = structs.replace(estimate(), time="1970-01-01T00:00:08.000Z")
+    session = new_session()
+    sent = [
+        session.birth({"y": late, "z": estimate()}, 9000),
+        session.next_data([("y", late), ("z", estimate())], 9000),
+    ]
+    times = [[metric["timestamp"] for metric in payload["metrics"]] for payload in decoded(*sent)]
+    assert times == [[7000] * 6 + [8000] * 6 + [9000] * 2, [7000] * 6 + [8000] * 6]
 
 
 def test_payloads_propertyset_quality_value_value():

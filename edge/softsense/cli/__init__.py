@@ -39,6 +39,7 @@ COMMANDS = {
     "deploy": Entry("softsense.cli.deploy", "", "Change a sensor's model without a restart, or roll it back."),
     "reload": Entry("softsense.cli.reload", "", "Have a running gateway read its config again."),
     "export": Entry("softsense.cli.export", "", "Write what a gateway has recorded as CSV."),
+    "resend": Entry("softsense.cli.resend", "", "Publish recorded estimates again, for a SCADA that missed them."),
     "audit": Entry("softsense_train.cli.audit", "train", "Test estimates against reference runs, PS-16-style."),
     "sign": Entry("softsense.cli.sign", "signing", "Sign a model for gateways that ask for it."),
     "certificate": Entry("softsense.cli.certificate", "opcua", "Make the gateway's OPC UA certificate."),

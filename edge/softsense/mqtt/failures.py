@@ -22,6 +22,7 @@ class FailureKind(Enum):
     WRONG_VERSION = auto()
     WRONG_LOGIN = auto()
     NOT_AUTHORISED = auto()
+    NO_RETAINED_MESSAGES = auto()
     OTHER = auto()
 
 
@@ -41,26 +42,19 @@ class HandshakeTimeout(TimeoutError):
 
 
 class BrokerRefused(ConnectionRefusedError):
-    """The broker refused the connection or a topic, and gave a reason code."""
+    """The broker refused the connection, and gave a reason code."""
 
-    def __init__(self, what: str, reason: ReasonCode) -> None:
-        super().__init__(f"the broker refused {what}: {reason}")
+    def __init__(self, reason: ReasonCode) -> None:
+        super().__init__(f"the broker refused the connection: {reason}")
         self.reason_code: int = reason.value
 
-
-CERTIFICATE_FAILURES = {
-    FailureKind.CERTIFICATE_EXPIRED,
-    FailureKind.CERTIFICATE_NOT_YET_VALID,
-    FailureKind.CERTIFICATE_NAME_MISMATCH,
-    FailureKind.CERTIFICATE_UNTRUSTED,
-    FailureKind.CERTIFICATE_REJECTED,
-}
 
 # The reason codes of MQTT 5. paho translates those of MQTT 3.1.1 into them.
 _BY_REASON_CODE = {
     0x84: FailureKind.WRONG_VERSION,
     0x86: FailureKind.WRONG_LOGIN,
     0x87: FailureKind.NOT_AUTHORISED,
+    0x9A: FailureKind.NO_RETAINED_MESSAGES,
 }
 # OpenSSL's X509_V_ERR codes.
 _BY_VERIFY_CODE = {

@@ -13,13 +13,15 @@ from softsense.settings.toml import Location
 PLAIN_PORT = 1883
 TLS_PORT = 8883
 
+Version = Literal["3.1.1", "5"]
+
 
 class BrokerSettings(Login, frozen=True, kw_only=True):
     """The keys that every source and sink with an MQTT broker has."""
 
     host: Host
     port: Annotated[Port, Meta(description="1883, or 8883 with TLS.")] | None = None
-    version: Literal["3.1.1", "5"] = "3.1.1"
+    version: Annotated[Version, Meta(description="By default 5, or 3.1.1 if the broker has no 5.")] | None = None
     tls: Annotated[bool, Meta(description="On by itself with port 8883 or any certificate.")] | None = None
     ca_file: Annotated[Location, Meta(description="Trust this authority instead of the system's.")] = Location()
     cert_file: Location = Location()

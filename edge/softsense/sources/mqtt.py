@@ -5,28 +5,27 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
-import msgspec
 import numpy as np
 from msgspec import Meta
 from paho.mqtt.client import MQTTMessage
 
 from softsense.arrays import Floats
 from softsense.mqtt.client_thread import ClientThread
-from softsense.mqtt.connection import Connection
-from softsense.mqtt.failures import CERTIFICATE_FAILURES
+from softsense.mqtt.connection import Connection, Subscription
+from softsense.mqtt.json_tags import QualityCode, Reading, decode, read_field
 from softsense.mqtt.settings import BrokerSettings
 from softsense.settings.network import Topic
-from softsense.sources import DeviceIdentity, Source, TagSettings, as_number
+from softsense.sources import DeviceIdentity, Source, TagSettings
 from softsense.sources.faults import Fault, FaultKind
 from softsense.times import SECOND, Interval, format_duration
 
-MAX_MESSAGE_BYTES = 256 * 1_024  # a larger message is not parsed, so that it cannot use up the gateway's memory
-GOOD_QUALITIES = ("good", "192", "true")  # 192 is "good" in classic OPC
 DEFAULT_MAX_AGE = Interval(10 * SECOND)
 
 _NO_NUMBER = Fault(FaultKind.NO_NUMBER_IN_MESSAGE, "the message holds no good number there", of_link=False)
+_BAD_QUALITY = Fault(FaultKind.BAD_QUALITY, "its publisher says that it has no good value", of_link=False)
+_NO_VALUE = Fault(FaultKind.BAD_QUALITY, "the message holds a code from no_value", of_link=False)
 
 
 class Settings(BrokerSettings, frozen=True, kw_only=True):
@@ -45,6 +44,11 @@ class Tag(TagSettings, frozen=True):
     max_age: Annotated[Interval, Meta(description="How long a message counts as the tag's value.")] = DEFAULT_MAX_AGE
     scale: float = 1.0
     offset: float = 0.0
+    quality_field: Annotated[
+        str | bool, Meta(description="Where its quality is, if not at a usual key such as q; false to heed none.")
+    ] = True
+    good_quality: Annotated[tuple[QualityCode, ...], Meta(description="The codes for good, if not the usual.")] = ()
+    no_value: Annotated[tuple[float, ...], Meta(description="The raw numbers that stand for no value.")] = ()
 
     def __post_init__(self) -> None:
         self.check_scaling(self.scale, self.offset)
@@ -58,23 +62,27 @@ class Tag(TagSettings, frozen=True):
         return self.max_age
 
 
-def number_in(content: bytes, field: str) -> float:
-    """Return the number at the dotted path `field` of a JSON message. An empty path means the message itself.
+class _Heard(NamedTuple):
+    """What is known of a tag. Its times are seconds of `time.monotonic`."""
 
-    The result is NaN if there is no number there, or if an object on the way has a `quality` other than good.
-    """
-    if len(content) > MAX_MESSAGE_BYTES:
-        return math.nan
-    try:
-        item = msgspec.json.decode(content)
-    except (msgspec.MsgspecError, RecursionError, UnicodeError):
-        return math.nan
-    keys = field.split(".") if field else []
-    for key in keys:
-        if not isinstance(item, dict) or str(item.get("quality", "good")).lower() not in GOOD_QUALITIES:
-            return math.nan
-        item = item.get(key)
-    return as_number(item)
+    value: float | Fault = _NO_NUMBER
+    expires: float = 0.0
+    bad_until: float = 0.0  # A publisher that sends only changes does not repeat a bad quality with each number.
+
+    def updated(self, tag: Tag, reading: Reading, now: float) -> "_Heard":
+        """Add what a message says. What it leaves out stays as it was, until that is too old."""
+        expires = now + tag.max_age / SECOND
+        if reading.is_good is False:
+            return _Heard(_BAD_QUALITY, expires, bad_until=expires)
+        bad_until = 0.0 if reading.is_good else self.bad_until
+        if reading.number is None:
+            return self._replace(bad_until=bad_until) if now < self.expires else _Heard(_NO_NUMBER, expires)
+        if now < bad_until:
+            return _Heard(_BAD_QUALITY, expires, bad_until)
+        if reading.number in tag.no_value:
+            return _Heard(_NO_VALUE, expires)
+        value = reading.number * tag.scale + tag.offset
+        return _Heard(value if math.isfinite(value) else _NO_NUMBER, expires)
 
 
 class MqttSource(ClientThread, Source):
@@ -90,7 +98,7 @@ class MqttSource(ClientThread, Source):
         self._names_by_topic = defaultdict(list)
         for name, tag in tags.items():
             self._names_by_topic[tag.topic].append(name)
-        self._newest: dict[str, tuple[float, float]] = {}  # each tag's value, and when it expires in monotonic seconds
+        self._newest: dict[str, _Heard] = {}
 
     def read(self) -> Iterator[tuple[int, Floats]]:
         if not self._tags:
@@ -100,14 +108,15 @@ class MqttSource(ClientThread, Source):
         now = time.monotonic()
         values = np.full(len(self._tags), np.nan)
         faults = {}
+        refused = self.refused_subscriptions()
         for i, (name, tag) in enumerate(self._tags.items()):
-            value, expires = self._newest.get(name, (math.nan, 0.0))
-            if now >= expires:
-                faults[name] = self._why_silent(tag)
-            elif not math.isfinite(value):
-                faults[name] = _NO_NUMBER
+            heard = self._newest.get(name)
+            if heard is None or now >= heard.expires:
+                faults[name] = self._why_silent(tag, refused.get(tag.topic))
+            elif isinstance(heard.value, Fault):
+                faults[name] = heard.value
             else:
-                values[i] = value
+                values[i] = heard.value
         self._faults = faults
         yield 0, values
 
@@ -118,26 +127,30 @@ class MqttSource(ClientThread, Source):
         self.stop()
 
     def on_connect(self, connection: Connection) -> None:
-        connection.subscribe(list(self._names_by_topic))
+        connection.subscribe([Subscription(topic) for topic in self._names_by_topic])
 
     def receive(self, message: MQTTMessage) -> None:
         if message.retain:  # nothing says how old a retained message is
             return
+        content = decode(bytes(message.payload))
+        now = time.monotonic()
         for name in self._names_by_topic.get(message.topic, ()):
             tag = self._tags[name]
-            value = number_in(bytes(message.payload), tag.field) * tag.scale + tag.offset
-            expires = time.monotonic() + tag.max_age / SECOND
-            self._newest[name] = (value, expires)
+            reading = read_field(content, tag.field, tag.quality_field, tag.good_quality)
+            self._newest[name] = self._newest.get(name, _Heard()).updated(tag, reading, now)
 
-    def on_disconnect(self, connection: Connection) -> None:
+    def on_disconnect(self) -> None:
         self._newest = {}
 
-    def _why_silent(self, tag: Tag) -> Fault:
-        failure = self.failure
-        if failure is None:
-            return Fault(FaultKind.NO_NEW_MESSAGE, f"nothing new within {format_duration(tag.max_age)}", of_link=False)
-        kind = FaultKind.CERTIFICATE if failure.kind in CERTIFICATE_FAILURES else FaultKind.OTHER
-        return Fault(kind, failure.text, of_link=True)
+    def _why_silent(self, tag: Tag, refusal: str | None) -> Fault:
+        """`refusal` is the broker's reason, if it refuses to send the tag's topic."""
+        problem = self.problem
+        if problem:
+            return Fault(FaultKind.BROKER_FAILED, problem, of_link=True)
+        if refusal:
+            text = f"the broker refuses a subscription to {tag.topic} ({refusal})"
+            return Fault(FaultKind.SUBSCRIPTION_REFUSED, text, of_link=False)
+        return Fault(FaultKind.NO_NEW_MESSAGE, f"nothing new within {format_duration(tag.max_age)}", of_link=False)
 
 
 open_source = MqttSource

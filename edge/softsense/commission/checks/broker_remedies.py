@@ -14,6 +14,7 @@ BROKER_REMEDIES = {
     FailureKind.NOT_AUTHORISED: "check username and password, and the broker's access list",
     FailureKind.WRONG_LOGIN: "check username and password",
     FailureKind.WRONG_VERSION: "set version",
+    FailureKind.NO_RETAINED_MESSAGES: "allow retained messages on the broker",
     FailureKind.PORT_CLOSED: "check host and port, and that the broker is running",
     FailureKind.UNKNOWN_HOST: "the host's name is not known here; give its IP address",
     FailureKind.CONNECTION_LOST: "the broker hung up; if this port wants TLS, set tls = true and ca_file",

@@ -13,6 +13,7 @@ import numpy as np
 from msgspec import structs
 
 from softsense.commission.checks.models import LoadedModel
+from softsense.commission.checks.topic_rights import TEST_SEQ
 from softsense.commission.findings import Finding
 from softsense.errors import InputError
 from softsense.gateway.clock.scan_clock import wall_ms
@@ -23,11 +24,11 @@ from softsense.sinks import Context, Message, Payload
 from softsense.sinks.controller import write_back
 from softsense.sinks.health import SinkHealth
 from softsense.sources import Source
-from softsense.times import SECOND, format_stamp
+from softsense.times import SECOND, Duration, format_stamp
 
 TEST_VALUE_VALID_FOR = 3 * SECOND  # The value expires soon after the test has ended.
 REPEAT_SECONDS = 0.5  # It is repeated well before it expires.
-TEST_SEQ = -1  # No real estimate has this number.
+ANSWER_SECONDS = 3.0  # This is enough to miss an echo, and to connect again.
 
 
 def context_for(config: Config, tried: Sequence[LoadedModel], sources: Mapping[str, Source]) -> Context:
@@ -80,7 +81,15 @@ def loop_test(config: Config, context: Context, sensor: str, value: float, durat
                 sinks.publish([_test_message(sensor, value, unit)])
                 sinks.on_scan(round(wall_ms()), np.empty(0))
                 time.sleep(REPEAT_SECONDS)
+            _await_answers(sinks)
             return [_judge_sink(kind, sink.health(), sensor, value) for kind, sink in sinks.by_kind.items()]
+
+
+def _await_answers(sinks: RunningSinks) -> None:
+    """Give a broker the time to take or refuse the test values that are still on their way."""
+    deadline = time.monotonic() + ANSWER_SECONDS
+    while time.monotonic() < deadline and any(sink.health().backlog for sink in sinks.by_kind.values()):
+        time.sleep(REPEAT_SECONDS)
 
 
 def _sinks_for_test(config: Config, sensor: str) -> dict[str, Record]:
@@ -89,9 +98,9 @@ def _sinks_for_test(config: Config, sensor: str) -> dict[str, Record]:
     settings: Any
     for kind, settings in config.sinks.items():
         if kind == "mqtt":  # No sensor is running that could take a lab result.
-            sinks[kind] = structs.replace(settings, accept_lab=())
+            sinks[kind] = structs.replace(settings, accept_lab=(), history_delay=Duration(0))
         elif kind == "sparkplug":
-            sinks[kind] = settings
+            sinks[kind] = structs.replace(settings, history_delay=Duration(0))
         elif kind in ("modbus_server", "write_back") and sensor in settings.sensors:
             # The uncertain test value must get through, and must not be held once the test is over.
             rules = structs.replace(settings.sensors[sensor], when_uncertain="pass", when_bad="fallback")

@@ -15,7 +15,7 @@ from softsense.times import parse_stamp
 
 log = logging.getLogger(__name__)
 
-MAX_MESSAGE_BYTES = 4_096  # A result is one short line of JSON, so anything longer is not parsed.
+MAX_RESULT_BYTES = 4_096  # A result is one short line of JSON, so anything longer is not parsed.
 MAX_UNANSWERED = 1_000  # A flood of messages must not use up the memory.
 
 
@@ -87,6 +87,6 @@ class LabResultHandler:
 
 
 def _decode(content: bytes) -> LabMessage:
-    if len(content) > MAX_MESSAGE_BYTES:
-        raise InputError(f"it is over {MAX_MESSAGE_BYTES:,} bytes")
+    if len(content) > MAX_RESULT_BYTES:
+        raise InputError(f"it is over {MAX_RESULT_BYTES:,} bytes")
     return msgspec.json.decode(content, type=LabMessage)

@@ -56,6 +56,7 @@ _MESSAGES = {
         "timestamp": _Field(1, "uint64"),
         "metrics": _Field(2, "Metric", repeated=True),
         "seq": _Field(3, "uint64"),
+        "uuid": _Field(4, "string"),
     },
 }
 

@@ -3,7 +3,8 @@
 It touches no socket or clock. Events and the time go in, and publications come out. Times are ms since 1970 UTC.
 """
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +12,7 @@ import msgspec
 from google.protobuf.message import DecodeError
 
 from softsense.mqtt.connection import Publication
+from softsense.settings.limits import MAX_MESSAGE_BYTES
 from softsense.sinks import Payload
 from softsense.sinks.sparkplug.payload import BOOLEAN, DOUBLE, INT32, INT64, STRING, VALUE_FIELDS, SparkplugPayload
 from softsense.times import SECOND
@@ -19,7 +21,10 @@ REBIRTH = "Node Control/Rebirth"
 # Sparkplug knows bad, good and stale. An uncertain estimate must not pass as good, so it goes as stale.
 QUALITY_CODES = {"good": 192, "uncertain": 500, "bad": 0}
 SEQUENCE_LENGTH = 256  # The specification has both `seq` and `bdSeq` count from 0 to 255, and then start again.
-MAX_COMMAND_BYTES = 65_536  # The two messages that we heed are small, so anything longer is not parsed.
+
+
+class TooLarge(Exception):
+    """These estimates do not fit in one message, but fewer might."""
 
 
 class HostState(msgspec.Struct):
@@ -37,10 +42,10 @@ class Session:
         self._node = node
         self._units = units
         self.command_topic = self._topic_of("NCMD")
-        self._state_topic = f"spBv1.0/STATE/{primary_host}" if primary_host else None
-        self.topics = [self.command_topic]  # The node subscribes to these.
-        if self._state_topic:
-            self.topics.append(self._state_topic)
+        self.state_topic = f"spBv1.0/STATE/{primary_host}" if primary_host else None
+        self.birth_topic = self._topic_of("NBIRTH")
+        self.death_topic = self._topic_of("NDEATH")
+        self.data_topic = self._topic_of("NDATA")
         self._bd_seq = 0  # This numbers the connections, so that a host can match a death to its birth.
         self._seq = 0  # This numbers the messages since the last birth.
         self._newest_host_time = 0
@@ -52,10 +57,10 @@ class Session:
         """Give the will, which is also what to publish before leaving."""
         payload = SparkplugPayload()
         _add_metric(payload, "bdSeq", INT64, self._bd_seq, stamp=None)
-        return Publication(self._topic_of("NDEATH"), payload.SerializeToString())
+        return Publication(self.death_topic, payload.SerializeToString())
 
     def on_subscribed(self) -> None:
-        if self._state_topic is None:
+        if self.state_topic is None:
             self.birth_due = True
 
     def end(self) -> None:
@@ -65,41 +70,62 @@ class Session:
         self.birth_due = False
         self.host_left = False
 
-    def receive(self, topic: str, content: bytes) -> None:
-        """Heed a rebirth request or the primary host's state. Anything else is ignored."""
-        if len(content) > MAX_COMMAND_BYTES:
+    def receive(self, topic: str, content: bytes, *, retained: bool = False) -> None:
+        """Heed a new rebirth request, the primary host's state, or a late will. Anything else is ignored."""
+        if len(content) > MAX_MESSAGE_BYTES:
             return
         try:
-            if topic == self._state_topic:
+            if topic == self.state_topic:
                 self._on_host_state(msgspec.json.decode(content, type=HostState))
-            elif topic == self.command_topic and self.born and _asks_for_rebirth(content):
+            elif topic == self.command_topic and self.born and not retained and _asks_for_rebirth(content):
+                self.birth_due = True
+            elif topic == self.death_topic and self.born and not retained:  # The host may now take this node for dead.
                 self.birth_due = True
         except (msgspec.MsgspecError, DecodeError, RecursionError, UnicodeError):
             return
 
-    def birth(self, current: Mapping[str, Payload], now: int) -> Publication:
-        """Start a new life, and give its NBIRTH. A sensor that has no `current` estimate is born as warming up."""
+    def birth(self, current: Mapping[str, Payload], now: int, claim: str | None = None) -> Publication:
+        """Start a new life, and give its NBIRTH. A sensor that has no `current` estimate is born as warming up.
+
+        The `claim` tells this node from another of the same name.
+        """
         self.born = True
         self.birth_due = False
         self._seq = 0
-        payload = SparkplugPayload(timestamp=now, seq=self._seq)
+        payload = SparkplugPayload(timestamp=now, seq=self._seq, uuid=claim)
         _add_metric(payload, "bdSeq", INT64, self._bd_seq, now)
         _add_metric(payload, REBIRTH, BOOLEAN, value=False, stamp=now)
         for sensor, unit in self._units.items():
             _add_estimate(payload, sensor, current.get(sensor), now, unit)
-        return Publication(self._topic_of("NBIRTH"), payload.SerializeToString(), qos=0)
+        _sort_by_time(payload)
+        return Publication(self.birth_topic, payload.SerializeToString(), qos=0)
 
-    def next_data(self, estimates: Iterable[tuple[str, Payload]], now: int, *, historical: bool = False) -> Publication:
-        """Number and give the next NDATA. Each estimate comes with its sensor's name."""
-        self._seq = (self._seq + 1) % SEQUENCE_LENGTH
-        payload = SparkplugPayload(timestamp=now, seq=self._seq)
-        for sensor, estimate in estimates:
+    def next_data(
+        self,
+        estimates: Sequence[tuple[str, Payload]],
+        now: int,
+        *,
+        historical: bool = False,
+        max_bytes: float = math.inf,
+    ) -> Publication:
+        """Number and give the next NDATA. Each estimate comes with its sensor's name.
+
+        If several estimates make a packet of over `max_bytes`, raise `TooLarge` and use up no number.
+        """
+        payload = SparkplugPayload(timestamp=now, seq=(self._seq + 1) % SEQUENCE_LENGTH)
+        for sensor, estimate in sorted(estimates, key=lambda named: named[1].time):
             if sensor in self._units:  # The spool may hold a sensor that has left the config, and so the birth.
                 _add_estimate(payload, sensor, estimate, now)
         if historical:
             for metric in payload.metrics:
                 metric.is_historical = True
-        return Publication(self._topic_of("NDATA"), payload.SerializeToString(), qos=0)
+        if not payload.metrics:  # A host may stumble over an empty message.
+            _add_metric(payload, REBIRTH, BOOLEAN, value=False, stamp=now)
+        data = Publication(self.data_topic, payload.SerializeToString(), qos=0)
+        if data.packet_bytes > max_bytes and len(estimates) > 1:
+            raise TooLarge
+        self._seq = payload.seq
+        return data
 
     def _on_host_state(self, state: HostState) -> None:
         if state.timestamp < self._newest_host_time:  # This is the late will of one of the host's earlier sessions.
@@ -116,6 +142,19 @@ class Session:
         return f"spBv1.0/{self._group}/{message_type}/{self._node}"
 
 
+def claim_in(birth: bytes) -> str | None:
+    """Give the claim in an NBIRTH, which is empty if it has none. Give None if this is no Sparkplug payload."""
+    try:
+        return str(SparkplugPayload.FromString(birth).uuid)
+    except (DecodeError, UnicodeError):
+        return None
+
+
+def _sort_by_time(payload: Any) -> None:
+    """The specification wants the metrics of a message in the order of their times."""
+    payload.metrics.sort(key=lambda metric: metric.timestamp)
+
+
 def _asks_for_rebirth(command: bytes) -> bool:
     metrics = SparkplugPayload.FromString(command).metrics
     return any(metric.name == REBIRTH and metric.boolean_value for metric in metrics)
@@ -127,7 +166,7 @@ def _add_estimate(payload: Any, sensor: str, estimate: Payload | None, now: int,
         stamp = round(datetime.fromisoformat(estimate.time).timestamp() * SECOND)
         quality = estimate.quality
         reasons = ";".join(estimate.reasons)
-        seq = estimate.seq
+        seq = estimate.seq if estimate.seq >= 0 else None  # A loop test has -1, which some hosts would read as 2**64.
     else:
         stamp = now
         quality = "bad"

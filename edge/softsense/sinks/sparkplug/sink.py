@@ -3,27 +3,33 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
+from typing import TypeVar
 
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
 from softsense.mqtt.client_thread import Reconnect
-from softsense.mqtt.connection import KEEP_ALIVE, Connection, Publication
+from softsense.mqtt.connection import KEEP_ALIVE, Connection, Publication, Subscription
 from softsense.settings.network import Name
 from softsense.sinks import Context, Message, Payload
-from softsense.sinks.sparkplug.session import Session
+from softsense.sinks.sparkplug.session import Session, TooLarge, claim_in
+from softsense.sinks.sparkplug.size_limit import SizeLimit
+from softsense.sinks.store_forward.name_claim import NameClaim
 from softsense.sinks.store_forward.outbox import ForwardingSettings
 from softsense.sinks.store_forward.sink import MIN_FREE_SHARE_FOR_HISTORY, ForwardingSink
+from softsense.sinks.store_forward.spool import Row
 from softsense.times import SECOND
 
 SPOOL_FILE = "spool-sparkplug.db"
 # A host can be dead for this long before its will says so. What was sent to it meanwhile is replayed.
 REPLAY_SECONDS = 2.0 * KEEP_ALIVE
 MAX_ESTIMATES_A_MESSAGE = 100  # This bounds the size of one NDATA.
+
+Item = TypeVar("Item", Message, Row)
 
 
 class Settings(ForwardingSettings, frozen=True, kw_only=True):
@@ -33,7 +39,12 @@ class Settings(ForwardingSettings, frozen=True, kw_only=True):
 
 
 class SparkplugSink(ForwardingSink):
-    """Joins a `Session` to a broker's connection and to the outbox."""
+    """Joins a `Session` to a broker's connection and to the outbox.
+
+    Estimates flow only while the broker takes both the birth and the data. Otherwise they wait in the outbox.
+    """
+
+    leaves_with_will = True  # The specification asks this of a node that uses MQTT 5.
 
     def __init__(self, settings: Settings, context: Context) -> None:
         node = settings.node or context.gateway_name
@@ -41,7 +52,12 @@ class SparkplugSink(ForwardingSink):
         self._session = Session(settings.group, node, settings.primary_host, self._units)
         self._current: dict[str, Message] = {}  # each sensor's newest estimate, for a birth
         self._recently_confirmed: deque[tuple[float, Message]] = deque()  # with the time of each confirmation
-        super().__init__(settings, f"softsense-{settings.group}-{node}", context.state_dir / SPOOL_FILE)
+        self._primary_host = settings.primary_host
+        self._size_limit = SizeLimit()
+        self._has_claimed = False
+        self._is_flowing = False
+        claim = NameClaim(f"the node {settings.group}/{node}", "sparkplug.node", context.state_dir)
+        super().__init__(settings, f"softsense-{settings.group}-{node}", context.state_dir / SPOOL_FILE, claim)
 
     def publish(self, messages: list[Message]) -> None:
         # The client's thread may be reading the dict, so it is replaced rather than changed.
@@ -49,79 +65,180 @@ class SparkplugSink(ForwardingSink):
         super().publish(messages)
 
     def can_keep(self, context: Context) -> bool:
-        return _units_of(context) == self._units
+        return super().can_keep(context) and _units_of(context) == self._units
 
     def will(self) -> Publication:
         return self._session.death()
 
     def on_connect(self, connection: Connection) -> None:
-        connection.subscribe(self._session.topics, self._session.on_subscribed)
+        session = self._session
+        own_topics = (session.birth_topic, session.data_topic, session.death_topic)
+        self._subscribe_to_own(connection, [Subscription(topic, qos=0) for topic in own_topics])
+        subscriptions = [Subscription(session.command_topic)]
+        if session.state_topic:
+            subscriptions.append(Subscription(session.state_topic, wants_retained=True))
+        connection.subscribe(subscriptions, lambda refusal: session.on_subscribed())
+        if not self._primary_host:  # A primary host says itself when it is there.
+            self._start_waiting_for_scada()
 
     def receive(self, message: MQTTMessage) -> None:
-        self._session.receive(message.topic, bytes(message.payload))
+        topic = message.topic
+        content = bytes(message.payload)
+        if topic not in (self._session.birth_topic, self._session.data_topic):
+            self._session.receive(topic, content, retained=message.retain)
+        elif not message.retain:
+            self._deliveries.on_echo(topic, content)
+            if topic == self._session.birth_topic:
+                self._on_birth_heard(content)
 
     def send_pending(self, connection: Connection) -> float:
-        now = round(time.time() * SECOND)
+        self._claim.withdraw_if_lost()
         if self._session.host_left:
             raise Reconnect
-        if self._session.birth_due:
-            self._send_birth(connection, now)
-        if not self._session.born:
-            return math.inf
-        self._send_live(connection, now)
-        if connection.free_share > MIN_FREE_SHARE_FOR_HISTORY:
-            self._send_history(connection, now)
-        return self._outbox.seconds_to_history()
+        self._deliveries.check_echoes(connection)
+        if self._session.birth_due and self._deliveries.may_send(self._session.birth_topic):
+            self._send_birth(connection)
+        seconds_to_more = math.inf
+        if self._is_flowing:
+            seconds_to_more = self._claim.seconds_to_wait() or self._send_estimates(connection)
+        elif self._session.born and self._deliveries.is_paused(self._session.data_topic):
+            self._try_data_topic(connection)
+        return min(seconds_to_more, self._deliveries.seconds_to_check())
 
     def before_disconnect(self, connection: Connection) -> None:
-        connection.send(self._session.death())
+        self._await_last_echoes(connection)
+        if connection.version != "5":
+            connection.send(self._session.death())
 
-    def on_disconnect(self, connection: Connection) -> None:
-        super().on_disconnect(connection)
+    def on_attempt_ended(self, connection: Connection) -> None:
+        super().on_attempt_ended(connection)
         if connection.connect_sent:
             self._session.end()
+
+    def on_disconnect(self) -> None:
+        super().on_disconnect()
+        self._is_flowing = False
+        self._size_limit.on_disconnect()
         if not self._closing.is_set():
             self._outbox.put([message for _, message in self._recently_confirmed], live=False)
         self._recently_confirmed.clear()
 
-    def _send_birth(self, connection: Connection, now: int) -> None:
-        if not self._session.born:
-            self._outbox.set_online(online=True)
+    def _problems(self) -> list[str | None]:
+        problems = super()._problems()
+        if self._primary_host and not self._session.born:
+            problems.append(f"it waits for the primary host to say on {self._session.state_topic} that it is online")
+        return problems
+
+    def _on_birth_heard(self, content: bytes) -> None:
+        claim = claim_in(content)
+        if claim is None or self._claim.is_own(claim):
+            return
+        self._claim.contest(claim)
+        if self._session.born:  # This answers the other node, and gives the host back our metrics.
+            self._session.birth_due = True
+
+    def _send_birth(self, connection: Connection) -> None:
+        if not self._has_claimed:
+            self._has_claimed = True
+            self._claim.await_answer()
         current = self._current.values()
         still_valid = {message.sensor: message.payload for message in current if time.monotonic() < message.expires}
-        connection.send(self._session.birth(still_valid, now))
+        self._send(connection, self._session.birth(still_valid, _now(), self._claim.text), self._settle_birth)
 
-    def _send_live(self, connection: Connection, now: int) -> None:
+    def _settle_birth(self, taken: bool) -> None:
+        if not taken:
+            self._session.birth_due = True
+        self._set_flowing(flowing=taken and not self._deliveries.is_paused(self._session.data_topic))
+
+    def _try_data_topic(self, connection: Connection) -> None:
+        if self._deliveries.may_send(self._session.data_topic):
+            self._send(connection, self._session.next_data([], _now()), self._settle_data)
+
+    def _settle_data(self, taken: bool) -> None:
+        if not taken:
+            self._set_flowing(flowing=False)
+        elif not self._is_flowing:  # The host has missed some numbers, so it needs a new birth.
+            self._session.birth_due = True
+
+    def _set_flowing(self, *, flowing: bool) -> None:
+        if flowing != self._is_flowing:
+            self._is_flowing = flowing
+            self._outbox.set_online(online=flowing)
+
+    def _send_estimates(self, connection: Connection) -> float:
+        """Send the live estimates, and then some history. Give the seconds until more history is due."""
         while connection.free_share:
             messages = list(islice(iter(self._outbox.take_live, None), MAX_ESTIMATES_A_MESSAGE))
             if not messages:
-                return
+                break
             messages.sort(key=lambda message: message.created)
-            data = self._session.next_data([(message.sensor, message.payload) for message in messages], now)
-            self._send_data(connection, data, on_confirmed=partial(self._confirm_live, messages))
+            self._send_in_parts(connection, messages, self._live_data, self._settle_live)
+        if seconds_to_scada := self._seconds_to_scada():
+            return seconds_to_scada
+        if connection.free_share > MIN_FREE_SHARE_FOR_HISTORY:
+            rows = self._outbox.take_history(MAX_ESTIMATES_A_MESSAGE)
+            if rows:
+                self._send_in_parts(connection, rows, self._historical_data, self._settle_rows)
+        return self._outbox.seconds_to_history()
 
-    def _send_history(self, connection: Connection, now: int) -> None:
-        rows = self._outbox.take_history(MAX_ESTIMATES_A_MESSAGE)
-        if not rows:
-            return
+    def _send_in_parts(
+        self,
+        connection: Connection,
+        items: Sequence[Item],
+        make_data: Callable[[Sequence[Item], float], Publication],
+        settle: Callable[[Sequence[Item], bool], None],
+    ) -> None:
+        """Send estimates as one NDATA, or in halves if that would be too large for the broker."""
+        try:
+            data = make_data(items, min(self._size_limit.max_bytes, connection.max_packet_bytes))
+        except TooLarge:
+            half = len(items) // 2
+            self._send_in_parts(connection, items[:half], make_data, settle)
+            self._send_in_parts(connection, items[half:], make_data, settle)
+        else:
+            self._send(connection, data, partial(settle, items))
+
+    def _live_data(self, messages: Sequence[Message], max_bytes: float) -> Publication:
+        estimates = [(message.sensor, message.payload) for message in messages]
+        return self._session.next_data(estimates, _now(), max_bytes=max_bytes)
+
+    def _historical_data(self, rows: Sequence[Row], max_bytes: float) -> Publication:
         estimates = []
         for row in rows:
             with suppress(msgspec.MsgspecError):  # A row that cannot be read must not block those behind it.
                 estimates.append((row.sensor, msgspec.json.decode(row.payload, type=Payload)))
-        data = self._session.next_data(estimates, now, historical=True)
-        self._send_data(connection, data, on_confirmed=partial(self._outbox.confirm, rows=rows))
+        return self._session.next_data(estimates, _now(), historical=True, max_bytes=max_bytes)
 
-    def _send_data(self, connection: Connection, data: Publication, on_confirmed: Callable[[], None]) -> None:
-        """Data goes at QoS 0. The broker takes packets in order, so its answer to a later subscription confirms it."""
-        connection.send(data)
-        connection.subscribe([self._session.command_topic], on_confirmed)
+    def _send(self, connection: Connection, publication: Publication, then: Callable[[bool], None]) -> None:
+        size = publication.packet_bytes
 
-    def _confirm_live(self, messages: list[Message]) -> None:
+        def settle(taken: bool) -> None:
+            self._size_limit.on_settled(size, taken=taken)
+            then(taken)
+
+        self._size_limit.on_sent(size)
+        self._deliveries.send(connection, publication, settle)
+
+    def _settle_rows(self, rows: Sequence[Row], taken: bool) -> None:
+        if taken:
+            self._outbox.confirm(rows=rows)
+        self._settle_data(taken)
+
+    def _settle_live(self, messages: Sequence[Message], taken: bool) -> None:
+        self._settle_data(taken)
+        if not (taken and self._is_flowing and self._is_scada_there()):
+            if self._is_flowing:  # Otherwise the outbox has taken them back already.
+                self._outbox.keep_as_history(messages)
+            return
         self._outbox.confirm(messages)
         now = time.monotonic()
         self._recently_confirmed.extend((now, message) for message in messages)
         while now - self._recently_confirmed[0][0] > REPLAY_SECONDS:
             self._recently_confirmed.popleft()
+
+
+def _now() -> int:
+    return round(time.time() * SECOND)
 
 
 def _units_of(context: Context) -> dict[str, str]:

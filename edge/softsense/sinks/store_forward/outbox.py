@@ -19,7 +19,7 @@ from softsense.mqtt.settings import BrokerSettings
 from softsense.sinks import Message
 from softsense.sinks.store_forward.spool import Row, Spool
 from softsense.storage import MIB
-from softsense.times import SECOND, Interval
+from softsense.times import SECOND, Duration, Interval
 
 GRACE_SECONDS = 0.3  # The broker gets this long to confirm an estimate. Otherwise it is on disk within twice this.
 FLUSH_LEAD_SECONDS = 3 * GRACE_SECONDS  # Up to two grace periods pass before a write, and one more before a flush.
@@ -28,12 +28,16 @@ MIN_READ_AHEAD_ROWS = 2_000  # So much history is kept ready, so that the sink n
 BURSTS_A_SECOND = 10  # After a pause, at most a tenth of a second's history goes out at once.
 MIN_HISTORY_WAIT_SECONDS = 0.02  # At a high rate, the sink sends several rows each time that it wakes.
 MAX_CLOSING_SECONDS = 5  # A hung disk must not keep the gateway from stopping.
+# After a broker's restart, SCADA has to connect again too. This allows for a client that tries every 10 s.
+DEFAULT_HISTORY_DELAY = Duration(15 * SECOND)
 
 
 class ForwardingSettings(BrokerSettings, frozen=True, kw_only=True):
+    client_id: Annotated[str, Meta(max_length=200, description="Only for a broker that insists on one.")] = ""
     spool_mb: Annotated[int, Meta(ge=1, le=1_000_000, description="Beyond this, the oldest are dropped.")] = 256
     flush_every: Annotated[Interval, Meta(description="The most that a power cut can lose.")] = Interval(10 * SECOND)
     history_rate: Annotated[int, Meta(ge=1, le=100_000, description="Estimates a second, after an outage.")] = 200
+    history_delay: Annotated[Duration, Meta(description="SCADA's time to subscribe again.")] = DEFAULT_HISTORY_DELAY
 
 
 class Outbox:
@@ -61,6 +65,7 @@ class Outbox:
         self._history: deque[Row] = deque()  # These rows have been read from the spool, and wait to go out.
         self._last_id_read = 0
         self._rewinds = 0  # how often history has started again at the oldest row
+        self._held_sensors: set[str] = set()  # Their rows are passed over, and stay in the spool.
         # A token bucket holds history to its rate. One token lets one row go out.
         self._tokens = 0.0
         self._tokens_counted_at = 0.0
@@ -103,7 +108,7 @@ class Outbox:
                 message = self._live_queue.popleft()
                 if time.monotonic() < message.expires:
                     return message
-                del self._live_ids[message]
+                self._live_ids.pop(message, None)
                 self._has_work.set()
         return None
 
@@ -137,15 +142,34 @@ class Outbox:
             if self._ids_to_remove:
                 self._has_work.set()
 
+    def keep_as_history(self, messages: Sequence[Message]) -> None:
+        """Give up on sending these `messages` live."""
+        with self._lock:
+            for message in messages:
+                self._live_ids.pop(message, None)
+        self._has_work.set()
+
+    def hold_history(self, sensor: str) -> None:
+        """Give out no more of this sensor's rows, until it is released or the link changes."""
+        with self._lock:
+            self._held_sensors.add(sensor)
+            self._history = deque(row for row in self._history if row.sensor != sensor)
+        self._has_work.set()
+
+    def release_history(self, sensor: str) -> None:
+        with self._lock:
+            self._held_sensors.discard(sensor)
+            self._rewind()
+        self._has_work.set()
+
     def set_online(self, *, online: bool) -> None:
         """Note a change of the link. Either way, history starts again at the oldest row."""
         with self._lock:
             self._live_queue = deque(self._live_ids)  # Those that were on their way must be sent again.
             self._keep_only_newest_live()
             self._online = online
-            self._last_id_read = 0
-            self._rewinds += 1
-            self._history.clear()
+            self._held_sensors.clear()
+            self._rewind()
         self._has_work.set()
 
     def close(self) -> None:
@@ -153,12 +177,18 @@ class Outbox:
         self._has_work.set()
         self._thread.join(MAX_CLOSING_SECONDS)
 
+    def _rewind(self) -> None:
+        """Have history start again at the oldest row. The caller holds the lock."""
+        self._last_id_read = 0
+        self._rewinds += 1
+        self._history.clear()
+
     def _keep_only_newest_live(self) -> None:
         """Turn all but each sensor's newest waiting estimate into history. The caller holds the lock."""
         newest = {message.sensor: message for message in self._live_queue}
         for message in self._live_queue:
             if newest[message.sensor] is not message:
-                del self._live_ids[message]
+                self._live_ids.pop(message, None)
         self._live_queue = deque(message for message in self._live_queue if newest[message.sensor] is message)
 
     def _run(self) -> None:
@@ -205,6 +235,9 @@ class Outbox:
             rows = [row for row in rows if row.id < first_live_id]
             if rows and self._rewinds == rewinds_before:  # After a rewind, these rows may not be the oldest.
                 confirmed = set(self._ids_to_remove)
-                self._history.extend(row for row in rows if row.id not in confirmed)
+                to_send = [row for row in rows if row.id not in confirmed and row.sensor not in self._held_sensors]
+                self._history.extend(to_send)
                 self._last_id_read = rows[-1].id
+                if len(to_send) < len(rows):  # No confirmation will come for these, to prompt the next read.
+                    self._has_work.set()
         self._wake_sink()

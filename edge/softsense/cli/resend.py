@@ -1,0 +1,45 @@
+"""`softsense resend` publishes recorded estimates again, for a SCADA that has missed them."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from softsense.cli.export import END_OF_TIME
+from softsense.cli.options import config_argument, local_time
+from softsense.errors import InputError
+from softsense.gateway.config.load import load_config
+from softsense.gateway.control_port import NotRunning, ask_gateway
+from softsense.sinks.mqtt.resend import Resender
+from softsense.sinks.mqtt.sink import Settings
+from softsense.sinks.recorder import file as recording
+from softsense.times import parse_stamp
+
+
+@click.command()
+@config_argument
+@click.option("--from", "first", metavar="TIME", required=True, callback=local_time, help="Such as '2027-01-05 08:00'.")
+@click.option("--to", "last", metavar="TIME", callback=local_time, help="By default, up to the newest.")
+@click.option("--sensor", help="By default, every sensor.")
+def command(config: Path, first: int, last: int | None, sensor: str | None) -> None:
+    """Publish what the [recorder] has kept on the history topics of [mqtt]. The gateway may be running."""
+    settings = load_config(config)
+    broker = settings.sinks.get("mqtt")
+    if not isinstance(broker, Settings):
+        raise InputError(f"{config} has no [mqtt]; `softsense export` writes the estimates as CSV.")
+    if sensor:
+        settings.sensor(sensor)  # This refuses an unknown name.
+    with suppress(NotRunning):
+        ask_gateway(settings, "flush")
+    span = range(first, (last or END_OF_TIME) + 1)
+    estimates = (
+        (name, payload)
+        for batch in recording.batches(settings.state_dir / recording.FILE)
+        for name, payload in batch.estimates
+        if sensor in (None, name) and parse_stamp(payload.time) in span
+    )
+    resender = Resender(broker, settings.gateway.name)
+    resender.send(estimates)
+    if not resender.sent:
+        raise InputError("the recording has no estimate from that time; check --from and --to.")
+    click.echo(f"The broker has taken {resender.sent:,} estimates.")
