@@ -154,6 +154,19 @@ def test_a_broker_without_mqtt_5_gets_every_estimate(gateway, broker, scada, sta
 
 @both_kinds
 @pytest.mark.slow
+def test_a_user_that_may_only_write_gets_each_estimate_out_once_and_live(gateway, broker, scada, kind):
+    broker.grant_only(*WRITE_ONLY)
+    unit = gateway(kind)
+    unit.run_until(lambda: on(scada, live_topic(kind)))
+    first = unit.made
+    unit.run_until(lambda: unit.made > first + 40)
+    unit.assert_all_arrive(scada)
+    assert [seq for seq in unit.heard(scada) if seq >= first] == list(range(first, unit.made))
+    assert not unit.problem()
+
+
+@both_kinds
+@pytest.mark.slow
 def test_after_a_brokers_restart_the_backlog_waits_for_scada(gateway, broker, started, kind):
     unit = gateway(kind, history_delay="3s")
     unit.estimate(30)

@@ -8,8 +8,9 @@ from softsense.mqtt.connection import Connection, Publication
 from softsense.mqtt.failures import BrokerRefused, ConnectionLost, FailureKind, classify
 from softsense.mqtt.settings import BrokerSettings, Version
 
-# One fall back to MQTT 3.1.1 may come of a link that returned between two attempts. A second shows the broker's limit.
+# A fall back to MQTT 3.1.1 may be due to a link that returned between two attempts. This many in a row are not.
 FALLBACKS_AS_PROOF = 2
+FALLBACKS_AS_PROOF_AFTER_5 = 10  # A broker that has once taken MQTT 5 is seldom replaced by an older one.
 
 
 class Dialler:
@@ -30,11 +31,11 @@ class Dialler:
         self._on_failed = on_failed
         self._versions: list[Version] = [settings.version] if settings.version else ["5", "3.1.1"]
         self._has_retained = False
-        self._fallbacks = 0  # connections by MQTT 3.1.1 since the last by 5, though 5 was tried first
+        self._fallbacks_left = FALLBACKS_AS_PROOF
 
     @property
     def may_have_version_5(self) -> bool:
-        return self._fallbacks < FALLBACKS_AS_PROOF
+        return self._fallbacks_left > 0
 
     def prefer_version_5(self) -> None:
         """Try MQTT 5 first from now on, whatever the config says."""
@@ -43,7 +44,8 @@ class Dialler:
 
     def connect(self) -> Connection:
         """Give an open connection, or raise the error of the last attempt."""
-        *preferred, last = self._versions
+        # Some older brokers let an attempt by MQTT 5 time out, which is too slow for every connection.
+        *preferred, last = self._versions if self.may_have_version_5 else self._versions[-1:]
         for version in preferred:
             try:
                 return self._connect_by(version)
@@ -52,7 +54,7 @@ class Dialler:
                     raise
         connection = self._connect_by(last)
         if preferred:
-            self._fallbacks += 1
+            self._fallbacks_left -= 1
         return connection
 
     def _connect_by(self, version: Version) -> Connection:
@@ -75,7 +77,7 @@ class Dialler:
             self._on_failed(connection)
             raise
         if version == "5":
-            self._fallbacks = 0
+            self._fallbacks_left = FALLBACKS_AS_PROOF_AFTER_5
         self._has_retained |= connection.retains
         return connection
 

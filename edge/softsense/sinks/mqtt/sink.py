@@ -1,6 +1,5 @@
 """Publishes estimates and health as JSON over MQTT, at QoS 1. docs/mqtt.md lists the topics."""
 
-import math
 import time
 from collections.abc import Mapping
 from functools import partial
@@ -91,7 +90,7 @@ class MqttSink(ForwardingSink):
         self._deliveries.check_echoes(connection)
         self._send_status(connection)
         if not self._has_announced:  # Another gateway's retained status comes before that answer.
-            return math.inf
+            return self._deliveries.seconds_to_check()
         if seconds_to_answer := self._claim.seconds_to_wait():
             return seconds_to_answer
         self._send_live(connection)

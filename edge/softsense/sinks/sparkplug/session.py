@@ -77,10 +77,10 @@ class Session:
         try:
             if topic == self.state_topic:
                 self._on_host_state(msgspec.json.decode(content, type=HostState))
-            elif topic == self.command_topic and self.born and not retained and _asks_for_rebirth(content):
-                self.birth_due = True
-            elif topic == self.death_topic and self.born and not retained:  # The host may now take this node for dead.
-                self.birth_due = True
+            elif self.born and not retained:
+                is_late_will = topic == self.death_topic  # The host may now take this node for dead.
+                if is_late_will or (topic == self.command_topic and _asks_for_rebirth(content)):
+                    self.birth_due = True
         except (msgspec.MsgspecError, DecodeError, RecursionError, UnicodeError):
             return
 
