@@ -16,9 +16,9 @@ from made_up import linear
 from softsense import InputError, load
 from softsense.bundle import archive
 from softsense.gateway.config.load import load_config
+from softsense.mqtt.json_tags import decode, read_field
 from softsense.sensor.expression import Expression
 from softsense.sinks.sparkplug.session import Session
-from softsense.sources.mqtt import number_in
 
 CONFIG = (Path(__file__).parents[1] / "firmware_config/full.toml").read_text(encoding="utf-8")
 BUNDLE = linear({("a", 2, 3): 2, ("r", 0, 1): 1}, derived={"r": "a / 2"})
@@ -109,9 +109,9 @@ def test_expressions(text):
     | st.just(b"9" * 5000)
 )
 def test_incoming_mqtt(content):
-    assert not np.isinf([number_in(content, ""), number_in(content, "a"), number_in(content, "a.b")]).any()
+    assert not np.isinf([read_field(decode(content), field).number or 0 for field in ("", "a", "a.b", "a.0")]).any()
     session = Session("g", "n", "host", {})
     session.birth({}, 0)
-    for topic in session.topics:
+    for topic in (session.command_topic, session.state_topic):
         session.receive(topic, content)
     assert not (session.birth_due or session.host_left)

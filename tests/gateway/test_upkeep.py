@@ -141,7 +141,7 @@ def test_a_reload_adds_a_shadow_and_the_status_keeps_its_documented_order(run, s
     command("reload")
     published = wait_for(lambda: [status for status in scada.on("status") if NEW.id in str(status)])[0]
     gateway_keys = ["time", "overruns", "clock_steps", "sources", "sensors", "sinks"]
-    assert list(published) == ["online", "version", *gateway_keys]
+    assert list(published) == ["online", "version", *gateway_keys, "claim"]
     assert list(json.loads(command("status", "--json").stdout)) == [*gateway_keys, "estimates", "tags"]
     health_keys = ["model", "quality", "reasons", "unwatched", "lab_results"]
     sensor = published["sensors"]["y"]

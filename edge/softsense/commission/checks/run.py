@@ -117,7 +117,7 @@ def _check_connections(
 
     with ThreadPoolExecutor(len(config.sources) + len(config.sinks)) as pool:
         brokers = [
-            pool.submit(check_broker, kind, settings, config.gateway.name, running=bool(status))
+            pool.submit(check_broker, config, kind, settings, status)
             for kind, settings in config.sinks.items()
             if isinstance(settings, BrokerSettings)
         ]

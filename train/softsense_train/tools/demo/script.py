@@ -85,7 +85,7 @@ async def _start_site(
     config = (
         f'[gateway]\nname = "demo"\nscan = "{FAST_PERIOD}ms"\n'
         f'[sensors.{sensor}]\nmodel = "demo.model"\n'
-        f'[mqtt]\nhost = "{LOOPBACK}"\nport = {broker_port}\n'
+        f'[mqtt]\nhost = "{LOOPBACK}"\nport = {broker_port}\nversion = "3.1.1"\n'
         f"{config_lines(playback.table.tags, (LOOPBACK, plc_port))}"
     )
     (folder / "gateway.toml").write_text(config, encoding="utf-8")
