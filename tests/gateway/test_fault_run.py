@@ -1,7 +1,8 @@
 """A seeded run of overlapping faults. SOFTSENSE_FAULTS sets how many; run with -s for its figures.
 
 Every tag is a known ramp in time, so each `good` estimate has one right value for its time stamp. A reading that is
-stale or shifted by a single scan gives another value.
+stale or shifted by a single scan gives another value. One more tag is on an OPC UA server, which comes back from each
+restart with a new value, and with its namespaces in another order.
 """
 
 import json
@@ -11,6 +12,7 @@ import random
 import struct
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -19,11 +21,9 @@ import numpy as np
 import pytest
 
 from made_up import linear
-from peers.programs import fill_disk, wait_for
+from peers.programs import fill_disk, free_port, wait_for
 from peers.wire import Wire, exception, registers
 from site_under_test import holding, is_good, stamp
-from softsense.gateway.config.load import load_config
-from softsense.gateway.control_port import NotRunning, ask_gateway
 
 FAULTS = int(os.environ.get("SOFTSENSE_FAULTS", "60"))
 SCAN = 50  # ms, which is also the period of each sensor
@@ -32,15 +32,8 @@ TOLERANCE = 0.01  # This allows for rounding. A delay of one scan moves an estim
 CLOCK_STEP_REACH = 500
 SEQS_A_RUN = 10**6  # After a kill, the numbers go on from the next million.
 
-# This runs the gateway with a wall clock that the test can set.
-LAUNCH = """
-import mmap, os, struct, time
-offset = mmap.mmap(os.open(os.environ["CLOCK"], os.O_RDWR), 8)
-real_time = time.time
-time.time = lambda: real_time() + struct.unpack("d", offset)[0]
-from softsense.cli import main
-main()
-"""
+DENIED_TOPICS = ["softsense/unit1/#", "softsense/unit1/sensors/ahead", "softsense/unit1/sensors/+/history"]
+BREAKABLE_SINKS = ["mqtt", "modbus_server", "recorder"]
 
 
 class Ramp(NamedTuple):
@@ -59,6 +52,7 @@ TERMS = {
     "ahead": {("rising", 0, 1): 2, ("rising", 4, 1): -1},
     "mean": {("falling", 1, 2): 1},
 }
+LOAD_TERMS = {"load": {("load", 0, 1): 1}}
 
 
 def true_value(sensor, elapsed):
@@ -115,17 +109,59 @@ class GatewayClock:
         return sum(abs(elapsed - setting.since) < CLOCK_STEP_REACH for setting in self.settings)
 
 
+class RestartingServer:
+    """An OPC UA server with two units. The gateway reads `ns=2`, which is unit one's only at the first start."""
+
+    def __init__(self, server, clock):
+        self.server = server
+        self.clock = clock
+        self.lives = {}  # by unit one's load: the ms into the run from which, and until which, the server ran
+        self.starter = ThreadPoolExecutor(1)
+        self.starting = self.starter.submit(self.start_again)
+
+    def restart(self):
+        """A start takes seconds, in which other faults go on. Tell whether the last one was over."""
+        if not self.starting.done():
+            return False
+        self.starting.result()
+        self.starting = self.starter.submit(self.start_again)
+        return True
+
+    def start_again(self):
+        self.server.stop()
+        load = 100 + len(self.lives)
+        if self.lives:
+            self.lives[load - 1][1] = self.clock.elapsed()
+        units = ["two", "one"] if len(self.lives) % 2 else ["one", "two"]
+        self.lives[load] = [self.clock.elapsed(), math.inf]
+        self.server.start(units=units, loads={"one": load, "two": 9000})
+        time.sleep(2.5)  # The gateway tries again at least every two seconds.
+
+    def check(self, payload):
+        """Assert that a good estimate is unit one's load, from the server that ran at its time."""
+        assert payload["value"] in self.lives, payload
+        began, ended = self.lives[payload["value"]]
+        times = list(self.clock.times_of(stamp(payload["time"])))
+        assert any(began <= elapsed <= ended + SCAN for elapsed in times), payload
+
+    def stop(self):
+        self.starter.shutdown()
+
+
 class FaultyPlant:
     """The gateway between a device and a broker, with every way in which this test can harm it."""
 
-    def __init__(self, site, device, wire, uplink, disk):
+    def __init__(self, site, device, wire, broker, uplink, disk, opcua):
         self.site = site
         self.device = device
         self.wire = wire
+        self.broker = broker
         self.uplink = uplink
         self.disk = disk
         self.rng = random.Random(0)
         self.clock = GatewayClock(site.folder / "clock")
+        self.dcs = RestartingServer(opcua, self.clock)
+        self.denied = set()
         self.faults = {
             "busy": partial(self.answer_with, lambda request, reply: exception(request, 6)),
             "short": partial(self.answer_with, lambda request, reply: registers(request, reply[9:11])),
@@ -136,21 +172,30 @@ class FaultyPlant:
             "power cycle": self.power_cycle,
             "broker reset": self.reset_broker,
             "broker silent": self.silence_broker,
+            "topic denied": self.deny_topic,
+            "sink fails": self.break_sink,
+            "OPC UA restart": self.dcs.restart,
             "clock": self.set_clock,
             "disk full": partial(fill_disk, disk),
             "kill": self.restart_gateway,
         }
 
-    def start(self):
+    def start(self, mqtt_version):
         self.device.start()
         self.answer_with(self.healthy_reply)
+        self.dcs.starting.result()
+        tags = {tag: holding(ramp.address, "float64") for tag, ramp in RAMPS.items()}
+        rules = {"min": 0, "max": 1e7, "fallback": 0, "address": 0}
         self.site.configure(
-            {sensor: linear(terms, SCAN, high=1e7) for sensor, terms in TERMS.items()},
-            {tag: holding(ramp.address, "float64") for tag, ramp in RAMPS.items()},
+            {sensor: linear(terms, SCAN, high=1e7) for sensor, terms in (TERMS | LOAD_TERMS).items()},
+            tags | {"load": {"source": "dcs", "node": "ns=2;s=Load"}},
             self.wire.port,
             self.uplink.port,
             source={"timeout": "100ms"},
-            mqtt={"history_rate": 2000},
+            sources={"dcs": {"protocol": "opcua", "url": self.dcs.server.url, "security": "none"}},
+            mqtt={"history_rate": 2000, "history_delay": "0s", "version": mqtt_version},
+            modbus_server={"port": free_port(), "sensors": {"ahead": rules}},
+            recorder={"keep_mb": 1},
             gateway={"name": "unit1", "scan": f"{SCAN}ms", "state_dir": str(self.disk)},
         )
         self.restart_gateway()
@@ -182,6 +227,14 @@ class FaultyPlant:
     def silence_broker(self):
         self.uplink.silent = True
 
+    def deny_topic(self):
+        topic = self.rng.choice(DENIED_TOPICS)
+        self.denied.add(topic)
+        self.broker.deny(topic)
+
+    def break_sink(self):
+        (self.site.folder / f"{self.rng.choice(['raise', 'dead'])}-{self.rng.choice(BREAKABLE_SINKS)}").touch()
+
     def set_clock(self):
         within_a_day = self.rng.uniform(-9e7, 9e7)
         back_to_1970 = 1e7 - self.clock.began
@@ -190,29 +243,33 @@ class FaultyPlant:
     def restart_gateway(self):
         self.free_disk()
         self.site.stop()
-        self.site.start(launch=("-c", LAUNCH), CLOCK=str(self.clock.path))
+        self.site.start_breakable()
         wait_for(self.mqtt_health)
 
     def free_disk(self):
         (self.disk / "filler").unlink(missing_ok=True)
 
     def repair(self, chance):
-        """End the device's and the broker's faults, each with this chance, and a full disk with a third of it."""
+        """End each kind of fault with this chance, and a full disk with a third of it."""
         if self.rng.random() < chance:
             self.answer_with(self.healthy_reply)
         if self.rng.random() < chance and (self.uplink.silent or self.uplink.refusing):
             self.uplink.silent = False
             self.uplink.refusing = False
             self.uplink.cut()
+        if self.rng.random() < chance:
+            while self.denied:
+                self.broker.allow(self.denied.pop())
+        if self.rng.random() < chance:
+            for control in [*self.site.folder.glob("raise-*"), *self.site.folder.glob("dead-*")]:
+                control.unlink()
         if self.rng.random() < chance / 3:
             self.free_disk()
 
     def mqtt_health(self):
         """Give None until the gateway is running and has made a scan."""
-        try:
-            return ask_gateway(load_config(self.site.config), "status")["sinks"].get("mqtt")
-        except NotRunning:
-            return None
+        status = self.site.status()
+        return status and status["sinks"].get("mqtt")
 
     def footprint(self):
         """Give the gateway's resident KiB, and the number of its open files."""
@@ -227,9 +284,11 @@ def run_faults(plant):
     footprints = []
     for number in range(FAULTS):
         # The second half has no kills, so that a leak has time to show.
-        name = plant.rng.choice([name for name in plant.faults if name != "kill" or 2 * number < FAULTS])
+        names = [name for name in plant.faults if name != "kill" or 2 * number < FAULTS]
+        name = plant.rng.choice(names)
+        while plant.faults[name]() is False:  # That fault cannot come yet.
+            name = plant.rng.choice(names)
         counts[name] += 1
-        plant.faults[name]()
         time.sleep(plant.rng.uniform(0.02, 0.15))
         plant.repair(chance=0.8)
         time.sleep(plant.rng.uniform(0.0, 0.25))
@@ -263,27 +322,38 @@ def count_missing(seqs):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("mqtt_version", ["3.1.1", "5"])
 def test_no_wrong_good_value_no_uncounted_loss_no_hang_and_no_leak(
-    site, device, wire, broker, scada, started, small_disk
+    site, device, wire, broker, scada, started, small_disk, opcua, mqtt_version
 ):
-    plant = FaultyPlant(site, device, wire, uplink=started(Wire(broker.port)), disk=small_disk)
-    plant.start()
+    plant = FaultyPlant(site, device, wire, broker, started(Wire(broker.port)), small_disk, opcua)
+    started(plant.dcs)
+    plant.start(mqtt_version)
+    scada.next_on("sensors/load", is_good)
     fault_counts, footprints = run_faults(plant)
-    for sensor in TERMS:
+    plant.dcs.starting.result()
+    for sensor in TERMS | LOAD_TERMS:
         scada.next_on(f"sensors/{sensor}", is_good)
     time.sleep(2)
-    wait_for(lambda: plant.mqtt_health()["backlog"] == 0)
+    wait_for(lambda: plant.mqtt_health()["backlog"] == 0, timeout=60)
     dropped = plant.mqtt_health()["dropped"]
 
     figures = Counter()
-    for sensor in TERMS:
+    for sensor in TERMS | LOAD_TERMS:
         heard = scada.on(f"sensors/{sensor}") + scada.on(f"sensors/{sensor}/history")
         by_seq = {payload["seq"]: payload for payload in heard}
         assert all(by_seq[payload["seq"]] == payload for payload in heard)
         good = list(filter(is_good, by_seq.values()))
-        exact = sum(check_against_truth(sensor, payload, plant.clock) for payload in good)
-        assert exact > len(good) / 3  # The allowance for clock steps must not excuse the whole run.
-        figures.update(estimates=len(by_seq), good=len(good), exact=exact, missing=count_missing(by_seq))
+        if sensor in LOAD_TERMS:
+            for payload in good:
+                plant.dcs.check(payload)
+            figures.update(servers_read=len({payload["value"] for payload in good}))
+        else:
+            exact = sum(check_against_truth(sensor, payload, plant.clock) for payload in good)
+            assert exact > len(good) / 3  # The allowance for clock steps must not excuse the whole run.
+            figures.update(exact=exact)
+        figures.update(estimates=len(by_seq), good=len(good), missing=count_missing(by_seq))
+    assert figures["servers_read"] > 1
     assert figures["missing"] <= dropped
 
     (early_kib, early_files), (later_kib, later_files) = (

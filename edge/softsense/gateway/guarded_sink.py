@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from msgspec.structs import replace
 
 from softsense.arrays import Floats
+from softsense.backoff import MAX_BACKOFF, backoff
 from softsense.errors import InputError
 from softsense.gateway.loss_count import LossCount
 from softsense.gateway.system.logging import about
@@ -21,7 +22,7 @@ from softsense.sinks.kinds import SINKS
 log = logging.getLogger(__name__)
 
 MAX_WAITING = 100_000  # A sink may never open again, so only this many of the newest estimates wait for it.
-RETRY_SECONDS = 1.0  # Opening is cheap, so there is no reason to keep a controller waiting longer.
+HAND_OVER_SECONDS = 1.0  # By then a sink has delivered or stored what it was given.
 
 
 class GuardedSink(Sink):
@@ -36,6 +37,7 @@ class GuardedSink(Sink):
         self._context = context
         self._sink: Sink | None = None
         self._failure = "it is not open"  # why there is no sink
+        self._failures = 0  # in a row
         self._logged_problem: str | None = None
 
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix=f"{kind} opener")
@@ -48,6 +50,8 @@ class GuardedSink(Sink):
         self._loss_count = LossCount(context.state_dir / f"lost-{kind}.count") if SINKS[kind].keeps_history else None
         self._dropped = self._loss_count.at_start if self._loss_count else 0
         self._saved_losses = self._dropped
+        self._handed_over = 0  # the estimates that had waited, and that the sink was given at `_adopted_at`
+        self._adopted_at = 0.0
         self._saving: Future[None] | None = None
 
     # Opening and closing
@@ -59,8 +63,11 @@ class GuardedSink(Sink):
         self._sink = sink
         messages = list(self._messages)
         self._messages.clear()
+        self._adopted_at = time.monotonic()
+        self._handed_over = len(messages)
         if messages and not self._tell(lambda sink: sink.publish(messages)):
             self._dropped += len(messages)  # They may be the cause, and must not make every later sink fail too.
+            self._handed_over = 0
         references = list(self._references)
         self._references.clear()
         for sensor, result in references:
@@ -75,8 +82,12 @@ class GuardedSink(Sink):
         if not expected and failure != self._failure:
             log.error("%s failed; it is being opened again", self.kind, exc_info=error, extra=about(self.kind))
         self._failure = failure
+        now = time.monotonic()
+        if self._sink and now - self._adopted_at > MAX_BACKOFF:  # It has worked since it last failed.
+            self._failures = 0
         self._let_go()
-        self._retry_at = time.monotonic() + RETRY_SECONDS
+        self._retry_at = now + backoff(self._failures)
+        self._failures += 1
 
     def release(self) -> Future[None]:
         """Close the sink, and open none until told. The future is done once its port and its files are free."""
@@ -91,6 +102,7 @@ class GuardedSink(Sink):
 
     def close(self) -> None:
         self.release()
+        self._handed_over = 0
         self._save_losses()
         self._worker.shutdown()
         if SINKS[self.kind].keeps_history and self._messages:
@@ -195,7 +207,9 @@ class GuardedSink(Sink):
 
     def _save_losses(self) -> None:
         """The estimates that wait in memory count too, since they would be lost if the gateway stopped now."""
-        losses = self._dropped + len(self._messages)
+        if time.monotonic() > self._adopted_at + HAND_OVER_SECONDS:
+            self._handed_over = 0
+        losses = self._dropped + len(self._messages) + self._handed_over
         if self._loss_count and losses != self._saved_losses:
             self._saved_losses = losses
             self._saving = self._worker.submit(self._loss_count.save, losses)
