@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated, Any, get_args
 
 import click
 from msgspec import Meta
@@ -13,13 +13,13 @@ from msgspec import Meta
 from softsense.bundle import load
 from softsense.cli.options import FILE
 from softsense.commission.init.draft import BLANK, Site, TagLine, draft, tag_lines
-from softsense.commission.init.io_list import read_io_list
+from softsense.commission.init.io_list import IoList, read_io_list
+from softsense.commission.init.options import list_options, parse_list_options
 from softsense.errors import InputError, choose_from
 from softsense.files import write_file
 from softsense.settings.network import Name
 from softsense.settings.toml import convert_value
 from softsense.sources import Order
-from softsense.sources.modbus.tags import NUMERIC_TYPES
 from softsense.text.table import format_cell, format_table
 
 PlcAddress = Annotated[
@@ -40,12 +40,8 @@ NAME_BYTES = 4  # random ones in a default name; among 1,000 gateways, the chanc
 @click.option("--plc", metavar="WHERE", help="HOST[:PORT], s7://HOST, modbus://HOST, a serial port, or opc.tcp://...")
 @click.option("--broker", metavar="HOST[:PORT]")
 @click.option("--name", help="The gateway's name in its topics. By default, one that no other gateway has.")
-@click.option("--first-address", type=click.IntRange(0, 1), help="What the list's plain addresses count from.")
-@click.option(
-    "--type", "default_type", type=click.Choice(NUMERIC_TYPES), help="For registers that the list gives none."
-)
 @click.option("--order", type=click.Choice(get_args(Order)), help="The Modbus byte order, where the list gives none.")
-@click.option("--encoding", default="utf-8", show_default=True, help="Of a CSV list.")
+@list_options
 @click.option("--out", type=FILE, default="gateway.toml", show_default=True)
 def command(
     models: tuple[Path, ...],
@@ -53,30 +49,28 @@ def command(
     plc: str | None,
     broker: str | None,
     name: str | None,
-    first_address: int | None,
-    default_type: str | None,
     order: str | None,
-    encoding: str,
     out: Path,
+    **about_list: Any,
 ) -> None:
     """Write a commented config with a sensor for each of MODELS, named after its file."""
     if out.exists():
         raise InputError(f"{out} exists already; move it away, or give another --out.")
     paths = _name_sensors(models)
     bundles = {sensor: load(path) for sensor, path in paths.items()}
-    listed = read_io_list(io_list, encoding) if io_list else {}
+    layout, conventions = parse_list_options(**about_list)
+    wanted = {tag for bundle in bundles.values() for tag in bundle.spec.needed}
+    listed = read_io_list(io_list, layout, wanted) if io_list else IoList({}, [], [])
     if name is None:  # a host name would not do, since every new Raspberry Pi has the same
         name = f"gateway-{secrets.token_hex(NAME_BYTES)}"
-    site = Site(
-        name, plc=plc, broker=broker, listed=listed, first_address=first_address, default_type=default_type, order=order
-    )
+    site = Site(name, plc=plc, broker=broker, listed=listed.tags, conventions=conventions, order=order)
     _check_options(site)
     lines = tag_lines(bundles, site)
     text = draft(bundles, {sensor: _path_from(out, path) for sensor, path in paths.items()}, lines, site)
     write_file(out, text.encode(errors="replace"))
     click.echo(format_table(["Tag", "In the list", "In the config"], [_table_row(line) for line in lines]))
-    if listed:
-        _report_on_list(site, lines)
+    if io_list:
+        _report_on_list(listed, lines)
     click.echo()
     for sensor in bundles:
         click.echo(format_cell(f"The estimates of {sensor} go to the topic softsense/{name}/sensors/{sensor}"))
@@ -115,12 +109,14 @@ def _table_row(line: TagLine) -> list[str]:
     return [line.tag, "", BLANK if line.needed else "left out; it is optional"]
 
 
-def _report_on_list(site: Site, lines: Sequence[TagLine]) -> None:
-    """Name the columns of the I/O list that were not used, and the needed tags that it lacks."""
-    unused = dict.fromkeys(heading for listed in site.listed.values() for heading in listed[0].unused_headings)
+def _report_on_list(listed: IoList, lines: Sequence[TagLine]) -> None:
+    """Name the sheets and columns of the I/O list that were not used, and the needed tags that it lacks."""
+    if listed.unused_sheets:
+        click.echo(format_cell(f"These sheets of the list were not used: {', '.join(listed.unused_sheets)}."))
+    unused = [heading for heading in listed.headings if not any(heading in line.used_headings for line in lines)]
     if unused:
         click.echo(format_cell(f"These columns of the list were not used: {', '.join(unused)}."))
     for line in lines:
         if line.needed and not line.keys:
-            choices = choose_from(map(repr, site.listed), repr(line.tag))
+            choices = choose_from(map(repr, listed.tags), repr(line.tag))
             click.echo(format_cell(f"The list has no {line.tag!r}; {choices}."))

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from softsense.bundle import Bundle
-from softsense.commission.init.cells import tag_keys
+from softsense.commission.init.cells import wiring_of
+from softsense.commission.init.conventions import Conventions
 from softsense.commission.init.io_list import ListedTag
 from softsense.commission.init.plc import OPCUA_SCHEME, Kind, Plc, parse_plc
 from softsense.errors import InputError
@@ -45,8 +47,7 @@ class Site:
     plc: str | None  # a host with an optional scheme and port, or a serial port
     broker: str | None
     listed: Mapping[str, list[ListedTag]] = field(default_factory=dict)  # the I/O list
-    first_address: int | None = None  # what the list's plain addresses count from
-    default_type: str | None = None  # for registers that the list gives no type
+    conventions: Conventions = field(default_factory=Conventions)  # of the I/O list
     order: str | None = None  # of the bytes in a Modbus device, for tags that give none
 
 
@@ -67,6 +68,7 @@ class TagLine:
     listed_address: str = ""
     host: str = ""
     keys: dict[str, Any] | None = None  # None if the I/O list does not have the tag
+    used_headings: Collection[str] = ()  # of the list's columns that the keys come from
 
 
 def tag_lines(bundles: Mapping[str, Bundle], site: Site) -> list[TagLine]:
@@ -128,14 +130,17 @@ def _fill_from_list(line: TagLine, name: str, site: Site) -> TagLine:
     try:
         for repeat in repeats:
             if repeat.cells != listed.cells:
-                raise InputError(f"it is listed again, differently, on {repeat.place}; keep one")
+                raise InputError(
+                    f"it is listed again, differently, on {repeat.place}; choose with --sheet or --skip-line"
+                )
         plc = parse_plc(listed.cells.get("host") or site.plc)
-        keys = tag_keys(listed.cells, plc.kind, site.first_address, site.default_type)
+        keys, used_headings = wiring_of(listed, chain(*site.listed.values()), plc.kind, site.conventions)
         kind = _kind_of(keys)
         if kind != "opcua":  # checking a node would need the opcua extra
             convert({"source": "", **keys}, S7Tag if kind == "s7" else Tag)
     except InputError as error:
         raise InputError(f"{listed.path}: {listed.place}: {name!r}: {error}.") from None
+    line = replace(line, used_headings=used_headings)
     return replace(line, listed_address=listed.cells.get("address", ""), host=listed.cells.get("host", ""), keys=keys)
 
 

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,12 +10,15 @@ from softsense.errors import InputError, import_extra
 
 MAX_LIST_BYTES = 32 * 2**20  # a larger file was almost surely named by mistake
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # a zip archive such as xlsx, and the older xls
+ODS_MARK = b"mimetypeapplication/vnd.oasis"
+ODS_MARK_AT = 30  # the name of an archive's first file starts at this byte
 SEPARATORS = ",;\t|"
 
 
 class Sheet(NamedTuple):
     name: str | None  # None for a CSV file
     rows: list[list[str]]
+    merged: Sequence[tuple[int, range]] = ()  # the column and the rows of each cell that is merged downwards
 
 
 def read_sheets(path: Path, encoding: str) -> Iterator[Sheet]:
@@ -32,16 +35,20 @@ def read_sheets(path: Path, encoding: str) -> Iterator[Sheet]:
     text = content.decode(encoding).removeprefix("\ufeff")
     for separator in SEPARATORS:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-        yield Sheet(None, [[cell.strip() for cell in row] for row in reader])
+        yield Sheet(None, [list(map(_cell_text, row)) for row in reader])
 
 
 def _workbook_sheets(path: Path, content: bytes) -> Iterator[Sheet]:
     calamine = import_extra("python_calamine", "xlsx")
+    has_merges = not content.startswith(ODS_MARK, ODS_MARK_AT)  # calamine cannot give those of an ods file
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         for name in book.sheet_names:
-            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            yield Sheet(name, [list(map(_cell_text, row)) for row in rows])
+            sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
+            rows = [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+            corners = sheet.merged_cell_ranges if has_merges else ()
+            merged = [(left, range(top, bottom + 1)) for (top, left), (bottom, _) in corners if bottom > top]
+            yield Sheet(name, rows, merged)
     except calamine.CalamineError as error:
         raise InputError(f"{path} is not a workbook that can be read ({error}); save it again.") from None
 

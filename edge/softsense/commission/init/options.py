@@ -1,0 +1,66 @@
+"""The options of `softsense init` that say how to read an I/O list."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, get_args
+
+import click
+
+from softsense.commission.init.conventions import Conventions, Gain, Layout, Notation
+from softsense.commission.init.headings import HEADINGS
+from softsense.commission.init.scaling import parse_span
+from softsense.errors import InputError
+from softsense.sources.modbus.tags import NUMERIC_TYPES, Table
+
+_OPTIONS = (
+    click.option("--encoding", default="utf-8", show_default=True, help="Of a CSV list."),
+    click.option("--sheet", "sheets", multiple=True, help="A sheet to read. By default, all that hold a list."),
+    click.option("--heading-row", type=click.IntRange(0), help="The list's row of headings, or 0 if it has none."),
+    click.option("--column", "columns", multiple=True, metavar="WHAT=HEADING", help="Such as address=Reg or tag=B."),
+    click.option("--ignore-column", "ignored", multiple=True, metavar="HEADING", help="A column to leave unused."),
+    click.option("--skip-line", "skipped_lines", multiple=True, type=click.IntRange(1), help="A line to leave unused."),
+    click.option("--notation", type=click.Choice(get_args(Notation)), help="Of the addresses; 40001 is modicon."),
+    click.option("--table", type=click.Choice(get_args(Table)), help="For plain addresses that the list gives none."),
+    click.option("--first-address", type=click.IntRange(0, 1), help="What the list's plain addresses count from."),
+    click.option("--md-step", type=click.IntRange(1, 2), help="The registers from %MD0 to %MD1."),
+    click.option("--enron", is_flag=True, help="A 32-bit value fills one register, not two."),
+    click.option(
+        "--type", "default_type", type=click.Choice(NUMERIC_TYPES), help="For registers that the list gives none."
+    ),
+    click.option("--means", multiple=True, metavar="WORD=OURS", help="What a word means, such as Long=int32."),
+    click.option("--gain", type=click.Choice(get_args(Gain)), help="What the list's gain or scale does to a register."),
+    click.option("--raw-span", metavar="LOW..HIGH", help="The counts at the ends of an engineering span."),
+)
+
+
+def list_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def parse_list_options(
+    encoding: str,
+    sheets: tuple[str, ...],
+    heading_row: int | None,
+    columns: Sequence[str],
+    ignored: tuple[str, ...],
+    skipped_lines: tuple[int, ...],
+    means: Sequence[str],
+    **conventions: Any,
+) -> tuple[Layout, Conventions]:
+    named = dict(_split("--column", text, text.partition("="), "address=Reg") for text in columns)
+    for column in named:
+        if column not in HEADINGS:
+            raise InputError(f"--column names {column!r}; choose from {', '.join(HEADINGS)}.")
+    meanings = dict(_split("--means", text, text.rpartition("="), "Long=int32") for text in means)
+    said = Conventions(meanings=meanings, **conventions)
+    if said.raw_span is not None:
+        parse_span("--raw-span", said.raw_span)
+    return Layout(encoding, sheets, heading_row, named, ignored, skipped_lines), said
+
+
+def _split(option: str, text: str, parts: tuple[str, str, str], example: str) -> tuple[str, str]:
+    left, _, right = map(str.strip, parts)
+    if not left or not right:
+        raise InputError(f"{option} is {text!r}; write it like {example}.")
+    return left, right
