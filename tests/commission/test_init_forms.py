@@ -16,7 +16,7 @@ from softsense.cli import softsense as cli
 
 @pytest.fixture
 def init(tmp_path, monkeypatch):
-    """Run `init`, and return what it said and the tags that it wired. A list is a file, or text with | for line ends."""
+    """Run `init`, and return its output and the wired tags. A list is a file, or text with | for line ends."""
     monkeypatch.chdir(tmp_path)
     numbers = count()
 
@@ -59,6 +59,7 @@ PLAIN = "--table holding --first-address 0"
         (f"{HEAD},小数位|a,40001,INT,2", wired(scale=0.01)),
         (f"{HEAD},Decimals|a,40001,REAL,2", wired(type="float32")),
         (f"{HEAD},Unit|a,40001,INT,0.1°C", wired(scale=0.1)),
+        (f"{HEAD},Assigned to,Note|a,40001,INT,Li,Box 10 of 2x100 MW", wired()),
         (f"{HEAD},Range|a,40001,INT,0-100", wired()),
         (f"{HEAD},Raw Range,Range|a,40001,INT,4000-20000,-50~150 °C", wired(scale=0.0125, offset=-100)),
         (f"{HEAD},Raw,,EU,|,,,Min,Max,Min,Max|a,40001,INT,0,4000,0,800", wired(scale=0.2)),
@@ -77,7 +78,7 @@ def test_what_a_list_settles_needs_no_option(init, listed, keys):
     ("listed", "given", "remedy", "keys"),
     [
         (f"{HEAD}|a,0x100,float", "", PLAIN, wired(256, "float32")),
-        ("tag,address|a,0x100", f"--type int16 {PLAIN}", "--notation hex", wired(256)),
+        ("tag,address|a,0x100", "--type int16", f"--notation hex {PLAIN}", wired(256)),
         (f"{HEAD}|a,0102,INT|b,010A,INT", PLAIN, "--notation hex", wired(258)),
         ("tag,Address (hex),type,FC|a,0102,INT,03H", "", "--first-address 1", wired(257)),
         (f"{HEAD}|a,31200,INT", "", f"--notation decimal {PLAIN}", wired(31200)),
@@ -101,6 +102,9 @@ def test_what_a_list_settles_needs_no_option(init, listed, keys):
         (f"{HEAD},I/O,Range|a,40001,INT,4-20mA,0-800", "", "--raw-span 0..4000", wired(scale=0.2)),
         (f"{HEAD},Raw,量程|a,40001,INT,4-20 mA,0-80", "", "--raw-span 400..2000", wired(scale=0.05, offset=-20)),
         (f"{HEAD},Scaling|a,40001,INT,Square Root", "", "--means 'Square Root=linear'", wired()),
+        (f"{HEAD},Note|a,40001,INT,Grid voltage x0.1", "", "--column remark=Note", wired(scale=0.1)),
+        (f"{HEAD},Note|a,40001,INT,Value * 100", "--column remark=Note", "--gain divides", wired(scale=0.01)),
+        (f"{HEAD},Scale|a,40001,INT,#N/A", "", "--means '#N/A=2'", wired(scale=2)),
         ("Wer,Wo,type|a,40001,INT", "", "--column address=Wo", wired()),
         ("a,40001", "--type int16", "--heading-row 0 --column tag=A --column address=B", wired()),
     ],
@@ -125,6 +129,10 @@ def test_a_refusal_names_the_options_that_settle_it(init, listed, given, remedy,
 )
 def test_a_mistyped_option_is_refused(init, options, cause):
     assert cause in init(f"{HEAD}|a,40001,INT", options)[0]
+
+
+def test_a_separator_of_thousands_is_no_bit(init):
+    assert "the address is '40.003'" in init(f"{HEAD}|a,40.003,INT", PLAIN)[0]
 
 
 def test_sheets_are_chosen_or_named_as_unused_and_merged_cells_count(init, tmp_path):

@@ -18,7 +18,8 @@ IEC_ADDRESS = re.compile(r"%[MIQ].*", re.IGNORECASE)  # every maker has these, a
 FIRST_DOUBTFUL_INPUT = 31_000
 
 # An address may have a bit, as in 40001.3, 40001:3 or %MW20:X3, or an end, as in 40001-40002.
-_PARTS = re.compile(r"(?P<start>.+?)(?:(?:\.|:X?)(?P<bit>\d{1,9}))?(?:\s*(?:-|~|\.\.)\s*(?P<end>\w+))?", re.I | re.S)
+# A bit has at most two digits, since 40.003 is 40003 with a separator of thousands.
+_PARTS = re.compile(r"(?P<start>.+?)(?:(?:\.|:X?)(?P<bit>\d\d?))?(?:\s*(?:-|~|\.\.)\s*(?P<end>\w+))?", re.I | re.S)
 # In the Modicon notation, such as 40001, 400001 or 4x0001, the first digit is the table and the rest counts from 1.
 _MODICON = re.compile(r"([0134])(?:X(\d{1,5})|(\d{4,5}))", re.IGNORECASE)
 _MARKED_HEX = re.compile(r"(?:0X|16#|\$|#|&H)([0-9A-F]{1,8})|([0-9A-F]{1,8})H", re.IGNORECASE)

@@ -20,14 +20,15 @@ from softsense.sources.s7.addresses import looks_like_s7, parse_address
 _CHANGES_VALUE = (
     (
         re.compile(
-            "scal(e|ing)(?!d)|gain|factor|multipl|divis|divid|coef|resolution|decimalp|expon|transform|conversion|"
-            "formula|slope|^raw|系数|倍|增益|比例|缩放|分辨率|小数|换算|公式|原始"
+            "scal(e|ing)(?!d)|gain(?!st)|factor(?!y)|multipl|divis|divid|coef|resolution|decimalp|expon|transform|conversion|"
+            "formula|slope|^precision|^精度$|^raw|系数|倍|增益|比例|缩放|分辨率|小数|换算|公式|原始"
         ),
         ("1", *LINEAR),
     ),
     (
         re.compile(
-            "swap|endian|(byte|word)order|sqrt|squareroot|signed|bitmask|intercept|字节序|字序|交换|开方|符号位"
+            "swap|endian|(byte|word)order|sqrt|squareroot|^(un)?signed$|bitmask|intercept|^offset|^bias|"
+            "字节序|字序|交换|开方|符号位"
         ),
         ("abcd", "big", "bigendian"),
     ),
@@ -82,6 +83,7 @@ def _check_other_cells(line: ListedTag) -> None:
             if (
                 pattern.search(squeeze(heading))
                 and not says_no(cell)
+                and "%" not in cell  # an instrument's accuracy
                 and cell.casefold().replace(" ", "") not in harmless
             ):
                 raise InputError(

@@ -77,6 +77,7 @@ HEADINGS = {
     "range-low": _span_end(_RANGE, _LOW),
     "range-high": _span_end(_RANGE, _HIGH),
     "range": _spellings("range, span, measuring range, 范围, 测量范围, 量程范围"),
+    "remark": (),  # text that may hold a scale, as in "Voltage x0.1"; only the user can say that it does
     "eng-unit": _spellings(
         "unit, units, eng unit, eng units, engineering unit, engineering units, uom, 单位, 工程单位"
     ),

@@ -87,7 +87,8 @@ def _fitting_type(line: ListedTag, place: Place, numbers: Sequence[_Number], sai
     cell = line.cells.get("type", "")
     if types and types[0] not in NUMERIC_TYPES:
         raise InputError(
-            f"a {cell} does not fill a register; give a bit, as in 40001.3, or --means '{cell}=uint16' for all of it"
+            f"the type {cell} does not fill a register; give a bit, as in 40001.3, "
+            f"or --means '{cell}=uint16' for all of it"
         )
     fitting = [name for name in types if _fits_count(name, line, place, said)]
     if types and not fitting:

@@ -30,6 +30,13 @@ _SPAN = re.compile(rf"({_NUMBER})\s*(?:{_UNIT}?\s*)??(?:-|~|\.\.\.?|:|to|至|到
 _DIVISION = re.compile(rf"(?:1\s*/|/|÷)\s*({_NUMBER})")
 _POWER = re.compile(r"10\s*(?:\^|\*\*)\s*\(?([-+]?\d)\)?")
 _TIMES = re.compile(rf"[x×*]\s*({_NUMBER})", re.IGNORECASE)
+# Only a power of ten is taken for a factor in text: x10, *0.1, /100, "in 0.1 V" or "unit: 0.01 A".
+_FACTOR_IN_TEXT = re.compile(
+    r"(?:(?:(?<![a-z\d])x|[×*]|multipl\w+ by|乘以?)\s*(?P<times>10+|0[.,]0*1)"
+    r"|(?:(?<!\S)/|÷|divided? by|除以)\s*(?P<divisor>10+)"
+    r"|(?:\bin|\bunits?|\bscale|单位|\()[: ]*(?P<step>0[.,]0*1))(?![.,]?\d)",
+    re.IGNORECASE,
+)
 _ELECTRIC = re.compile(r"(?<![a-z])(mA|mV|V)(DC)?\b", re.IGNORECASE)
 _SIGNAL = re.compile(r"\b[04]\s*(-|~|\.\.\.?|to)\s*20\s*mA|^[01]\s*(-|~|\.\.\.?|to)\s*(5|10)\s*V(DC)?$", re.IGNORECASE)
 
@@ -53,6 +60,7 @@ def scaling_keys(line: ListedTag, said: Conventions, is_integer: bool) -> tuple[
     scalings = list(_factors(line, said, is_integer))
     scalings += _from_spans(line, said, needs_scale=is_integer and not scalings)
     scalings += _from_unit(line, needs_scale=is_integer and not scalings)
+    scalings += _from_remark(line, said, needs_scale=is_integer and not scalings)
     keys = {}
     used = {column for scaling in scalings for column in scaling.columns}
     if scalings:
@@ -179,6 +187,29 @@ def _from_unit(line: ListedTag, needs_scale: bool) -> list[Scaling]:
             f"or else --ignore-column '{heading}'"
         )
     return []
+
+
+def _from_remark(line: ListedTag, said: Conventions, needs_scale: bool) -> list[Scaling]:
+    """Take the scale from text such as "Voltage x0.1", if the user has named its column. Otherwise, ask."""
+    for heading, cell in line.other_cells.items():
+        if needs_scale and _FACTOR_IN_TEXT.search(narrow(cell)):
+            raise InputError(
+                f"its {heading!r} is {cell!r}, which seems to hold a scale; "
+                f"give --column 'remark={heading}', or --ignore-column '{heading}'"
+            )
+    match = _FACTOR_IN_TEXT.search(narrow(line.cells.get("remark", "")))
+    if not match:
+        return []
+    number = parse_number("remark's factor", match["times"] or match["divisor"] or match["step"])
+    if match["divisor"]:
+        return [Scaling(("remark",), 1 / number)]
+    if number < 1 or said.gain == "multiplies":
+        return [Scaling(("remark",), number)]
+    if said.gain != "divides":
+        raise InputError(
+            f"its remark has {match[0]!r}, which may be how it is stored; give --gain multiplies or divides"
+        )
+    return [Scaling(("remark",), 1 / number)]
 
 
 def _from_spans(line: ListedTag, said: Conventions, needs_scale: bool) -> list[Scaling]:

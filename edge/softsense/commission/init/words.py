@@ -6,8 +6,10 @@ import unicodedata
 from softsense.errors import InputError
 
 _AMBIGUOUS_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")  # is 1,000 one, or a thousand?
-_NOTHING = ("", "na", "none", "无")
-_NO = (*_NOTHING, "0", "no", "n", "false", "off", "否")
+_NOTHING = re.compile(
+    r"[-/]*|n[/.]?a\.?|none|无", re.IGNORECASE
+)  # not "?" or #N/A, which say that something is missing
+_NO = ("0", "no", "n", "false", "off", "否")
 _YES = ("1", "yes", "y", "true", "on", "是")
 
 
@@ -23,11 +25,11 @@ def narrow(text: str) -> str:
 
 def says_nothing(cell: str) -> bool:
     """Tell whether a cell is only filled, as with a dash or N/A."""
-    return squeeze(cell) in _NOTHING
+    return bool(_NOTHING.fullmatch(narrow(cell)))
 
 
 def says_no(cell: str) -> bool:
-    return squeeze(cell) in _NO
+    return says_nothing(cell) or squeeze(cell) in _NO
 
 
 def says_yes(cell: str) -> bool:
