@@ -20,8 +20,8 @@ from softsense.sources.s7.addresses import looks_like_s7, parse_address
 _CHANGES_VALUE = (
     (
         re.compile(
-            "scal(e|ing)(?!d)|gain(?!st)|factor(?!y)|multipl|divis|divid|coef|resolution|decimalp|expon|transform|conversion|"
-            "formula|slope|^precision|^精度$|^raw|系数|倍|增益|比例|缩放|分辨率|小数|换算|公式|原始"
+            "scal(e|ing)(?!d)|gain(?!st)|factor(?!y)|multipl|divis|divid|coef|resolution|transform|conversion|"
+            "formula|slope|^raw|系数|倍|增益|比例|缩放|分辨率|换算|公式|原始"
         ),
         ("1", *LINEAR),
     ),

@@ -63,7 +63,9 @@ HEADINGS = {
         "缩放系数, 缩放因子"
     ),
     "divisor": _spellings("divisor, divider, divide by, gain divisor, gain divide by, 除数"),
-    "decimals": _spellings("decimals, decimal places, decimal point, decimal digits, dp, 小数位, 小数位数, 小数点位数"),
+    "decimals": _spellings(
+        "decimals, decimal places, decimal point, decimal digits, dp, 小数位, 小数位数, 小数点, 小数点位数"
+    ),
     "exponent": _spellings("exponent, power of ten, power of 10, scale exponent, 指数"),
     "offset": _spellings("offset, 偏移量, 偏移, 偏置"),
     "curve": _spellings("scaling type, scale type, scaling mode, scale mode, conversion type, 转换类型, 转换方式"),

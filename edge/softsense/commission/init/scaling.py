@@ -33,9 +33,12 @@ _TIMES = re.compile(rf"[x×*]\s*({_NUMBER})", re.IGNORECASE)
 # Only a power of ten is taken for a factor in text: x10, *0.1, /100, "in 0.1 V" or "unit: 0.01 A".
 _FACTOR_IN_TEXT = re.compile(
     r"(?:(?:(?<![a-z\d])x|[×*]|multipl\w+ by|乘以?)\s*(?P<times>10+|0[.,]0*1)"
-    r"|(?:(?<!\S)/|÷|divided? by|除以)\s*(?P<divisor>10+)"
+    r"|(?:(?<!\S)/|(?<=[a-z%])/(?=10+$)|÷|divided? by|除以)\s*(?P<divisor>10+)"
     r"|(?:\bin|\bunits?|\bscale|单位|\()[: ]*(?P<step>0[.,]0*1))(?![.,]?\d)",
     re.IGNORECASE,
+)
+_SCALING_HEADING = re.compile(
+    "decimal|expon|^precision|^精度$|小数|^(in|input|out|output|display)(low?|hi|high|min|max)$"
 )
 _ELECTRIC = re.compile(r"(?<![a-z])(mA|mV|V)(DC)?\b", re.IGNORECASE)
 _SIGNAL = re.compile(r"\b[04]\s*(-|~|\.\.\.?|to)\s*20\s*mA|^[01]\s*(-|~|\.\.\.?|to)\s*(5|10)\s*V(DC)?$", re.IGNORECASE)
@@ -60,7 +63,9 @@ def scaling_keys(line: ListedTag, said: Conventions, is_integer: bool) -> tuple[
     scalings = list(_factors(line, said, is_integer))
     scalings += _from_spans(line, said, needs_scale=is_integer and not scalings)
     scalings += _from_unit(line, needs_scale=is_integer and not scalings)
-    scalings += _from_remark(line, said, needs_scale=is_integer and not scalings)
+    scalings += _from_remark(line, said)
+    if is_integer and not scalings:
+        _check_no_scale_is_missed(line)
     keys = {}
     used = {column for scaling in scalings for column in scaling.columns}
     if scalings:
@@ -189,14 +194,8 @@ def _from_unit(line: ListedTag, needs_scale: bool) -> list[Scaling]:
     return []
 
 
-def _from_remark(line: ListedTag, said: Conventions, needs_scale: bool) -> list[Scaling]:
-    """Take the scale from text such as "Voltage x0.1", if the user has named its column. Otherwise, ask."""
-    for heading, cell in line.other_cells.items():
-        if needs_scale and _FACTOR_IN_TEXT.search(narrow(cell)):
-            raise InputError(
-                f"its {heading!r} is {cell!r}, which seems to hold a scale; "
-                f"give --column 'remark={heading}', or --ignore-column '{heading}'"
-            )
+def _from_remark(line: ListedTag, said: Conventions) -> list[Scaling]:
+    """Take the scale from text such as "Voltage x0.1", if the user has named its column."""
     match = _FACTOR_IN_TEXT.search(narrow(line.cells.get("remark", "")))
     if not match:
         return []
@@ -210,6 +209,21 @@ def _from_remark(line: ListedTag, said: Conventions, needs_scale: bool) -> list[
             f"its remark has {match[0]!r}, which may be how it is stored; give --gain multiplies or divides"
         )
     return [Scaling(("remark",), 1 / number)]
+
+
+def _check_no_scale_is_missed(line: ListedTag) -> None:
+    """Refuse to leave an integer unscaled while an unused cell of its line hints at a scale."""
+    unit = {line.headings["eng-unit"]: line.cells["eng-unit"]} if "eng-unit" in line.cells else {}
+    for heading, cell in (line.other_cells | unit).items():
+        if _FACTOR_IN_TEXT.search(narrow(cell)):
+            remedy = f"--column 'remark={heading}'"
+        elif _SCALING_HEADING.search(squeeze(heading)) and not says_no(cell) and "%" not in cell:
+            remedy = f"--column 'WHAT={heading}' with one such as decimals, scale, raw-high or eng-high"
+        else:
+            continue
+        raise InputError(
+            f"its {heading!r} is {cell!r}, which seems to give a scale; give {remedy}, or --ignore-column '{heading}'"
+        )
 
 
 def _from_spans(line: ListedTag, said: Conventions, needs_scale: bool) -> list[Scaling]:
