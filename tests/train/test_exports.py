@@ -263,8 +263,8 @@ def test_each_column_gets_its_true_role(tmp_path, lines, expected):
     [
         (["Time,a,b", *minutes("{t},1,2"), "Time,b,a", "2026-01-01 09:00,2,1"], "line 14: 'b' begins another table"),
         (["a", "Time,Value", *minutes("{t},1"), "b", "Time,Value", *minutes("{t},2")], "begins another table"),
-        (["Date,Hour,a", *(f"2026-01-01,{i},{i}" for i in range(9))], "no time of day"),
-        (["Time,a", *minutes("{t} CET,{i}")], "CET' is no time that it knows"),
+        (["Date,Slot,a", *(f"2026-01-01,{i},{i}" for i in range(9))], "no time of day; give --time-column"),
+        (["Time,a", *minutes("week 1 + {i},{i}")], "week 1 \\+ 0' is no time that it knows; give --time-format"),
     ],
 )
 def test_what_would_be_misread_is_refused(tmp_path, lines, message):
@@ -282,5 +282,8 @@ def test_a_lab_file_with_a_column_that_changes_its_meaning_is_not_half_read(tmp_
     path.write_text("time,value,Reported at\n1970-01-01 00:00,1,1970-01-01 00:01")
     assert read_references(path)[0][0].reported == MINUTE
     path.write_text("time,analyte,value\n1970-01-01 00:00,SO2,50\n1970-01-01 00:01,pH,5")
-    with pytest.raises(InputError, match="'analyte' changes what the rows mean"):
+    with pytest.raises(InputError, match="give --reference-column, and choose 'SO2' or 'pH'"):
+        read_references(path)
+    path.write_text("time,value,Signed\n1970-01-01 00:00,1,1970-01-01 00:01")
+    with pytest.raises(InputError, match="'Signed' changes what the rows mean"):
         read_references(path)

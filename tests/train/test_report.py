@@ -1,8 +1,6 @@
 """The report, opened in a real browser."""
 
-import os
 import re
-import subprocess
 from dataclasses import replace
 from html import unescape
 
@@ -10,7 +8,7 @@ import numpy as np
 import pytest
 
 from made_up import planted
-from peers.programs import program
+from peers.browser import opened
 from softsense import Estimates
 from softsense_train import Recipe, train
 from softsense_train.evaluation.holdout import Holdout
@@ -23,22 +21,6 @@ NAMES = (
     '<img src=x onerror="document.title=1">&amp;',
     "<b>SO₂</b> {{ 7*7 }}",
 )
-
-
-def opened(path):
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-    flags += [
-        "--disable-component-update",
-        "--disable-sync",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        "--enable-logging=stderr",
-    ]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags.append("--no-sandbox")
-    words = [program("chromium"), *flags, f"--user-data-dir={path.parent / 'profile'}", "--virtual-time-budget=5000"]
-    done = subprocess.run([*words, "--dump-dom", path.as_uri()], capture_output=True, encoding="utf-8", timeout=120)
-    assert "CONSOLE" not in done.stderr, done.stderr
-    return done.stdout
 
 
 @pytest.mark.slow

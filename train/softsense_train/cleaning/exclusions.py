@@ -10,7 +10,7 @@ from softsense.sensor.rows import row_end
 from softsense.sensor.spec import Grid
 from softsense.times import DAY
 from softsense_train.historian.options import ReadOptions
-from softsense_train.historian.parsing.timestamps import has_offsets, local_to_utc, parse_stamps
+from softsense_train.historian.parsing.timestamps import read_stamps
 from softsense_train.historian.table import Table
 from softsense_train.recipe import Recipe
 
@@ -67,13 +67,12 @@ def _rows_touched(firsts: Ints, lasts: Ints, grid: Grid, times: Ints) -> Bools:
 def _parse_span(span: str, options: ReadOptions) -> tuple[int, int]:
     """Read FROM..TO as milliseconds in UTC. Both ends count, and a bare date as TO means the whole of that day."""
     ends = pl.Series([end.strip() for end in span.split("..")])
-    stamps = parse_stamps(ends, options.date_order) if len(ends) == 2 else np.full(2, np.nan)
-    if np.isnan(stamps).any() or stamps[0] > stamps[1]:
+    written = read_stamps(ends, options.date_order)
+    if len(ends) != 2 or not written.values[0] <= written.values[1]:
         raise InputError(f"the span {span!r} cannot be read; write it like 2027-01-05 08:00..2027-01-05 12:00.")
     if ":" not in ends[1]:
-        stamps[1] += DAY - 1
-    if options.timezone and not has_offsets(ends):
-        stamps = local_to_utc(stamps, options.timezone)
+        written.values[1] += DAY - 1
+    stamps = written.in_utc(options.timezone)
     if np.isnan(stamps).any():
         raise InputError(f"an end of the span {span!r} is a time that the clocks skipped; move it by an hour.")
     return int(stamps[0]), int(stamps[1])

@@ -26,14 +26,14 @@ class Stops:
     threshold: float  # It is above this while the plant runs.
 
 
-def find_stops(columns: Mapping[str, Floats], target: Floats) -> Stops | None:
-    """A stop is where many tags fall to near zero together, and the target is absent or unlike any running one."""
+def find_stops(columns: Mapping[str, Floats], target: Floats | None) -> Stops | None:
+    """A stop is where many tags fall to near zero together, and any target is absent or unlike any running one."""
     levels = {tag: level for tag, values in columns.items() if (level := _running_level(values))}
     if not levels:
         return None
     is_off = {tag: columns[tag] < OFF_SHARE * level for tag, level in levels.items()}
     stopped = np.sum(list(is_off.values()), axis=0) >= max(MIN_OFF_TAGS, MIN_OFF_TAGS_SHARE * len(levels))
-    if stopped.sum() < MIN_STOPPED_ROWS or _target_goes_on(target, stopped):
+    if stopped.sum() < MIN_STOPPED_ROWS or (target is not None and _target_goes_on(target, stopped)):
         return None
     tag = min(is_off, key=lambda tag: np.count_nonzero(is_off[tag] != stopped))
     values = columns[tag]

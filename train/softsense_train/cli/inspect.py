@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from softsense.cli.options import FILE, json_option, json_text
-from softsense.cli.outputs import check_outputs, tag_table
+from softsense.cli.outputs import HISTORY_REPORT, check_outputs, tag_table
+from softsense.files import write_file
 from softsense.text.table import Cell, format_cell, format_table
 from softsense.times import SECOND, format_duration
 from softsense_train.cli.options import data_argument, read_options
@@ -20,15 +21,21 @@ TAG_HEADS = ("Tag", "Unit", "Samples", "Bad", "Min", "Mean", "Max", "Spikes", "S
 @click.command()
 @data_argument
 @click.option("--out", type=FILE, help="Write what was understood as a tidy CSV file.")
+@click.option("--report", type=FILE, help="Write a page with every tag's trend, such as history.html.")
 @json_option
 @read_options
-def command(data: tuple[Path, ...], out: Path | None, json: bool, reading: ReadOptions) -> None:
+def command(data: tuple[Path, ...], out: Path | None, report: Path | None, json: bool, reading: ReadOptions) -> None:
     """Show what is understood of DATA, tag by tag, with its gaps, spikes and suspect spans."""
     table = read(data, reading)
+    outputs = [(out, tag_table(table.tags, from_gateway=False)), (report, HISTORY_REPORT)]
+    check_outputs([(path, kind) for path, kind in outputs if path], [*data, reading.tags])
     if out:
-        check_outputs([(out, tag_table(table.tags, from_gateway=False))], [*data, reading.tags])
         table.save(out)
     inspection = inspect(table)
+    if report:
+        from softsense_train.tools.history_page import render_history  # Its libraries take a second to load.
+
+        write_file(report, render_history(table, inspection, _headline(inspection), is_in_utc=bool(reading.timezone)))
     click.echo(json_text(inspection) if json else _as_text(inspection))
 
 

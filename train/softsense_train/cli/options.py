@@ -44,6 +44,19 @@ def read_options(command: Command) -> Command:
         click.option("--encoding", help="Where names come out garbled, such as cp1252 or gb18030."),
         click.option("--hold", type=DURATION, help="How long a tag that is logged on change keeps its value."),
         click.option("--tags", metavar="FILE", help="A list of tag,alias,unit,plc."),
+        _repeated("--sheet", "sheets", "NAME", "Read only this sheet of a workbook."),
+        click.option("--separator", metavar="CHAR", help="What stands between the cells: one character, tab or space."),
+        click.option("--heading-row", type=click.IntRange(0), help="The line that names the columns; 0 for none."),
+        _repeated("--time-column", "time_columns", "COLUMN", "The time, or each of its parts; by heading or number."),
+        click.option("--time-format", metavar="FORMAT", help="Such as '%d/%m/%Y %H:%M'."),
+        click.option("--tag-column", metavar="COLUMN", help="It names the tag of each row."),
+        _repeated("--value-column", "value_columns", "COLUMN", "It holds values."),
+        _repeated("--status-column", "status_columns", "COLUMN", "It says which values are good."),
+        _repeated("--good-status", "good_statuses", "STATUS", "A status of values that count."),
+        _repeated("--asset-column", "asset_columns", "COLUMN", "It names the boiler or unit of each row."),
+        _repeated("--mode-column", "mode_columns", "COLUMN", "It names an operating mode, which may be an input."),
+        _repeated("--ignore-column", "ignored_columns", "COLUMN", "Pass over this column."),
+        click.option("--reference-column", metavar="NAME", help="The analysis to take from a lab sheet."),
     )
     @wraps(command)
     def with_reading(**arguments: Any) -> Any:
@@ -55,11 +68,15 @@ def read_options(command: Command) -> Command:
     return with_reading
 
 
+def _repeated(flag: str, key: str, metavar: str, help_text: str) -> Callable[[Command], Command]:
+    return click.option(flag, key, metavar=metavar, multiple=True, help=f"{help_text} Repeat it for more.")
+
+
 def given_read_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Give the keys of `ReadOptions` that a command line has set, even those that it set to their default."""
     values = {name: arguments.get(name) for name in ReadOptions.__struct_fields__}
     values["date_order"] = _date_order(day_first=arguments["day_first"], month_first=arguments["month_first"])
-    return {name: value for name, value in values.items() if value is not None}
+    return {name: value for name, value in values.items() if value not in (None, ())}
 
 
 def _date_order(*, day_first: bool, month_first: bool) -> str | None:

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import click
 import numpy as np
-from msgspec.structs import replace
 
 from softsense.bundle import Bundle, load
 from softsense.cli.options import FILE, INTERVAL
@@ -49,7 +48,7 @@ def command(
         update_every = upkeep.update_every or None
     bundle = load(model)
     table = read(data, reading)
-    references, notes = _read_lab_results(reference, reading, table) if reference else ([], [])
+    references, notes = _read_lab_results(reference, reading, table, bundle.spec.output.tag) if reference else ([], [])
     print_notes([*table.notes, *notes])
 
     sensor = sensor_for(bundle, table, references, update_every, upkeep)
@@ -72,9 +71,9 @@ def _sensor_settings(path: Path, name: str | None) -> SensorSettings:
     return config.sensor(name or next(iter(config.sensors)))
 
 
-def _read_lab_results(path: Path, reading: ReadOptions, table: Table) -> tuple[list[Reference], list[str]]:
+def _read_lab_results(path: Path, reading: ReadOptions, table: Table, target: str) -> tuple[list[Reference], list[str]]:
     """Give the references and the notes on them, with one more note if none is from the table's time."""
-    references, notes = read_references(path, replace(reading, period=None))
+    references, notes = read_references(path, reading, target)
     if references and not any(table.times[0] <= reference.time <= table.times[-1] for reference in references):
         notes.append(f"no sample in {path} was taken during {table.name}, so nothing is corrected.")
     return references, notes

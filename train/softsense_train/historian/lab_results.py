@@ -1,87 +1,131 @@
 """A file of lab results: when each sample was taken, its result, and when the result became known."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from softsense.arrays import Floats
-from softsense.errors import InputError
+from softsense.errors import InputError, choose_from
 from softsense.sensor.correction.references import Reference
+from softsense.tag_names import find_name
 from softsense_train.historian.file_errors import errors_naming
-from softsense_train.historian.grid import usual_step
-from softsense_train.historian.named_columns import open_named_columns, utc_stamps
+from softsense_train.historian.formats.open import open_sheets
+from softsense_train.historian.formats.sheet import Sheet
+from softsense_train.historian.grid import median_step
 from softsense_train.historian.options import ReadOptions
+from softsense_train.historian.parsing import headings
 from softsense_train.historian.parsing.columns import Columns
-from softsense_train.historian.parsing.header import Kind
-from softsense_train.historian.parsing.roles import MIN_KEY_GAIN
+from softsense_train.historian.parsing.header import NoTable, find_layout
+from softsense_train.historian.parsing.kinds import Kind
+from softsense_train.historian.parsing.roles import find_tables
+from softsense_train.historian.parsing.samples import read_samples
+from softsense_train.historian.parsing.series import Series
+from softsense_train.historian.parsing.time_columns import times_from
 from softsense_train.historian.table import Table
 
-KNOWN_HEADINGS = ("time", "value", "reported")
-ANALYTE_HEADINGS = ("analyte", "parameter", "tag", "component", "test")
+REPORTED = re.compile(r"(?i).*(report|result.?(time|date)|complet|approv|releas|entered|报告|审核|完成)")
+UNNAMED = "value"  # the name of results that the sheet itself does not name
 
 
-def read_references(path: str | Path, options: ReadOptions | None = None) -> tuple[list[Reference], list[str]]:
-    """Give the references in a lab file, each once, and a note if rows had to be left out."""
+def read_references(
+    path: str | Path, options: ReadOptions | None = None, target: str = ""
+) -> tuple[list[Reference], list[str]]:
+    """Give the references in a lab sheet, each once, and notes on what was left out.
+
+    Of several analyses, the one named by `options.reference_column` is taken, or else the one named like the `target`.
+    """
+    options = (options or ReadOptions()).for_other_files()
     with errors_naming(Path(path)):
-        columns, names = open_named_columns(Path(path), options or ReadOptions(), ",".join(KNOWN_HEADINGS))
-        names = ["reported" if name.startswith("report") else name for name in names]
-        _check_unknown_columns(columns, names)
-        time_column = names.index("time")
-        value_column = names.index("value")
-        sampled = utc_stamps(columns, time_column)
-        values = columns.numbers(value_column)
-        reported = _reported_times(columns, names, sampled)
-        usable = np.isfinite(sampled + values + reported)
-        if not usable.any():
-            raise InputError("no row has both a readable time and a number")
-        written = (columns.written(time_column) | columns.written(value_column)).to_numpy()
-        lost = np.flatnonzero(~usable & written)
+        results: dict[str, list[Reference]] = {}
         notes = []
-        if len(lost):
-            first = columns.cite(int(lost[0]), value_column)
-            notes.append(f"{path}: no readable time or value in {len(lost):,} of its rows, first on {first}; left out.")
-    rows = zip(sampled[usable].tolist(), values[usable].tolist(), reported[usable].tolist(), strict=True)
-    return [Reference(int(taken), result, int(known)) for taken, result, known in dict.fromkeys(rows)], notes
+        sheets = open_sheets(Path(path), options.encoding)
+        for sheet in sheets:
+            try:
+                notes += _add_results(sheet, options, results)
+            except NoTable as refusal:
+                if len(sheets) == 1:
+                    raise
+                notes.append(f"the sheet {sheet.name!r} is not used; {refusal.cause}")
+        analysis = _choose_analysis(list(results), options.reference_column, target)
+    if len(results) > 1:
+        notes.insert(0, f"of its {len(results)} analyses, {analysis!r} is used")
+    return list(dict.fromkeys(results[analysis])), [f"{path}: {note}." for note in notes]
 
 
-def _check_unknown_columns(columns: Columns, names: list[str]) -> None:
-    """Refuse a column that may hold the time of reporting, or that says that the rows are of different analytes."""
-    for column, name in enumerate(names):
-        if name in KNOWN_HEADINGS:
-            continue
-        if columns.layout.kinds[column] is Kind.STAMP or _names_analytes(columns, column, names):
+def _add_results(sheet: Sheet, options: ReadOptions, results: dict[str, list[Reference]]) -> list[str]:
+    """Add a sheet's results to those of each analysis, and give the notes."""
+    columns = Columns(sheet, find_layout(sheet), options)
+    time_columns = columns.layout.columns(Kind.STAMP, Kind.CLOCK, Kind.EMPTY)
+    reported_columns = columns.headed(REPORTED, time_columns)
+    tables = find_tables(columns, set_aside=reported_columns)
+    if not tables[0].times:
+        raise NoTable("no column holds the samples' times", remedy="write its first line as time,value,reported")
+    for column in (column for table in tables for column in table.unused):
+        if columns.layout.kinds[column] is Kind.STAMP:
             raise InputError(
-                f"its column {columns.layout.names[column]!r} changes what the rows mean; keep one analyte, and "
-                "the columns time,value,reported"
+                f"its column {columns.name(column)} changes what the rows mean; name it reported if it tells when "
+                "each result became known, or remove it"
             )
+    reported = _reported_times(columns, reported_columns)
+    all_series, screen = read_samples(columns, tables, row_clock=None, default_tag=UNNAMED)
+    for series in (series for series in all_series if not series.not_on_plc):
+        known = _known_at(columns, reported_columns, reported, series)
+        for tag, values in zip(series.tags, series.values.T, strict=True):
+            has_result = np.isfinite(values)
+            rows = zip(*(array[has_result].tolist() for array in (series.times, values, known)), strict=True)
+            results.setdefault(tag, []).extend(Reference(taken, result, int(at)) for taken, result, at in rows)
+    return screen.notes
 
 
-def _names_analytes(columns: Columns, column: int, names: list[str]) -> bool:
-    """Whether a column names several analytes, by its heading or because it tells apart rows of the same time."""
-    cells = pl.DataFrame({"time": columns.text(names.index("time")), "label": columns.text(column)})
-    if names[column] in ANALYTE_HEADINGS and cells["label"].drop_nulls().n_unique() > 1:
-        return True
-    return columns.layout.kinds[column] is Kind.TEXT and cells.n_unique() > MIN_KEY_GAIN * cells["time"].n_unique()
-
-
-def _reported_times(columns: Columns, names: list[str], sampled: Floats) -> Floats:
-    """Give when each result became known. Where the file does not say, that is when its sample was taken."""
-    if "reported" not in names:
-        return sampled
-    column = names.index("reported")
-    reported = np.where(columns.written(column).to_numpy(), utc_stamps(columns, column), sampled)
-    early = np.flatnonzero(reported < sampled)
-    if len(early):
-        raise InputError(f"{columns.cite(int(early[0]), column)} is before its sample was taken")
+def _reported_times(columns: Columns, reported_columns: Sequence[int]) -> Floats:
+    """Give when each row's result became known, with NaN where the sheet does not say."""
+    dates = [column for column in reported_columns if columns.layout.kinds[column] is not Kind.CLOCK]
+    times = times_from(columns, dates[0], reported_columns) if dates else None
+    if times is None:
+        return np.full(columns.row_count, np.nan)
+    reported = times.stamps.in_utc(columns.options.timezone)
+    unreadable = np.flatnonzero(np.isnan(reported) & columns.written(dates[0]).to_numpy())
+    if len(unreadable):
+        raise InputError(f"{columns.cite(int(unreadable[0]), dates[0])} is no time that it knows")
     return reported
+
+
+def _known_at(columns: Columns, reported_columns: Sequence[int], reported: Floats, series: Series) -> Floats:
+    """Where the sheet does not say when a result became known, that is when its sample was taken."""
+    assert series.source_rows is not None
+    known = reported[series.source_rows]
+    early = series.source_rows[known < series.times]
+    if len(early):
+        raise InputError(f"{columns.cite(int(early[0]), reported_columns[0])} is before its sample was taken")
+    return np.where(np.isnan(known), series.times, known)
+
+
+def _choose_analysis(analyses: Sequence[str], given: str | None, target: str) -> str:
+    if not analyses:
+        raise NoTable("no row has both a readable time and a number", "write its first line as time,value,reported")
+    by_bare_name = {re.sub(r"\s*[\[(（].*", "", name): name for name in analyses}  # without a unit
+    wanted = given or target
+    name = find_name(wanted, analyses)
+    if name is None and len(by_bare_name) == len(analyses):
+        name = by_bare_name.get(find_name(wanted, list(by_bare_name)) or "")
+    plain = [analysis for analysis in analyses if headings.VALUE.match(analysis)]
+    if name is None and not given and 1 in (len(analyses), len(plain)):
+        name = (plain or analyses)[0]
+    if name is None:
+        choices = choose_from(map(repr, analyses), repr(wanted))
+        raise InputError(f"which analysis to take is unclear; give --reference-column, and {choices}")
+    return name
 
 
 def with_references(table: Table, path: str, target: str, options: ReadOptions) -> Table:
     """Give the table with the lab results in `path` as its last column, in place of any that the target had."""
-    references, notes = read_references(path, options)
-    results = _results_by_row(table, references, path)
+    references, notes = read_references(path, options, target)
+    results, used = _results_by_row(table, references, path)
+    if used < len(references):
+        notes.append(f"{path}: {len(references) - used:,} of its results have no row of tags at their time; left out.")
     target = table.find(target) or target
     others = [column for column, tag in enumerate(table.tags) if tag != target]
     held = None
@@ -96,8 +140,8 @@ def with_references(table: Table, path: str, target: str, options: ReadOptions) 
     )
 
 
-def _results_by_row(table: Table, references: list[Reference], path: str) -> Floats:
-    """Give (samples,) results, each in the first row from its time on, and NaN in the other rows.
+def _results_by_row(table: Table, references: list[Reference], path: str) -> tuple[Floats, int]:
+    """Give (samples,) results, each in the first row from its time on, and NaN in the other rows; and their number.
 
     Results that fall into one row are averaged. One that has no row within a step of its time is left out.
     """
@@ -105,10 +149,10 @@ def _results_by_row(table: Table, references: list[Reference], path: str) -> Flo
     taken = np.array([reference.time for reference in references])
     results = np.array([reference.value for reference in references])
     rows = np.minimum(table.times.searchsorted(taken), row_count - 1)
-    near = (table.times[rows] >= taken) & (table.times[rows] - taken < usual_step(table.times))
+    near = (table.times[rows] >= taken) & (table.times[rows] - taken < median_step(table.times))
     if not near.any():
         raise InputError(f"no sample in {path} was taken during {table.name}; check the dates and --timezone.")
     sums = np.bincount(rows[near], weights=results[near], minlength=row_count)
     counts = np.bincount(rows[near], minlength=row_count)
     with np.errstate(invalid="ignore"):
-        return sums / counts
+        return sums / counts, int(near.sum())

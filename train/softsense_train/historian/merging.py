@@ -10,8 +10,8 @@ from softsense.arrays import Bools, Floats, Ints
 from softsense.errors import InputError
 from softsense.sensor.rows import reduce_samples
 from softsense.sensor.spec import Grid
-from softsense.times import HOUR, MINUTE, SECOND, format_duration
-from softsense_train.historian.grid import is_regular, usual_step
+from softsense.times import HOUR, format_duration
+from softsense_train.historian.grid import is_regular, longest_round_step, median_step
 from softsense_train.historian.parsing.series import Series
 
 MAX_CELLS = 500_000_000  # their values alone take 4 GB
@@ -26,11 +26,6 @@ MAX_HOLD = 8 * HOUR  # after this, historians commonly log a value even if it ha
 
 BUSY_TAG_QUANTILE = 0.25  # a new grid is as fine as the busiest quarter of the tags need
 STEP_TOLERANCE = 1.1  # a gap just under a round step still gets that step
-ROUND_STEPS = (
-    *(100, 200, 500),
-    *(seconds * SECOND for seconds in (1, 2, 5, 10, 15, 30)),
-    *(minutes * MINUTE for minutes in (1, 2, 5, 10, 15, 30, 60)),
-)
 
 
 @dataclass(frozen=True)
@@ -162,7 +157,7 @@ def _step_of_busy_tags(all_samples: Sequence[TagSamples]) -> int:
     """Give the longest round step that keeps up with the busier tags."""
     gaps = [np.median(np.diff(samples.times)) for samples in all_samples if len(samples.times) > 1]
     max_step = STEP_TOLERANCE * np.quantile(gaps or [HOUR], BUSY_TAG_QUANTILE)
-    return max((step for step in ROUND_STEPS if step <= max_step), default=ROUND_STEPS[0])
+    return longest_round_step(min(max_step, HOUR))
 
 
 def _logged_spans(all_samples: Sequence[TagSamples], max_gap: int) -> tuple[Ints, Ints]:
@@ -191,7 +186,7 @@ def _hold_for(times: Ints, given_hold: int | None) -> int:
     if len(times) < 2:
         return MAX_HOLD
     if is_regular(times):
-        return usual_step(times) - 1
+        return median_step(times) - 1
     return min(int(LONG_GAPS_HELD * np.quantile(np.diff(times), LONG_GAP_QUANTILE)), MAX_HOLD)
 
 

@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice, pairwise
 from pathlib import Path
 
 from softsense.errors import InputError
 from softsense_train.historian.file_errors import errors_naming
 from softsense_train.historian.formats.open import open_sheets
-from softsense_train.historian.formats.sheet import Sheet
+from softsense_train.historian.formats.sheet import SAMPLE_ROWS, Sheet
 from softsense_train.historian.table import Table
 
 # The headings that each column may have. If a row has several of them, the earliest here wins.
@@ -43,7 +44,7 @@ def with_tag_list(table: Table, path: Path, encoding: str | None) -> Table:
     if uses > 1:
         raise InputError(f"{path} gives the name {commonest_name!r} to two tags; change one.")
     units = {**table.units, **{tag: entry.unit for tag, entry in entries.items() if entry.unit}}
-    not_on_plc = []
+    not_on_plc = list(table.not_on_plc)
     if any(entry.on_plc is not None for entry in listed.values()):
         not_on_plc = [tag for tag in table.tags if not (tag in entries and entries[tag].on_plc)]
     notes = list(table.notes)
@@ -75,11 +76,11 @@ def read_tag_list(path: Path, encoding: str | None) -> Mapping[str, ListedTag]:
     """Read the first list in a file. Its headings may be in any sheet, and below a title."""
     with errors_naming(path):
         for sheet in open_sheets(path, encoding):
-            for row, cells in enumerate(sheet.head):
-                columns = _headed_columns(cells)
+            for heading, following in pairwise(islice(sheet.rows(), SAMPLE_ROWS)):
+                columns = _headed_columns(heading.cells)
                 if "tag" not in columns:
                     continue
-                listed = _read_entries(sheet, row + 1, columns)
+                listed = _read_entries(sheet, following.number, columns)
                 if listed:
                     return listed
         raise InputError("it lists no tags; write its first line as tag,alias,unit,plc and then a line a tag")
@@ -108,7 +109,7 @@ def _read_entries(sheet: Sheet, first_row: int, columns: Mapping[str, int]) -> d
         entry = ListedTag(
             alias=cells.get("alias", ""),
             unit=cells.get("unit", ""),
-            on_plc=_yes_or_no(cells["plc"], sheet.line_of(first_row + row)) if "plc" in cells else None,
+            on_plc=_yes_or_no(cells["plc"], first_row + row + 1) if "plc" in cells else None,
         )
         if not tag:
             continue

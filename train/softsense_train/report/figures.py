@@ -39,7 +39,7 @@ class Figure:
 def trend(holdout: Holdout, caption: str, horizon: int, limit: float | None) -> Figure:
     """Plot the estimate, its interval and the measurement over time. A forecast is drawn `horizon` ms later."""
     estimates = holdout.estimates
-    rows = _rows_to_draw(holdout.measured, estimates.value)
+    rows = rows_to_draw(holdout.measured, estimates.value)
     times = (estimates.time[rows] + horizon).tolist()
     # The band is one filled shape, so it needs both edges everywhere. It closes up where there is no estimate.
     missing = np.isnan(estimates.value[rows])
@@ -62,15 +62,15 @@ def parity(holdout: Holdout) -> Figure:
     """Plot the estimate against the measurement, with the line on which they are equal."""
     measured = holdout.measured[holdout.scored]
     estimated = holdout.estimates.value[holdout.scored]
-    rows = _rows_to_draw(measured)
+    rows = rows_to_draw(measured)
     points = {
-        "x": _as_json(measured[rows]),
-        "y": _as_json(estimated[rows]),
+        "x": as_json(measured[rows]),
+        "y": as_json(estimated[rows]),
         "mode": "markers",
         "marker": {"color": BLUE, "size": 4, "opacity": 0.4},
     }
     ends = np.array([measured.min(), measured.max()])
-    diagonal = _line(_as_json(ends), ends, "exact", GREY)
+    diagonal = _line(as_json(ends), ends, "exact", GREY)
     return Figure("Estimate against measurement", [points, diagonal], _axes("measured", "estimate"))
 
 
@@ -78,11 +78,11 @@ def error_histogram(holdout: Holdout) -> Figure:
     errors = (holdout.estimates.value - holdout.measured)[holdout.scored]
     counts, edges = np.histogram(errors, HISTOGRAM_BINS)
     centres = (edges[1:] + edges[:-1]) / 2
-    return bars("Errors", _as_json(centres), counts.tolist(), x_title="estimate less measured", y_title="rows")
+    return bars("Errors", as_json(centres), counts.tolist(), x_title="estimate less measured", y_title="rows")
 
 
 def bars(caption: str, labels: Sequence[Any], heights: Sequence[float], *, x_title: str, y_title: str) -> Figure:
-    trace = {"type": "bar", "x": list(labels), "y": _as_json(np.array(heights, float)), "marker": {"color": BLUE}}
+    trace = {"type": "bar", "x": list(labels), "y": as_json(np.array(heights, float)), "marker": {"color": BLUE}}
     return Figure(caption, [trace], _axes(x_title, y_title))
 
 
@@ -92,7 +92,7 @@ def curve(
     """Plot a line through (x, y) points, with an upright red line at the x of `mark`."""
     stride = len(points) // MAX_POINTS + 1
     x, y = np.array(points, float)[::stride].T
-    trace = _line(_as_json(x), y, y_title, BLUE, mode="lines+markers" if len(x) < MIN_UNMARKED_POINTS else "lines")
+    trace = _line(as_json(x), y, y_title, BLUE, mode="lines+markers" if len(x) < MIN_UNMARKED_POINTS else "lines")
     shapes = []
     if mark is not None:
         style = {"color": RED, "width": 1}
@@ -122,7 +122,7 @@ def _heat_map(stage: Stage, x_key: str, y_key: str) -> Figure:
         "type": "heatmap",
         "x": xs,
         "y": ys,
-        "z": [_as_json(row) for row in errors],
+        "z": [as_json(row) for row in errors],
         "texttemplate": "%{z:.3g}",
         "colorscale": "Viridis",
     }
@@ -130,7 +130,7 @@ def _heat_map(stage: Stage, x_key: str, y_key: str) -> Figure:
     return Figure(f"RMSE on the folds by {x_key} and {y_key}", [trace], layout)
 
 
-def _rows_to_draw(*all_series: Floats) -> Ints:
+def rows_to_draw(*all_series: Floats) -> Ints:
     """Thin out (rows,) series by min-max decimation: each stretch keeps its highest and lowest, so no peak is lost."""
     count = len(all_series[0])
     if count <= MAX_POINTS:
@@ -147,17 +147,17 @@ def _rows_to_draw(*all_series: Floats) -> Ints:
 
 
 def _line(x: Sequence[Any], y: Floats, name: str, colour: str, mode: str = "lines") -> Trace:
-    return {"x": x, "y": _as_json(y), "name": name, "mode": mode, "line": {"color": colour, "width": 1.3}}
+    return {"x": x, "y": as_json(y), "name": name, "mode": mode, "line": {"color": colour, "width": 1.3}}
 
 
 def _band_edge(x: Sequence[Any], y: Floats) -> Trace:
-    return {"x": x, "y": _as_json(y), "mode": "lines", "line": {"width": 0}}
+    return {"x": x, "y": as_json(y), "mode": "lines", "line": {"width": 0}}
 
 
 def _axes(x_title: str, y_title: str) -> dict[str, dict[str, Any]]:
     return {"xaxis": {"title": {"text": x_title}}, "yaxis": {"title": {"text": y_title}}}
 
 
-def _as_json(values: Floats) -> list[float | None]:
+def as_json(values: Floats) -> list[float | None]:
     """Round to six digits, which keeps the page small. JSON has no NaN or infinity, so those become None."""
     return [float(f"{value:.6g}") if np.isfinite(value) else None for value in values]

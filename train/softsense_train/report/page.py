@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from plotly.offline import get_plotlyjs
 
 from softsense.arrays import Floats
 from softsense.bundle.summary import verdict_text
@@ -17,6 +15,7 @@ from softsense_train.numerics.metrics import rmse
 from softsense_train.report import figures
 from softsense_train.report.comparison import COMPARISON_HEADS, ComparisonResult, comparison_tables
 from softsense_train.report.figures import Figure
+from softsense_train.report.rendering import render
 from softsense_train.training.pipeline import Trained
 
 MAX_DEAD_TIME_CURVES = 12  # keeps the page short; the table lists every input
@@ -46,11 +45,9 @@ def render_report(trained: Trained, results: Sequence[ComparisonResult] = ()) ->
         _tuning_section(trained),
         _left_out_section(trained),
     ]
-    loader = PackageLoader("softsense_train.report")
-    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    environment.filters["cell"] = format_cell
     spec = trained.bundle.spec
-    page = environment.get_template("page.html").render(
+    return render(
+        "page.html",
         kind="comparison" if results else "report",
         spec=spec,
         training=trained.bundle.manifest.training,
@@ -59,9 +56,7 @@ def render_report(trained: Trained, results: Sequence[ComparisonResult] = ()) ->
         verdict=verdict_text(spec),
         sections=[section for section in sections if section.rows or section.figures],
         recipe=trained.recipe.as_toml().decode(),
-        plotly=get_plotlyjs(),
     )
-    return page.encode(errors="backslashreplace")
 
 
 def _accuracy_section(trained: Trained) -> Section:

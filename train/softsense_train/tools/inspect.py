@@ -10,7 +10,7 @@ from softsense.times import SECOND, format_stamp
 from softsense_train.cleaning.analyser_faults import suspect_spans
 from softsense_train.cleaning.constant_tags import idle_cause
 from softsense_train.cleaning.duplicates import DuplicateFinder
-from softsense_train.historian.grid import usual_step
+from softsense_train.historian.grid import median_step, usual_step
 from softsense_train.historian.table import Table
 from softsense_train.numerics.ranges import trained_range
 
@@ -69,10 +69,8 @@ def inspect(table: Table) -> Inspection:
     period_s = None
     gaps = []
     if len(times) > 1:
-        period = table.resolution or usual_step(times)
-        period_s = period / SECOND
-        rows_before_gaps = np.flatnonzero(np.diff(times) > MIN_GAP_STEPS * period).tolist()
-        gaps = [_RowSpan(row, row + 1, "no rows") for row in rows_before_gaps]
+        period_s = (table.resolution or usual_step(times)) / SECOND
+        gaps = [_RowSpan(row, row + 1, "no rows") for row in rows_before_gaps(table).tolist()]
     duplicates = DuplicateFinder()
     tags = []
     for tag, values in zip(table.tags, table.values.T, strict=True):
@@ -87,6 +85,11 @@ def inspect(table: Table) -> Inspection:
         tags=tags,
         notes=table.notes,
     )
+
+
+def rows_before_gaps(table: Table) -> Ints:
+    step = table.resolution or median_step(table.times)
+    return np.flatnonzero(np.diff(table.times) > MIN_GAP_STEPS * step)
 
 
 def _summarise(table: Table, tag: str, values: Floats, copy_cause: str | None) -> TagSummary:

@@ -4,18 +4,19 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import charset_normalizer
 import polars as pl
 
 from softsense.errors import InputError
-from softsense_train.historian.formats.sheet import HEAD_ROWS
+from softsense_train.historian.formats.sheet import SAMPLE_ROWS, SheetRow
 
 SEPARATORS = "\t;|,"  # on a tie the earlier wins, because commas turn up inside numbers too
+SEPARATOR_NAMES = {"tab": "\t", "space": " "}
 MIN_SEPARATED_LINES = 3  # fewer lines with a separator may be only the prose above a table of spaces
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252", "cp1251", "cp932"]
 SAMPLE_BYTES = 2**20  # the encoding is judged by this much of the file
@@ -24,41 +25,42 @@ MAX_MESS = 0.9  # how unlike prose charset_normalizer lets the text be, from 0 t
 
 
 class DelimitedSheet:
-    """A `Sheet` of text. Its encoding, unless that is given, and its separator are worked out from its start."""
+    """A `Sheet` of text. Its encoding and its separator are worked out, unless they are given."""
 
     name = ""
 
-    def __init__(self, path: Path, encoding: str | None) -> None:
+    def __init__(self, path: Path, encoding: str | None, separator: str | None = None) -> None:
         self._content = _read_utf8(path, encoding)
-        self.head: list[list[str]] = []
-        self._lines_before = [0]  # for each row; a quoted cell may span several lines
-        try:
-            separator = max(SEPARATORS, key=self._agreeing_lines)
-            if self._is_split_by_spaces(separator):
-                self._replace_spaces_with_tabs()
-                separator = "\t"
-            self._read_head(separator)
-        except csv.Error as error:
-            raise InputError(f"it is not a table of text ({error}); export it as CSV") from None
-        self.separator: str | None = separator
-        self.width = max(map(len, self.head), default=0)
+        chosen = SEPARATOR_NAMES.get(separator or "", separator) or self._find_separator()
+        if len(chosen.encode()) != 1:
+            raise InputError(f"--separator is {chosen!r}; give one plain character, tab or space")
+        if chosen == " ":
+            self._replace_spaces_with_tabs()
+            chosen = "\t"
+        self._separator = chosen
+        self.separator: str | None = chosen
 
-    def line_of(self, row: int) -> int:
-        """Give a row's line number. Below the head, each row is taken to be one line."""
-        known = min(row, len(self.head))
-        return self._lines_before[known] + row - known + 1
+    def rows(self) -> Iterator[SheetRow]:
+        with self._open() as file:
+            yield from _split(_lines(file), self._separator)
+
+    def middle_rows(self) -> list[list[str]]:
+        return [row.cells for row in _split(self._middle_lines(), self._separator)]
 
     def body(
         self, first_row: int, columns: Sequence[int], numeric: Collection[int] = (), *, decimal_comma: bool = False
     ) -> dict[int, pl.Series]:
-        schema = {str(column): pl.Float64 if column in numeric else pl.String for column in range(self.width + 1)}
+        with self._open() as file:  # polars takes the number of columns from the first row.
+            first_cells = next(_split(islice(_lines(file), first_row, None), self._separator)).cells
+        width = max(len(first_cells), max(columns) + 1)
+        schema = {str(column): pl.Float64 if column in numeric else pl.String for column in range(width)}
         try:
             frame = pl.read_csv(
                 self._content,
                 has_header=False,
                 glob=False,
-                skip_lines=self._lines_before[first_row],
-                separator=self.separator or ",",
+                skip_lines=first_row,
+                separator=self._separator,
                 schema=schema,
                 decimal_comma=decimal_comma,
                 encoding="utf8-lossy",
@@ -71,36 +73,59 @@ class DelimitedSheet:
             raise InputError("its cells cannot be told apart; look for a quotation mark that is never closed") from None
         return {column: frame[str(column)] for column in columns}
 
-    def _is_split_by_spaces(self, best_separator: str) -> bool:
-        """Spaces count only where the best separator splits next to no lines, or under a tenth as many as they do."""
-        separated = self._agreeing_lines(best_separator)
-        spaced = self._agreeing_lines(" ")
-        return separated < spaced and separated < max(MIN_SEPARATED_LINES, spaced / 10)
+    def _find_separator(self) -> str:
+        """Give the separator that splits the most lines alike. A long file is judged by its middle, not its preamble.
 
-    def _agreeing_lines(self, separator: str) -> int:
-        """Count the lines of the head that split into the commonest number of cells, of two or more."""
-        widths = Counter(len(row) for row in self._head_reader(separator) if len(row) > 1)
-        return max(widths.values(), default=0)
+        Spaces count only where the best other separator splits next to no lines, or under a tenth as many as they do.
+        """
+        with self._open() as file:
+            lines = list(islice(_filled(_lines(file)), 2 * SAMPLE_ROWS))
+        if len(lines) == 2 * SAMPLE_ROWS:
+            lines = self._middle_lines() or lines
+        agreeing = {separator: _agreeing_lines(lines, separator) for separator in SEPARATORS}
+        best = max(agreeing, key=agreeing.__getitem__)
+        spaced = _agreeing_lines(lines, " ")
+        return " " if agreeing[best] < min(spaced, max(MIN_SEPARATED_LINES, spaced / 10)) else best
+
+    def _middle_lines(self) -> list[bytes]:
+        with self._open() as file:
+            file.seek(file.seek(0, io.SEEK_END) // 2)
+            file.readline(MAX_LINE_BYTES)  # This is the rest of a line.
+            return list(islice(_filled(_lines(file)), SAMPLE_ROWS))
 
     def _replace_spaces_with_tabs(self) -> None:
         with self._open() as file:
             self._content = b"\n".join(b"\t".join(line.split()) for line in _lines(file))
 
-    def _read_head(self, separator: str) -> None:
-        reader = self._head_reader(separator)
-        for row in reader:
-            self.head.append([cell.strip() for cell in row])
-            self._lines_before.append(reader.line_num)
-
-    def _head_reader(self, separator: str) -> Any:
-        with self._open() as file:
-            lines = list(islice(_lines(file), HEAD_ROWS))
-        return csv.reader(
-            [line.decode("utf-8-sig", "replace") for line in lines], delimiter=separator, skipinitialspace=True
-        )
-
     def _open(self) -> BinaryIO:
         return self._content.open("rb") if isinstance(self._content, Path) else io.BytesIO(self._content)
+
+
+def _split(lines: Iterable[bytes], separator: str) -> Iterator[SheetRow]:
+    """Yield the rows that are not blank. A quoted cell may span several lines, and a row has its first one's number."""
+    texts = (line.decode("utf-8-sig", "replace") for line in lines)
+    reader = csv.reader(texts, delimiter=separator, skipinitialspace=True)
+    number = 0
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells):
+                yield SheetRow(number, cells)
+            number = reader.line_num
+    except csv.Error as error:
+        raise InputError(f"it is not a table of text ({error}); export it as CSV") from None
+
+
+def _agreeing_lines(lines: Sequence[bytes], separator: str) -> int:
+    """Count the lines that split into the commonest number of cells, of two or more."""
+    widths = Counter(len(row.cells) for row in _split(lines, separator) if len(row.cells) > 1)
+    return max(widths.values(), default=0)
+
+
+def _filled(lines: Iterable[bytes]) -> Iterator[bytes]:
+    """Pass over the lines that hold nothing but separators."""
+    padding = f'{SEPARATORS} "\r\n'.encode()
+    return (line for line in lines if line.strip(padding))
 
 
 def _lines(file: BinaryIO) -> Iterator[bytes]:

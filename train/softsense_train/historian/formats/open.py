@@ -5,7 +5,7 @@ from pathlib import Path
 
 from softsense.errors import InputError
 from softsense_train.historian.formats.delimited import DelimitedSheet
-from softsense_train.historian.formats.sheet import MAX_COLUMNS, Sheet
+from softsense_train.historian.formats.sheet import Sheet
 from softsense_train.historian.formats.workbook import parquet_sheet, workbook_sheets
 
 GIB = 2**30
@@ -17,20 +17,14 @@ XLS_MAGIC = b"\xd0\xcf\x11\xe0"
 PARQUET_MAGIC = b"PAR1"
 
 
-def open_sheets(path: Path, encoding: str | None) -> Sequence[Sheet]:
+def open_sheets(path: Path, encoding: str | None, separator: str | None = None) -> Sequence[Sheet]:
     """Open a file by its content, not its name: historians save text as .xls, and people save workbooks as .csv."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"it is over the limit of {MAX_FILE_BYTES // GIB} GiB; export fewer tags, or longer periods")
     with path.open("rb") as file:
         magic = file.read(4)
-    sheets: Sequence[Sheet]
     if magic in (XLSX_MAGIC, XLS_MAGIC):
-        sheets = workbook_sheets(path)
-    elif magic == PARQUET_MAGIC:
-        sheets = [parquet_sheet(path)]
-    else:
-        sheets = [DelimitedSheet(path, encoding)]
-    width = max((sheet.width for sheet in sheets), default=0)
-    if width > MAX_COLUMNS:
-        raise InputError(f"it has {width:,} columns, and the limit is {MAX_COLUMNS:,}; export fewer tags")
-    return sheets
+        return workbook_sheets(path)
+    if magic == PARQUET_MAGIC:
+        return [parquet_sheet(path)]
+    return [DelimitedSheet(path, encoding, separator)]

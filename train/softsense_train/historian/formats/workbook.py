@@ -1,14 +1,15 @@
 """Workbooks and Parquet files, whose numbers are stored as numbers, as sheets of cells."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import fastexcel
 import polars as pl
 
 from softsense.errors import InputError
-from softsense_train.historian.formats.sheet import HEAD_ROWS
+from softsense_train.historian.formats.sheet import SAMPLE_ROWS, SheetRow
 
 
 class TypedSheet:
@@ -24,25 +25,35 @@ class TypedSheet:
         self, name: str, headings: list[list[str]], cells: pl.DataFrame, load_numbers: Callable[[], pl.DataFrame]
     ) -> None:
         self.name = name
-        self.width = cells.width
-        text = cells.head(HEAD_ROWS).cast(pl.String).fill_null("")
-        self.head = headings + [[cell.strip() for cell in row] for row in text.rows()]
-        self._heading_rows = len(headings)
+        self.is_empty = not cells.width
+        self._headings = headings
         self._cells = cells
         self._load_numbers = load_numbers
 
-    def line_of(self, row: int) -> int:
-        return row + 1
+    def rows(self) -> Iterator[SheetRow]:
+        yield from (SheetRow(number, cells) for number, cells in enumerate(self._headings))
+        yield from self._rows_from(0)
+
+    def middle_rows(self) -> list[list[str]]:
+        return [row.cells for row in islice(self._rows_from(len(self._cells) // 2), SAMPLE_ROWS)]
+
+    def _rows_from(self, start: int) -> Iterator[SheetRow]:
+        for offset in range(start, len(self._cells), SAMPLE_ROWS):
+            texts = self._cells.slice(offset, SAMPLE_ROWS).cast(pl.String).fill_null("")
+            for number, row in enumerate(texts.rows(), start=len(self._headings) + offset):
+                cells = [cell.strip() for cell in row]
+                if any(cells):
+                    yield SheetRow(number, cells)
 
     def body(
         self, first_row: int, columns: Sequence[int], numeric: Collection[int] = (), *, decimal_comma: bool = False
     ) -> dict[int, pl.Series]:
-        start = max(first_row - self._heading_rows, 0)
+        start = max(first_row - len(self._headings), 0)
         cells = self._cells[start:]
         numbers = self._load_numbers()[start:] if numeric else cells
         body = {}
         for column in columns:
-            if column == self.width:
+            if column >= cells.width:
                 body[column] = pl.Series([None] * len(cells), dtype=pl.String)
             elif column in numeric:
                 body[column] = numbers[:, column].cast(pl.Float64, strict=False)
@@ -66,7 +77,7 @@ def workbook_sheets(path: Path) -> list[TypedSheet]:
         ]
     except fastexcel.FastExcelError as error:
         raise InputError(f"it cannot be opened as a workbook ({str(error).splitlines()[0]}); save it again") from None
-    return [sheet for sheet in sheets if sheet.width]
+    return [sheet for sheet in sheets if not sheet.is_empty]
 
 
 def _load_sheet(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> pl.DataFrame:

@@ -1,4 +1,7 @@
-"""A sheet's cells become headings, stamps, numbers and at last series here.
+"""A sheet's cells become series of samples here, in four steps.
 
-`header` finds the layout, `columns` reads the cells, `roles` says what each column is for, and `shapes` makes series.
+1. `header` finds the table by its `body`, and reads its headings. `columns` then gives the cells of its data.
+2. `time_columns` finds the stamps. Tables that stand side by side each have their own.
+3. `roles` says what every other column is for: values, tag names, assets, statuses or modes, or why it is unused.
+4. `samples` reads the values by those roles, and notes what it leaves out.
 """

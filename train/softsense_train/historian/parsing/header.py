@@ -1,50 +1,46 @@
-"""Where the names, units, stamps and data lie in a sheet, judged from its first rows."""
+"""Where the names, units, stamps and data lie in a sheet, judged from the rows around the table's start."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import NamedTuple
 
 from softsense.errors import InputError
+from softsense.tag_names import find_name
 from softsense.text.table import FORMULA_STARTS
-from softsense_train.historian.parsing.numbers import NUMBER
-from softsense_train.historian.parsing.timestamps import CLOCK, STAMP
+from softsense_train.historian.formats.sheet import MAX_COLUMNS, Sheet, SheetRow
+from softsense_train.historian.parsing.body import rows_around_start
+from softsense_train.historian.parsing.headings import TIME
+from softsense_train.historian.parsing.kinds import Kind, has_figures, is_data, kind_of, kinds_of, usual_kind
 
 MIN_HEADING_FILL = 0.6  # a heading fills this share of the columns; a title or a note does not
 MAX_HEADING_DISTANCE = 2  # rows from the last heading down to the data; words that stand further off are prose
+MAX_LISTED_HEADINGS = 12  # keeps a message short
 MAX_UNIT_LENGTH = 12  # characters; longer text is a name or a description
-WORKBOOK_DAY_ZERO = "1899-12-3"  # a workbook stores a bare time of day on the 30th or 31st of that month
 
-_NUMBER = re.compile(NUMBER)
 _BRACKETED_UNIT = re.compile(rf"[\[(（]([^\[\]()（）]{{1,{MAX_UNIT_LENGTH}}})[\])）]$")
 
 Row = list[str]
 
 
 class NoTable(InputError):
-    """A sheet has no rows of data. That is no fault in a workbook's cover sheet, so callers can tell it apart."""
+    """A sheet has no samples. That is no fault in a workbook's cover sheet, so callers can tell it apart."""
 
-    def __init__(self) -> None:
-        super().__init__("it holds no rows of numbers; export it again")
-
-
-class Kind(Enum):
-    """What a cell holds."""
-
-    EMPTY = auto()
-    NUMBER = auto()
-    STAMP = auto()  # a date, with or without a time of day
-    CLOCK = auto()  # a time of day alone
-    TEXT = auto()
+    def __init__(
+        self, cause: str = "it holds no rows of numbers", remedy: str = "check --separator and --encoding"
+    ) -> None:
+        super().__init__(f"{cause}; {remedy}")
+        self.cause = cause
 
 
 @dataclass(frozen=True)
 class Layout:
     """Where a sheet's data begins and what heads it. Each list has an item for every column, which may be empty."""
 
+    top_row: int  # of the headings, or of the data if there are none
+    has_preamble: bool  # whether anything is written above that
     first_row: int  # of data
+    first_cells: Row  # all those of the first few hundred rows of data
     kinds: list[Kind]  # what each column mostly holds
     names: Row
     units: Row
@@ -57,69 +53,86 @@ class Layout:
         last_cell = next(filter(None, reversed(self.above)), "")
         return last_cell.rpartition(": ")[2]
 
+    @property
+    def listing(self) -> str:
+        """The first headings, for a message."""
+        named = [repr(name) for name in self.names if name]
+        shown = ", ".join(named[:MAX_LISTED_HEADINGS]) + (" and more" if len(named) > MAX_LISTED_HEADINGS else "")
+        return shown or f"{len(self.names)} columns without headings"
+
+    def find(self, wanted: Iterable[str]) -> list[int]:
+        """Give the columns that options name, by a heading or by a number from 1. A heading may be on several."""
+        columns = []
+        for name in wanted:
+            heading = find_name(name, list(dict.fromkeys(self.names)))
+            if heading:
+                columns += [column for column, other in enumerate(self.names) if other == heading]
+            elif name.isdecimal() and 0 < int(name) <= len(self.names):
+                columns.append(int(name) - 1)
+        return columns
+
     def columns(self, *kinds: Kind) -> list[int]:
         """Give the columns that mostly hold one of these kinds."""
         return [column for column, kind in enumerate(self.kinds) if kind in kinds]
 
 
-def find_layout(head: Sequence[Sequence[str]], width: int) -> Layout:
-    """Work out the layout from a sheet's first rows. Raise `NoTable` if none of them is a row of data."""
-    rows = [[*row, *[""] * (width - len(row))] for row in head]
-    cell_kinds = [[kind_of(cell) for cell in row] for row in rows]
+def find_layout(sheet: Sheet, heading_row: int | None = None) -> Layout:
+    """Work out a sheet's layout, or raise `NoTable`. A `heading_row` counts from 1, and 0 says that there is none."""
+    excerpt = rows_around_start(sheet, heading_row)
+    width = max((len(row.cells) for row in excerpt), default=0)
+    if width > MAX_COLUMNS:
+        raise InputError(f"it has {width:,} columns, and the limit is {MAX_COLUMNS:,}; export fewer tags")
+    rows = [[*row.cells, *[""] * (width - len(row.cells))] for row in excerpt]
+    cell_kinds = [kinds_of(row, width) for row in rows]
     column_kinds = _column_kinds(cell_kinds)
-    data_rows = [row for row, kinds in enumerate(cell_kinds) if _is_data(kinds, column_kinds)]
+    data_rows = [row for row, kinds in enumerate(cell_kinds) if is_data(kinds, column_kinds)]
+    if heading_row:
+        data_rows = [row for row in data_rows if row]
     if not data_rows:
         raise NoTable
-    heading_rows = _heading_rows(rows, column_kinds, data_rows)
+
+    heading_rows = [] if heading_row == 0 else _heading_rows(excerpt, rows, column_kinds, data_rows)
+    if heading_row:
+        heading_rows = sorted({0, *heading_rows})
     first_row = _first_data_row(data_rows, heading_rows)
-    return _read_headings(rows, [rows[row] for row in heading_rows if row < first_row], first_row, column_kinds)
-
-
-def kind_of(cell: str) -> Kind:
-    if not cell:
-        return Kind.EMPTY
-    if STAMP.match(cell):
-        return Kind.CLOCK if cell.startswith(WORKBOOK_DAY_ZERO) else Kind.STAMP
-    if _NUMBER.match(cell):
-        return Kind.NUMBER
-    return Kind.CLOCK if CLOCK.match(cell) else Kind.TEXT
+    heading_rows = [row for row in heading_rows if row < first_row]
+    headings = _read_headings(rows, [rows[row] for row in heading_rows], column_kinds, is_first_named=bool(heading_row))
+    used_rows = [row for row in heading_rows if rows[row] is headings.name_row or rows[row] is headings.codes]
+    top_row = excerpt[min(used_rows, default=first_row)].number
+    return Layout(
+        top_row=top_row,
+        has_preamble=next(sheet.rows()).number < top_row,
+        first_row=excerpt[first_row].number,
+        first_cells=[cell for row in rows[first_row:] for cell in row],
+        kinds=column_kinds,
+        names=headings.names,
+        units=headings.units,
+        codes=headings.codes,
+        above=headings.above,
+    )
 
 
 def _column_kinds(cell_kinds: Sequence[Sequence[Kind]]) -> list[Kind]:
     """Judge each column by the later half of the rows with a number or a stamp, as the earlier may be a preamble."""
-    filled = [kinds for kinds in cell_kinds if Kind.NUMBER in kinds or Kind.STAMP in kinds]
+    filled = [kinds for kinds in cell_kinds if has_figures(kinds)]
     if not filled:
         raise NoTable
     later = filled[len(filled) // 2 :]
-    column_kinds = [_usual_kind(later, column) for column in range(len(filled[0]))]
+    column_kinds = [usual_kind(later, column) for column in range(len(filled[0]))]
     if Kind.STAMP not in column_kinds:
         return column_kinds
     # A block of a few rows beside a long one is over before the later rows begin.
-    stamped = [kinds for kinds in filled if _is_data(kinds, column_kinds)]
-    return [_usual_kind(stamped, column) if kind is Kind.EMPTY else kind for column, kind in enumerate(column_kinds)]
-
-
-def _usual_kind(cell_kinds: Sequence[Sequence[Kind]], column: int) -> Kind:
-    """Give the commonest kind among a column's filled cells. Text loses a tie, as it may stand for a bad value."""
-    counts = Counter(kinds[column] for kinds in cell_kinds if kinds[column] is not Kind.EMPTY)
-    return max(counts, key=lambda kind: (counts[kind], kind is not Kind.TEXT), default=Kind.EMPTY)
-
-
-def _is_data(row_kinds: Sequence[Kind], column_kinds: Sequence[Kind]) -> bool:
-    """Whether a row has a stamp where stamps belong or, in a sheet without stamps, mostly numbers where they belong."""
-    pairs = list(zip(row_kinds, column_kinds, strict=True))
-    if Kind.STAMP in column_kinds:
-        return (Kind.STAMP, Kind.STAMP) in pairs
-    numeric = [kind for kind, usual in pairs if usual is Kind.NUMBER]
-    mostly_numbers = numeric.count(Kind.NUMBER) > max(numeric.count(Kind.TEXT), numeric.count(Kind.EMPTY))
-    return mostly_numbers and row_kinds[0] in (column_kinds[0], Kind.EMPTY)
+    stamped = [kinds for kinds in filled if is_data(kinds, column_kinds)]
+    return [usual_kind(stamped, column) if kind is Kind.EMPTY else kind for column, kind in enumerate(column_kinds)]
 
 
 def _used_columns(column_kinds: Sequence[Kind]) -> list[int]:
     return [column for column, kind in enumerate(column_kinds) if kind is not Kind.EMPTY]
 
 
-def _heading_rows(rows: Sequence[Row], column_kinds: Sequence[Kind], data_rows: Sequence[int]) -> list[int]:
+def _heading_rows(
+    excerpt: Sequence[SheetRow], rows: Sequence[Row], column_kinds: Sequence[Kind], data_rows: Sequence[int]
+) -> list[int]:
     """Find the rows, above the middle of the data, that are not data and fill enough columns to head them."""
     used = _used_columns(column_kinds)
     stamp_columns = column_kinds.count(Kind.STAMP)
@@ -128,17 +141,20 @@ def _heading_rows(rows: Sequence[Row], column_kinds: Sequence[Kind], data_rows: 
         min_filled = min(min_filled, stamp_columns)
     candidates = sorted(set(range(data_rows[len(data_rows) // 2])) - set(data_rows))
     headings = [row for row in candidates if sum(bool(rows[row][column]) for column in used) >= min_filled]
+    # A row that is wider than the data heads some other table, or is prose in a sheet that is split by spaces.
+    data_width = max(len(excerpt[row].cells) for row in data_rows[len(data_rows) // 2 :])
+    fitting = [row for row in headings if sum(map(bool, rows[row])) <= data_width + 1]
     if stamp_columns:
-        return headings
-    # A sheet without stamps may be split by spaces, and then each line of prose has many cells too.
-    headings = [row for row in headings if sum(map(bool, rows[row])) <= len(used) + 1]
-    return [] if headings and _is_prose(headings, data_rows) else headings
+        return fitting or headings
+    headings = fitting
+    return [] if headings and _is_prose(excerpt, headings, data_rows) else headings
 
 
-def _is_prose(heading_rows: Sequence[int], data_rows: Sequence[int]) -> bool:
+def _is_prose(excerpt: Sequence[SheetRow], heading_rows: Sequence[int], data_rows: Sequence[int]) -> bool:
     """Words that only happen to be as many as the columns stand apart from the data, as names do not."""
     first_row = _first_data_row(data_rows, heading_rows)
-    return first_row - max(row for row in heading_rows if row < first_row) > MAX_HEADING_DISTANCE
+    last_heading = max(row for row in heading_rows if row < first_row)
+    return excerpt[first_row].number - excerpt[last_heading].number > MAX_HEADING_DISTANCE
 
 
 def _first_data_row(data_rows: Sequence[int], heading_rows: Sequence[int]) -> int:
@@ -151,20 +167,38 @@ class _Distinctness(NamedTuple):
 
     score: int  # how many different cells it has, with words counted twice
     words: int  # how many of them are words
+    heads_time: bool  # whether it has a word such as "Time" over the stamps
 
 
-def _read_headings(rows: list[Row], headings: list[Row], first_row: int, column_kinds: list[Kind]) -> Layout:
+class _Headings(NamedTuple):
+    name_row: Row  # as it stands in the sheet
+    names: Row
+    units: Row
+    codes: Row
+    above: Row
+
+
+def _read_headings(
+    rows: list[Row], headings: list[Row], column_kinds: list[Kind], *, is_first_named: bool
+) -> _Headings:
     """Decide which of the `headings`, the rows that head the data, hold the names, the units and the codes."""
     blank = [""] * len(column_kinds)
     if not headings:
-        return Layout(first_row=first_row, kinds=column_kinds, names=blank, units=blank, codes=blank, above=blank)
+        return _Headings(name_row=blank, names=blank, units=blank, codes=blank, above=blank)
     used = _used_columns(column_kinds)
     # The names are the row that best tells the columns apart. Words beat numbers, and an upper row beats a lower one.
-    name_row = max(headings, key=lambda row: _distinctness(row, used))
+    # Of rows that do so equally, one that heads the stamps as a time is the real heading, and not a preamble's.
+    name_row = headings[0] if is_first_named else max(headings, key=lambda row: _distinctness(row, column_kinds))
     below = headings[headings.index(name_row) + 1 :]
     unit_row = next((row for row in below if _is_units(row, used)), blank)
-    others = [row for row in headings if row is not name_row and row is not unit_row and _distinctness(row, used).score]
-    code_row = next((row for row in others if _distinctness(row, used).words >= MIN_HEADING_FILL * len(used)), blank)
+    others = [
+        row
+        for row in headings
+        if row is not name_row and row is not unit_row and _distinctness(row, column_kinds).score
+    ]
+    code_row = next(
+        (row for row in others if _distinctness(row, column_kinds).words >= MIN_HEADING_FILL * len(used)), blank
+    )
     above = next((row for row in reversed(rows[: rows.index(name_row)]) if any(row)), blank)
 
     names = []
@@ -174,15 +208,16 @@ def _read_headings(rows: list[Row], headings: list[Row], first_row: int, column_
         heading = next((row[column] for row in (name_row, *others) if row[column]), "")
         names.append(_as_name(heading))
         units.append(_bare_unit(unit_row[column]) or _unit_in_name(heading))
-    return Layout(first_row=first_row, kinds=column_kinds, names=names, units=units, codes=code_row, above=above)
+    return _Headings(name_row=name_row, names=names, units=units, codes=code_row, above=above)
 
 
-def _distinctness(row: Row, used: Sequence[int]) -> _Distinctness:
-    names = {row[column] for column in used} - {""}
+def _distinctness(row: Row, column_kinds: Sequence[Kind]) -> _Distinctness:
+    names = {row[column] for column in _used_columns(column_kinds)} - {""}
     if any(name.endswith(":") for name in names):  # a label and its value, such as "Number of Values:" and 12
-        return _Distinctness(score=0, words=0)
+        return _Distinctness(score=0, words=0, heads_time=False)
     words = sum(kind_of(name) is Kind.TEXT for name in names)
-    return _Distinctness(score=len(names) + words, words=words)
+    heads_time = any(kind is Kind.STAMP and TIME.match(cell) for cell, kind in zip(row, column_kinds, strict=True))
+    return _Distinctness(score=len(names) + words, words=words, heads_time=heads_time)
 
 
 def _is_units(row: Row, used: Sequence[int]) -> bool:

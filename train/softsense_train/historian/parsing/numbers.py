@@ -8,6 +8,9 @@ from softsense.errors import InputError
 
 _GROUP_SPACES = r"[ '’\u00a0\u202f]"  # what may stand between thousands, other than a point or a comma
 NUMBER = rf"^[-+−]?(\d+({_GROUP_SPACES}\d{{3}})*([.,]\d*)*|[.,]\d+)([eE][-+]?\d+)?$"
+# A unit starts with no digit or mark, and its only digits are powers. So "10FT01" is a name, and not 10 of anything.
+_UNIT = r"[^\d\s.,:+\-_#'/*(]\D{0,9}[23]?(?:/\D{1,6}[23]?)?"
+_QUANTITY = rf"^(?P<number>[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?)\s*(?P<unit>{_UNIT})$"
 
 SWITCH_WORDS = {
     "true": 1.0,
@@ -29,6 +32,7 @@ def uses_decimal_comma(cells: pl.Series, separator: str | None) -> bool | None:
     numbers = _tidied(cells).drop_nulls()
     if separator is None:  # stored numbers are spelled with a point, and say nothing of those stored as text
         numbers = _containing(numbers, ",")
+    numbers = numbers.filter(numbers.str.contains(r"\d[.,]|[.,]\d")).str.replace(_QUANTITY, "${number}")
     numbers = numbers.filter(numbers.str.contains(NUMBER))
     with_comma = _containing(numbers, ",")
     with_point = _containing(numbers, ".")
@@ -60,6 +64,13 @@ def parse_numbers(cells: pl.Series, *, decimal_comma: bool) -> Floats:
     return numbers
 
 
+def parse_quantities(cells: pl.Series, *, decimal_comma: bool) -> tuple[Floats, pl.Series]:
+    """Give the (cells,) numbers and units of cells such as "506.2 t/h", with NaN and null for any other cell."""
+    parts = _tidied(cells).str.extract_groups(_QUANTITY).struct
+    numbers = parse_numbers(parts.field("number"), decimal_comma=decimal_comma)
+    return numbers, parts.field("unit").set(pl.Series(np.isnan(numbers)), None)
+
+
 def _parse_any_spelling(cells: pl.Series, *, decimal_comma: bool) -> Floats:
     """Read numbers that may have thousands separators or wide characters, and the words for a switch's state."""
     decimal_mark = "," if decimal_comma else "."
@@ -87,4 +98,4 @@ def _containing(cells: pl.Series, mark: str) -> pl.Series:
 
 def _tidied(cells: pl.Series) -> pl.Series:
     """Give the cells without padding or quotes, and with plain characters for wide ones and for the minus sign."""
-    return cells.str.normalize("NFKC").str.strip_chars(' \t"').str.replace("−", "-", literal=True)
+    return cells.str.normalize("NFKC").str.strip_chars(" \t\"'=").str.replace("−", "-", literal=True)

@@ -1,166 +1,211 @@
-"""What each column of a sheet is for, by its heading and its content: stamps, tag names, values, quality or units."""
+"""What every column of a table is for. Each is used, or is named as unused with the reason.
 
-import re
-from collections import Counter
-from collections.abc import Collection, Sequence
-from itertools import pairwise
+The user's options come first, then the headings, and then the cells. Where a choice would change the numbers and the
+file does not settle it, the file is refused with the option that does.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
-from softsense.arrays import Floats
+from softsense.errors import InputError
+from softsense_train.historian.parsing import headings
+from softsense_train.historian.parsing.assets import depends_on, find_assets
 from softsense_train.historian.parsing.columns import Columns
-from softsense_train.historian.parsing.header import Kind
-from softsense_train.historian.parsing.quality import is_quality_words
+from softsense_train.historian.parsing.header import NoTable
+from softsense_train.historian.parsing.kinds import Kind
+from softsense_train.historian.parsing.status_columns import is_status, rated_columns
+from softsense_train.historian.parsing.statuses import Meaning, meaning_of
+from softsense_train.historian.parsing.time_columns import TimeColumns, find_times
 
-MAX_LONG_TABLE_COLUMNS = 12  # a wider table has a column for each tag, unless a heading such as "Tag" says otherwise
-# A column is part of a key if it multiplies the distinct rows by more than this. Two assets would double them.
-MIN_KEY_GAIN = 1.4
-
-
-def _heading(words: str) -> re.Pattern[str]:
-    """Match a heading that is one of these words, but for a vendor's prefix before it and a unit or zone after it."""
-    return re.compile(rf"(?i)(?:_|\w+[._])?(?:{words})\s*(?:[\[(（].*|utc|local)?$")
+MAX_MODES = 20  # A column with more different words holds remarks.
+MAX_EVENT_NUMBERS = 4  # columns; a log of events has a few, such as a limit and a priority
 
 
-TIME = _heading(r"date|time|date.?time|(?:time|t).?(?:stamp|string)|ts|时间|日期|时间戳|zeit|zeitstempel|datum|fecha")
-TAG = _heading(
-    r"tag.?(?:name|id|path)?|(?:var|point|item|signal|sensor|variable|parameter|channel|node).?(?:name|id)?"
-    r"|name|id|field|测点(?:名称?|编号)?|点名|位号|标签名?"
-)
-VALUE = _heading(r"(?:var|y.?|raw.?|float)?value|val|reading|result|average|avg|数?值|测量值|wert|valor")
-_QUALITY_WORDS = (
-    r"(?:opc.?)?quality.?(?:code|detail)?|validity|valid|q?status.?(?:code)?|confidence|质量码?|状态|qualität"
-)
-QUALITY = _heading(_QUALITY_WORDS)
-UNIT = _heading(r"(?:eng.?)?units?|uom|单位|einheit")
-BARE_VALUE = re.compile(r"(?i)(?:value|val|数?值|wert|valor)(?:\s*[\[(].*)?")  # a heading that names no tag
-
-
+@dataclass
 class Roles:
-    """Answers what a sheet's columns are for. `default_tag` names a lone column that is headed only "Value"."""
+    """The columns of one table, by what they are for."""
 
-    def __init__(self, columns: Columns, default_tag: str) -> None:
+    times: TimeColumns | None
+    tag: int | None = None  # It names the tag of each row, in a long table.
+    assets: list[int] = field(default_factory=list)
+    values: list[int] = field(default_factory=list)
+    statuses: dict[int, list[int]] = field(default_factory=dict)  # with the value columns that each rates
+    unit: int | None = None
+    modes: list[int] = field(default_factory=list)
+    unused: dict[int, str] = field(default_factory=dict)  # with the reason
+
+    @property
+    def keys(self) -> list[int]:
+        """The columns whose cells make up a tag's name."""
+        return sorted(self.assets if self.tag is None else [self.tag, *self.assets])
+
+
+def find_tables(columns: Columns, set_aside: Iterable[int] = ()) -> list[Roles]:
+    """Give the roles for each of the tables that stand side by side in a sheet. Mostly there is one."""
+    left_out = {*set_aside, *columns.layout.find(columns.options.ignored_columns)}
+    among = [column for column in range(columns.width) if column not in left_out]
+    blocks = find_times(columns, among)
+    if len(blocks) < 2:
+        return [_RoleFinder(columns, blocks[0] if blocks else None, among, is_alone=True).find()]
+    # Each column of stamps serves the columns to its right. The first serves those to its left as well.
+    edges = [0, *(min(block.columns) for block in blocks[1:]), columns.width]
+    return [
+        _RoleFinder(columns, block, [column for column in among if left <= column < right], is_alone=False).find()
+        for block, left, right in zip(blocks, edges, edges[1:], strict=False)
+    ]
+
+
+def check_for_events(columns: Columns) -> None:
+    """Raise `NoTable` for a log of events. Its few numbers are limits and priorities, and no samples of tags."""
+    if len(columns.layout.columns(Kind.NUMBER)) > MAX_EVENT_NUMBERS or columns.options.value_columns:
+        return
+    for column in columns.layout.columns(Kind.TEXT):
+        if headings.MESSAGE.search(columns.layout.names[column]) and len(columns.labels(column)) > 1:
+            is_sentence = columns.text(column).str.contains(r"\pL \pL|\p{Han}{4}")
+            if 2 * is_sentence.sum() > columns.row_count:
+                cause = f"it is a log of events, such as {columns.cite(0, column)}"
+                raise NoTable(cause, remedy="give --value-column if it holds samples")
+
+
+class _RoleFinder:
+    """Takes the columns of one table out of `_free`, role by role, until none is left."""
+
+    def __init__(self, columns: Columns, times: TimeColumns | None, among: Sequence[int], *, is_alone: bool) -> None:
         self._columns = columns
-        self._layout = columns.layout
-        self._default_tag = default_tag
+        self._names = columns.layout.names
+        self._is_alone = is_alone
+        self._roles = Roles(times)
+        self._free = [column for column in among if not (times and column in times.columns)]
+        if times:
+            columns.mark_samples(self._free, np.isfinite(times.stamps.values))
 
-    def headed(self, pattern: re.Pattern[str]) -> list[int]:
-        """Give the columns whose heading matches a pattern, such as `TIME`."""
-        return [column for column, name in enumerate(self._layout.names) if pattern.match(name)]
+    def find(self) -> Roles:
+        options = self._columns.options
+        roles = self._roles
+        given_tags = self._take_named([options.tag_column] if options.tag_column else [])
+        roles.assets = self._take_named(options.asset_columns)
+        roles.modes = self._take_named(options.mode_columns)
+        given_values = self._take_named(options.value_columns)
+        statuses = self._take_named(options.status_columns)
+        self._set_aside_blanks_and_times()
 
-    def stamp_columns(self) -> dict[int, Floats]:
-        """Give the columns that each begin a block, with their (rows,) stamps as written.
+        if roles.times:
+            roles.tag = given_tags[0] if given_tags else self._take_tag_column(given_values)
+            roles.assets += self._take_assets(roles.times)
+        is_long = roles.tag is not None
+        statuses += self._take(column for column in self._free if is_status(self._columns, column, is_long=is_long))
+        has_one_value = len(self._columns.headed(headings.VALUE, self._free)) == 1
+        if is_long or (roles.assets and has_one_value):
+            roles.unit = next(iter(self._take(self._columns.headed(headings.UNIT, self._free)[:1])), None)
+        self._take_words()
+        roles.values = sorted(given_values + self._take_values(is_long=is_long, are_given=bool(given_values)))
+        roles.statuses = rated_columns(self._columns, sorted(statuses), roles.values)
+        return roles
 
-        A column of stamps with no values after it, such as the start of a mean's span, begins no block.
-        """
-        kinds = self._layout.kinds
-        headed = self.headed(TIME)
-        candidates = self._layout.columns(Kind.STAMP) or headed
-        starts = [
-            column
-            for column, following in pairwise([*candidates, len(kinds)])
-            if {Kind.NUMBER, Kind.TEXT} & set(kinds[column + 1 : following])
-        ]
-        if len(starts) < 2 or kinds[candidates[0]] is not Kind.STAMP:
-            # There is one block. Prefer the column that has values after it, and then one with a heading like "Time".
-            starts = sorted(candidates, key=lambda column: (column not in starts, column not in headed))[:1]
-        stamps_by_column = {column: self._columns.stamps(column) for column in starts}
-        return {column: stamps for column, stamps in stamps_by_column.items() if stamps is not None}
+    def _take(self, taken: Iterable[int]) -> list[int]:
+        columns = list(taken)
+        self._free = [column for column in self._free if column not in columns]
+        return columns
 
-    def key_columns(self, time_column: int, stamps: Floats) -> list[int]:
-        """Give the columns that together name each row's tag, or none if the table has a column for each tag."""
-        units = self.headed(UNIT)
-        has_value_heading = bool(self.headed(VALUE))
-        taken = {time_column, *self.headed(QUALITY), *units, *self.headed(VALUE)}
-        texts = [column for column in self._layout.columns(Kind.TEXT) if column not in taken and self._is_words(column)]
-        headed = [column for column in self.headed(TAG) if column not in taken]
-        if not has_value_heading:
-            headed = [column for column in headed if column in texts]
-        if not headed and not (texts and len(self._layout.kinds) <= MAX_LONG_TABLE_COLUMNS):
-            return []
+    def _take_named(self, names: Sequence[str]) -> list[int]:
+        return self._take(column for column in self._columns.layout.find(names) if column in self._free)
 
-        cells = pl.DataFrame({str(column): self._columns.text(column) for column in {*headed, *texts, *units}})
-        cells = cells.with_columns(time=stamps)
-        keys = [column for column in headed if column in texts or _repeats_itself(cells[str(column)])][-1:]
-        if not keys and (has_value_heading or not any(self._layout.names)):
-            keys = [column for column in texts if not is_quality_words(cells[str(column)])][:1]
-        for column in [*headed, *texts, *units]:
-            if _extends_key(cells, keys, column):
-                keys.append(column)
-        return sorted(keys)
+    def _set_aside(self, columns: Iterable[int], reason: str) -> None:
+        self._roles.unused |= dict.fromkeys(self._take(columns), reason)
 
-    def holds_values(self, column: int, stamp_columns: Collection[int]) -> bool:
-        """Whether a column holds a tag's values, in a table with a column for each tag."""
-        name = self._layout.names[column]
-        holds_times = column in stamp_columns or (TIME.match(name) and self._columns.stamps(column) is not None)
-        if holds_times or self.is_quality(column):
-            return False
-        if name:
-            return True
-        follows_block_stamps = len(stamp_columns) > 1 and column - 1 in stamp_columns
-        return self._layout.kinds[column] is Kind.NUMBER and (follows_block_stamps or not any(self._layout.names))
+    def _set_aside_blanks_and_times(self) -> None:
+        columns = self._columns
+        self._take(column for column in self._free if not self._names[column] and not columns.written(column).any())
+        other_times = columns.layout.columns(Kind.STAMP, Kind.CLOCK)
+        self._set_aside((column for column in self._free if column in other_times), "holds other times")
 
-    def is_quality(self, column: int) -> bool:
-        """Whether a column rates the one before it."""
-        if column == 0:
-            return False
-        if self._layout.kinds[column] is Kind.TEXT and self._layout.kinds[column - 1] is Kind.NUMBER:
-            return is_quality_words(self._columns.text(column))
-        name = self._layout.names[column]
-        name_before = self._layout.names[column - 1]
-        # Where it holds numbers, a "status" may be a tag itself, such as a pump's.
-        if _is_quality_heading_of(name, name_before) and "status" not in name.lower():
-            return True
-        if not re.fullmatch(f"(?i){_QUALITY_WORDS}", name):
-            return False
-        return bool(VALUE.match(name_before)) or self._layout.names.count(name) > 1
+    def _take_tag_column(self, given_values: Sequence[int]) -> int | None:
+        """Take the column that names each row's tag. A table that has none has a column for each tag."""
+        columns = self._columns
+        value_headed = [*given_values, *columns.headed(headings.VALUE, self._free)]
+        reserved = {*value_headed, *columns.headed(headings.STATUS, self._free)}
+        reserved.update(columns.headed(headings.UNIT, self._free))
+        others = [column for column in self._free if column not in reserved]
+        headed = columns.headed(headings.TAG, others)
+        numeric = [column for column in self._free if column not in headed and not columns.has_text(column)]
+        if value_headed or len([column for column in numeric if column not in reserved]) == 1:
+            named = [column for column in headed if columns.has_text(column)]
+            # A tag's number repeats itself, and a row's number does not.
+            numbered = [column for column in headed if 2 * len(columns.labels(column)) <= columns.row_count]
+            candidates = named[-1:] or (numbered[-1:] if value_headed else [])
+            if candidates:
+                return self._take(candidates)[0]
+        if value_headed or not any(self._names):
+            for column in others:
+                if columns.is_words(column) and self._could_name_tags(column, is_nameless=not value_headed):
+                    return self._take([column])[0]
+        return None
 
-    def tag_names(self, value_columns: Sequence[int], stamp_columns: Collection[int]) -> dict[int, str]:
-        """Name the tag in each column of values."""
-        is_lone = len(value_columns) == 1
-        names = {column: self._tag_name(column, stamp_columns, is_lone=is_lone) for column in value_columns}
-        uses = Counter(names.values())
-        for column, name in names.items():
-            if uses[name] > 1:  # a name that heads several columns belongs to none of them
-                suffix = self._layout.codes[column] or f"column {column + 1}"
-                names[column] = f"{name} ({suffix})"
-        return names
+    def _could_name_tags(self, column: int, *, is_nameless: bool) -> bool:
+        columns = self._columns
+        labels = columns.labels(column)
+        are_statuses = any(meaning_of(label) is Meaning.GOOD for label in labels.head(MAX_MODES))
+        is_filled = 2 * columns.written(column).sum() > columns.row_count
+        is_other = headings.MODE.search(self._names[column]) or headings.REMARK.search(self._names[column])
+        has_one_number = not is_nameless or len(columns.layout.columns(Kind.NUMBER)) <= 2
+        return is_filled and has_one_number and not are_statuses and not is_other
 
-    def _tag_name(self, column: int, stamp_columns: Collection[int], *, is_lone: bool) -> str:
-        """Give the heading. If that names no tag, look in the cells nearby, and at last use the column's number."""
-        names = self._layout.names
-        heading = names[column]
-        if heading and not BARE_VALUE.fullmatch(heading):
-            return heading
-        candidates = []
-        if len(stamp_columns) > 1:
-            if column - 1 in stamp_columns and not TIME.match(names[column - 1]):
-                candidates.append(names[column - 1])
-            candidates += [self._layout.above[column], self._layout.above[column - 1]]
-        elif is_lone and heading:
-            candidates.append(self._default_tag)
-        return next(filter(None, [*candidates, heading]), str(column + 1))
+    def _take_assets(self, times: TimeColumns) -> list[int]:
+        columns = self._columns
+        reserved = {*columns.headed(headings.STATUS, self._free), *columns.headed(headings.VALUE, self._free)}
+        candidates = [column for column in self._free if column not in reserved]
+        return self._take(find_assets(columns, times.stamps.values, self._roles.keys, candidates))
 
-    def _is_words(self, column: int) -> bool:
-        return bool(np.isnan(self._columns.numbers(column)).all())
+    def _take_words(self) -> None:
+        """A column of a few repeated words is an operating mode. One of nothing but errors is a dead tag's."""
+        columns = self._columns
+        for column in [column for column in self._free if columns.is_words(column)]:
+            labels = columns.labels(column)
+            keys = pl.DataFrame([columns.cells(key).alias(str(key)) for key in self._roles.keys])
+            if len(labels) <= MAX_MODES and all(len(word) > 1 and meaning_of(word) is Meaning.BAD for word in labels):
+                continue
+            if len(labels) > min(MAX_MODES, max(columns.row_count / 2, 1)):
+                self._set_aside([column], "holds free text")
+            elif 2 * columns.written(column).sum() < columns.row_count:
+                self._set_aside([column], f"holds a few remarks, such as {labels[0]!r}")
+            elif len(labels) == 1:
+                self._set_aside([column], f"is always {labels[0]!r}")
+            elif depends_on(columns.cells(column), keys):
+                self._set_aside([column], "describes the tag")
+            else:
+                self._roles.modes += self._take([column])
 
+    def _take_values(self, *, is_long: bool, are_given: bool) -> list[int]:
+        columns = self._columns
+        if is_long:
+            values = [] if are_given else self._long_table_values()
+            self._set_aside([column for column in self._free if column not in values], "is not the value")
+            return self._take(values)
+        if any(self._names):
+            # In a block, the only name may be over the stamps.
+            named_by_block = [] if self._is_alone or not self._roles.times else [max(self._roles.times.columns) + 1]
+            nameless = [column for column in self._free if not self._names[column] and column not in named_by_block]
+            self._set_aside(nameless, "has no heading")
+        if self._is_alone and not (self._free or are_given):
+            raise NoTable("it has no column of values", remedy=f"check --heading-row; it has {columns.layout.listing}")
+        return self._take(self._free)
 
-def _repeats_itself(cells: pl.Series) -> bool:
-    """Whether each different cell occurs twice or more on average, as a tag's name does and a row's number does not."""
-    return 2 * cells.n_unique() <= len(cells)
-
-
-def _extends_key(cells: pl.DataFrame, keys: Sequence[int], column: int) -> bool:
-    """Whether a column belongs to the tag's name because it tells apart rows that would collide, as an asset does."""
-    rows_without = cells.n_unique(["time", *map(str, keys)])
-    rows_with = cells.n_unique(["time", *map(str, {*keys, column})])
-    return rows_with > MIN_KEY_GAIN * rows_without and _repeats_itself(cells[str(column)])
-
-
-def _is_quality_heading_of(heading: str, value_heading: str) -> bool:
-    """Whether a heading is like "FI101 Quality", for values that are headed "FI101" or "FI101 Value"."""
-    tag = re.sub(r"(?i)\W*_?value$", "", value_heading)
-    if not tag or not heading.startswith(tag):
-        return False
-    return bool(re.fullmatch(rf"(?i)[\W_]*(?:{_QUALITY_WORDS})", heading.removeprefix(tag)))
+    def _long_table_values(self) -> list[int]:
+        """Give the one column of values, or several that are never filled together, such as integers and floats."""
+        columns = self._columns
+        numeric = [column for column in self._free if np.isfinite(columns.numbers(column)).any()]
+        headed = columns.headed(headings.VALUE, self._free)
+        candidates = [column for column in headed if column in numeric] or headed[:1] or numeric
+        if not candidates:
+            raise NoTable("it names a tag in each row, but has no column of values", remedy="give --value-column")
+        filled = np.sum([columns.written(column).to_numpy() for column in candidates], axis=0)
+        if filled.max() <= 1:
+            return candidates
+        plainest = [column for column in candidates if headings.BARE_VALUE.fullmatch(self._names[column])]
+        if len(plainest) == 1 or not any(self._names):
+            return (plainest or candidates)[:1]
+        choices = ", ".join(map(columns.name, candidates))
+        raise InputError(f"each of {choices} may hold the values; give --value-column")

@@ -17,6 +17,11 @@ class Series:
     units: Mapping[str, str] = field(default_factory=dict)
     codes: Mapping[str, str] = field(default_factory=dict)  # from a second name to the tag that it stands for
     resolution: int | None = None  # the ms that the stamps had been cut to, if they were
+    source_rows: Ints | None = None  # (samples,) the row of data that each came from, until `rows` is used
+    are_local: bool = False  # whether the stamps are kept as a local clock showed them
+    not_on_plc: frozenset[str] = frozenset()  # the tags that were made in reading, and that no gateway has
 
     def rows(self, which: Ints | Bools) -> "Series":
-        return replace(self, times=self.times[which], values=self.values[which], written=self.written[which])
+        return replace(
+            self, times=self.times[which], values=self.values[which], written=self.written[which], source_rows=None
+        )

@@ -4,46 +4,75 @@ Stamps are ms since 1970. They are floats, so that NaN can mark a cell that hold
 """
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from softsense.arrays import Floats, Ints
 from softsense.errors import InputError
-from softsense.times import DAY, SECOND
-
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_CLOCK = (
-    r"(?P<clock>\d{1,2}:\d\d(?P<seconds>:\d\d(?P<fraction>[.,:]\d+)?)?)"
-    r"(?P<am_pm> ?[ap]m)?(?P<zone> ?(?:z|utc|[-+]\d\d:?(?:\d\d)?))?"
+from softsense.times import DAY
+from softsense_train.historian.parsing.local_time import local_to_utc
+from softsense_train.historian.parsing.spans import without_span_ends
+from softsense_train.historian.parsing.stamp_spellings import (
+    PADDING,
+    STAMP,
+    plainly_spelled,
+    sample_of,
+    without_zone_names,
 )
-_DATE = (
-    rf"(?P<first>\d{{4}}|\d\d?|{_MONTH})(?P<first_mark>[-/. 年]|\. )"
-    rf"(?P<second>\d\d?|{_MONTH})(?P<second_mark>[-/. 月]|[,.] )"
-    r"(?P<third>\d{4}|\d\d?)(?P<third_mark>日?)"
-)
-CLOCK = re.compile(f"{_CLOCK}$", re.IGNORECASE)
-STAMP = re.compile(rf"{_DATE}(?:(?P<gap>[ t_]+|, ){_CLOCK})?$", re.IGNORECASE)
 
 DATE_ORDERS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
 MAX_FORMATS = 8  # one column may have several, such as midnight without its time
-FORMAT_SAMPLE_CELLS = 1000  # the next format is looked for in this many cells, because `re` is slow
 ZONE_SAMPLE_CELLS = 20  # the first few stamps show whether a column has offsets
 MIN_STAMP = -70 * 365 * DAY  # about 1900; `%Y` would take the "24" of a two-digit year, or a day, for the year 24
 
-SERIAL_DAY_RANGE = (20_000, 80_000)  # a spreadsheet's days, from about 1954 to 2119
-SERIAL_DAY_OF_1970 = 25_569
-MAX_SERIAL_DAY_SPAN = 10 * 365  # numbers that spread more widely are a measurement, not the dates of a log
-MIN_STEP_IN_SECONDS = 0.8 * SECOND  # serial days have so few digits that a step of 1 s can come out this short
-EPOCH_SECOND_RANGE = (3e8, 5e9)  # from about 1979 to 2128
+
+class Stamps(NamedTuple):
+    values: Floats  # (cells,)
+    are_local: bool  # whether they are as a clock showed them, and not yet in UTC
+
+    def in_utc(self, timezone: str | None, rows: Ints | slice = slice(None)) -> Floats:
+        """Give one series of the stamps. Local ones are kept as they are written unless there is a time zone."""
+        return local_to_utc(self.values[rows], timezone) if timezone and self.are_local else self.values[rows]
 
 
-def parse_stamps(cells: pl.Series, date_order: str | None) -> Floats:
+def read_stamps(cells: pl.Series, date_order: str | None) -> Stamps:
+    """Read (cells,) stamps, however they are spelled. A span of time is stamped at its end."""
+    cells = plainly_spelled(cells.str.strip_chars(PADDING))
+    cells, lengths = without_span_ends(cells)
+    cells = without_zone_names(cells)
+    stamps = _parse_stamps(cells, date_order)
+    if np.isnan(stamps).any():
+        ends_day = cells.str.contains(r"[ T]24:00").fill_null(value=False).to_numpy()
+        if ends_day.any():  # 24:00 is the midnight that ends a day
+            stamps = _parse_stamps(cells.str.replace(r"([ T])24:00", "${1}00:00"), date_order) + DAY * ends_day
+    matches = map(STAMP.match, cells.drop_nulls().head(ZONE_SAMPLE_CELLS))
+    return Stamps(stamps + lengths, are_local=not any(match["zone"] for match in matches if match))
+
+
+def read_formatted(cells: pl.Series, stamp_format: str) -> Stamps:
+    """Read (cells,) stamps in a strptime format that the user has given."""
+    polars_format = stamp_format.replace(".%f", "%.f").replace("%z", "%#z")
+    cells = cells.str.strip_chars(PADDING)
+    if not re.search("%[MRTXcs]", stamp_format):  # polars wants the hour and the minute together.
+        has_hour = re.search("%[HIkl]", stamp_format)
+        cells += " 00" if has_hour else " 00 00"
+        polars_format += " %M" if has_hour else " %H %M"
+    try:
+        stamps = _parse_with_format(cells, polars_format)
+    except pl.exceptions.PolarsError:
+        raise InputError(
+            f"--time-format {stamp_format!r} is no format of a time; write it like '%d/%m/%Y %H:%M'"
+        ) from None
+    return Stamps(stamps.cast(pl.Float64).to_numpy(), are_local=not re.search("%[zs]", stamp_format))
+
+
+def _parse_stamps(cells: pl.Series, date_order: str | None) -> Floats:
     """Read (cells,) stamps. One that has an offset is converted to UTC, and the others are kept as written.
 
     Without a `date_order`, each order is tried. An `InputError` is raised unless the cells show which is right.
     """
-    cells = cells.str.strip_chars(' \t"')
     readings = {order: _parse_as(cells, DATE_ORDERS[order]) for order in _possible_orders(cells, date_order)}
     candidates = _fullest_readings(cells, readings)
     if len(candidates) == 1:
@@ -71,7 +100,7 @@ def _fullest_readings(cells: pl.Series, readings: dict[str, Floats]) -> list[Flo
         only_in_this_order = np.flatnonzero(np.isfinite(stamps) & np.isnan(readings[best]))
         if len(only_in_this_order):
             example = cells[int(only_in_this_order[0])]
-            raise InputError(f"its dates are {best}, but {example!r} is {order}; export it again")
+            raise InputError(f"its dates are {best}, but {example!r} is {order}; export it again in one order")
     distinct = {stamps.tobytes(): stamps for order, stamps in readings.items() if counts[order] == counts[best]}
     return list(distinct.values())
 
@@ -100,8 +129,7 @@ def _parse_as(cells: pl.Series, order: str) -> Floats:
 
 
 def _untried_format(cells: pl.Series, order: str, tried: set[str]) -> str | None:
-    sample = cells.gather_every(len(cells) // FORMAT_SAMPLE_CELLS + 1)
-    for match in filter(None, map(STAMP.match, sample)):
+    for match in filter(None, map(STAMP.match, sample_of(cells))):
         stamp_format = _date_format(match, order) + _clock_format(match)
         if stamp_format not in tried:
             return stamp_format
@@ -154,62 +182,3 @@ def _clock_format(match: re.Match[str]) -> str:
     if match["zone"]:
         codes.append(re.sub(r"[-+].*", "%#z", match["zone"]))
     return "".join(codes)
-
-
-def stamps_from_numbers(numbers: Floats) -> Floats | None:
-    """Read a spreadsheet's serial days, or seconds or ms since 1970. Give None for any other numbers."""
-    known = numbers[np.isfinite(numbers)]
-    if not len(known):
-        return None
-    median = np.median(known)
-    if SERIAL_DAY_RANGE[0] < median < SERIAL_DAY_RANGE[1] and np.ptp(known) < MAX_SERIAL_DAY_SPAN:
-        stamps = (numbers - SERIAL_DAY_OF_1970) * DAY
-        # Serial days are saved with too few digits for milliseconds. Round those away, unless the log is that fast.
-        steps = np.diff(np.unique(known))
-        in_whole_seconds = not len(steps) or np.median(steps) * DAY > MIN_STEP_IN_SECONDS
-        return np.round(stamps, -3 if in_whole_seconds else 0)
-    for ms_per_unit in (SECOND, 1):
-        if EPOCH_SECOND_RANGE[0] < median * ms_per_unit / SECOND < EPOCH_SECOND_RANGE[1]:
-            return np.round(numbers * ms_per_unit)
-    return None
-
-
-def has_offsets(cells: pl.Series) -> bool:
-    """Whether the stamps say their own time zone."""
-    matches = (STAMP.match(cell.strip(' \t"')) for cell in cells.drop_nulls().head(ZONE_SAMPLE_CELLS))
-    return any(match["zone"] for match in matches if match)
-
-
-def local_to_utc(stamps: Floats, zone: str) -> Floats:
-    """Convert stamps, given in the order in which they were logged. A time that the clocks skipped becomes NaN.
-
-    The hour that occurs twice in autumn is told apart by order: its second pass begins where time runs back.
-    """
-    local = pl.Series(stamps, nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("ms"))
-    try:
-        earliest = local.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
-        latest = local.dt.replace_time_zone(zone, ambiguous="latest", non_existent="null")
-    except pl.exceptions.PolarsError:
-        raise InputError(f"there is no time zone {zone!r}; give one like Europe/Berlin or Asia/Shanghai") from None
-    utc = earliest.dt.epoch("ms").to_numpy().astype(float)
-    utc_if_second_pass = latest.dt.epoch("ms").to_numpy().astype(float)
-    ambiguous = np.flatnonzero(utc_if_second_pass > utc)
-    newest_first = np.nansum(np.sign(np.diff(stamps))) < 0
-    next_autumns = np.flatnonzero(np.abs(np.diff(stamps[ambiguous])) > DAY) + 1
-    for rows in np.split(ambiguous, next_autumns):
-        second_pass = _second_pass(stamps, rows[::-1] if newest_first else rows)
-        utc[second_pass] = utc_if_second_pass[second_pass]
-    return utc
-
-
-def _second_pass(stamps: Floats, rows: Ints) -> Ints:
-    """Pick, from the rows of one repeated hour in logged order, those that came after the clocks went back."""
-    steps = np.diff(stamps[rows])
-    turns = np.flatnonzero(steps < 0 if (steps < 0).any() else steps == 0)
-    if not len(turns):
-        return rows[:0]
-    # In a file that is sorted by local time the two passes alternate. In any other, one follows the other.
-    passes_alternate = steps[turns[0]] == 0 and len(turns) > 1 and steps.any()
-    if passes_alternate:
-        return rows[turns + 1]
-    return rows[turns[len(turns) // 2] + 1 :]
