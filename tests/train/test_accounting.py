@@ -284,3 +284,164 @@ def test_the_options_are_kept_in_the_recipe(tmp_path):
         json.loads(softsense("show", name, "--json", cwd=tmp_path).stdout) for name in ("y.model", "again.model")
     )
     assert first == again
+
+
+def good_counts(table):
+    return dict(zip(table.tags, np.isfinite(table.values).sum(axis=0).tolist(), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("head", "row", "cells", "counts"),
+    [
+        ("Time,NO ppm,NOx ppm,NO flag", "{t},1.5,2.5,{s}", "NNNC", {"NO ppm": 9, "NOx ppm": 12}),
+        ("Time,SO2实测,SO2折算,SO2标记,O2", "{t},1.5,2.5,{s},3", "NNNC", {"SO2实测": 9, "SO2折算": 9, "O2": 12}),
+        ("Time,a,b,Status,c,d,Status", "{t},1,2,{s},3,4,N", "NNNC", {"a": 9, "b": 9, "c": 12, "d": 12}),
+        ("Time,a,a_Q,b", "{t},1.5,{s},2.5", [192, 192, 192, 0], {"a": 9, "b": 12}),
+        ("Tag,Time,Value,Q", "a,{t},1.5,{s}", [192, 192, 192, 0], {"a": 9}),
+        ("Tag,Time,Value,IsGood", "a,{t},1.5,{s}", [True, True, True, False], {"a": 9}),
+        ("Tag,Time,Value,Questionable", "a,{t},1.5,{s}", [True, True, True, False], {"a": 3}),
+        ("Time,a,Status", "{t},1.5,{s}", ["No error", "Validation", "SensorFailure"], {"a": 4}),
+        ("Time,a", "{t},1.5 {s}", "NNNC", {"a": 9}),
+        ("time,a,quality,reasons", "{t},1.5,{s}", ["good,", "bad,missing: b"], {"a": 6, "reasons": 0}),
+    ],
+)
+def test_a_status_rates_the_values_that_it_belongs_to(tmp_path, head, row, cells, counts):
+    assert good_counts(read_lines(tmp_path, [head, *minutes(row, s=cells)])) == counts
+
+
+@pytest.mark.parametrize("words", [["Running", "Standby", "Shutdown"], ["Chemical", "Local", "Commercial"]])
+def test_the_states_of_a_plant_are_modes_and_no_faults(tmp_path, words):
+    table = read_lines(tmp_path, ["Time,a,State", *minutes("{t},{i},{s}", s=np.repeat(words, 4))])
+    assert good_counts(table) == dict.fromkeys(["a", *(f"State={word}" for word in words)], 12)
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "option"),
+    [
+        ("Mode", ["Measure"] * 9 + ["Calibration"] * 3, "--status-column"),
+        ("Code", [""] * 9 + ["C"] * 3, "--status-column"),
+        ("Ind", ["OK"] * 9 + ["Z"] * 3, "--status-column"),
+        ("a flag", [4] * 9 + [0] * 3, "--good-status"),
+        ("Furnace", [904, 905, 905, 904, 906], "--value-column"),
+    ],
+)
+def test_a_column_that_may_change_the_numbers_is_asked_about(tmp_path, heading, cells, option):
+    with pytest.raises(InputError, match=option):
+        read_lines(tmp_path, [f"Time,a,{heading}", *minutes("{t},{i},{s}", s=cells)])
+
+
+def test_numbers_that_take_turns_with_the_values_are_asked_about(tmp_path):
+    lines = ["Time,Nr,a", *minutes("{t}:00,1,{i}\n{t}:20,2,90{i}.5", count=9)]
+    with pytest.raises(InputError, match="'Nr' may number the assets"):
+        read_lines(tmp_path, lines)
+    assert read_lines(tmp_path, lines, asset_columns=("Nr",)).tags == ("1.a", "2.a")
+
+
+@pytest.mark.parametrize("heading", ["SEC", "MS"])
+def test_a_tag_may_be_named_like_a_part_of_the_time(tmp_path, heading):
+    table = read_lines(tmp_path, [f"Time,{heading},a", *minutes("{t},{i}.5,1")])
+    assert table.tags == (heading, "a")
+    assert clock(table)[1] == "2026-01-01 08:01:00"
+
+
+def test_ids_descriptions_and_alarm_states_do_not_upset_a_long_table(tmp_path):
+    rows = minutes("{t},a,Fault count,1,No alarm,x{i}\n{t},b,Zero gas,2,{s},y{i}", s=["No alarm"] * 11 + ["High alarm"])
+    table = read_lines(tmp_path, ["Time,Tag,Description,Value,Alarm state,ID", *rows])
+    assert table.columns(["a", "b", "b.Alarm state=High alarm"]).sum(axis=0).tolist() == [12, 24, 1]
+
+
+@pytest.mark.parametrize(
+    ("head", "tags"),
+    [
+        (["Time,B1,,B2,", ",load,so2,load,so2"], ("B1 load", "B1 so2", "B2 load", "B2 so2")),
+        (["Time,B1,B1,B2,B2", ",load,so2,load,so2"], ("B1 load", "B1 so2", "B2 load", "B2 so2")),
+        (["Report", ",SO2,,,Flow", "Time,Value,min,max,Value"], ("SO2", "SO2 min", "SO2 max", "Flow")),
+    ],
+)
+def test_a_merged_heading_names_every_column_under_it(tmp_path, head, tags):
+    table = read(workbook(tmp_path / "book.xlsx", {"data": [*head, *minutes("{t},1,2,3,4")]}))
+    assert table.columns(tags)[0].tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        minutes("{t},B1,1\n,B2,2"),
+        minutes("{t},{s},1", s=["B1"] + [""] * 11) + minutes("{t},{s},2", s=["B2"] + [""] * 11),
+    ],
+)
+def test_a_merged_time_or_asset_holds_for_the_rows_below(tmp_path, rows):
+    table = read(workbook(tmp_path / "book.xlsx", {"data": ["Time,Boiler,load", *rows]}))
+    assert table.columns(["B1.load", "B2.load"]).tolist() == [[1, 2]] * 12
+
+
+@pytest.mark.parametrize("is_in_title", [False, True])
+def test_a_sheet_for_each_day_takes_the_date_from_its_name_or_title(tmp_path, is_in_title):
+    sheets = {}
+    for day in ("2026-03-16", "2026-03-17"):
+        title = [f"Day: {day}", "Printed: 2026-04-01"] if is_in_title else []
+        sheets[day[-2:] if is_in_title else day] = [*title, "Time,a,b", "08:00,1,1", "16:00,2,2", "00:00,3,3"]
+    table = read(workbook(tmp_path / "book.xlsx", sheets))
+    assert clock(table)[0] == "2026-03-16 08:00:00"
+    assert np.diff(table.times).tolist() == [8 * HOUR] * 5
+
+
+def test_a_table_on_its_side_is_turned(tmp_path):
+    table = read_lines(
+        tmp_path, [",".join(["Tag,Unit", *minutes("{t}")]), ",".join(["a,t/h", *minutes("{i}")]), "b,%" + ",7" * 12]
+    )
+    assert table.columns(["a", "b"]).tolist() == [[i, 7] for i in range(12)]
+    assert table.units == {"a": "t/h", "b": "%"}
+
+
+def test_a_row_for_each_day_and_a_column_for_each_hour_is_one_tag(tmp_path):
+    table = read_lines(tmp_path, ["Date,06:00,12:00,18:00,24:00", "2026-03-16,1,2,3,4", "2026-03-17,5,6,7,8"])
+    assert table.values.ravel().tolist() == [1, 2, 3, 4, 5, 6, 7, 8]
+    assert clock(table)[3] == "2026-03-17 00:00:00"
+
+
+@pytest.mark.parametrize(
+    ("lines", "options"),
+    [
+        (["Date,Time,,a", "03/16/2026,11:00,AM,1", "03/16/2026,01:00,PM,2"], {}),
+        (["Time,a", "03/16/2026 11 AM,1", "03/16/2026 1 PM,2"], {}),
+        (["Time,a", "16. Mär 2026 11:00,1", "16. Mär 2026 13:00,2"], {}),
+        (["Time,a", "16 de marzo de 2026 11:00,1", "16 - 三月 - 2026 13:00,2"], {}),
+        (["Stamp a", "2026-03-16 11:00 1", "2026-03-16 13:00 2"], {}),
+        (["Year,DOY,MST,a", "2026,75,1100,1", "2026,75,1300,2"], {"time_columns": ("Year", "DOY", "MST")}),
+        (["s,a", "1773658800.0,1", "1773666000.0,2"], {"time_format": "%s"}),
+    ],
+)
+def test_more_spellings_of_a_morning_and_an_afternoon(tmp_path, lines, options):
+    table = read_lines(tmp_path, lines, **options)
+    assert clock(table) == ["2026-03-16 11:00:00", "2026-03-16 13:00:00"]
+    assert table.tags == ("a",)
+
+
+def test_a_12_hour_clock_without_am_and_pm_is_refused(tmp_path):
+    with pytest.raises(InputError, match="without AM or PM"):
+        read_lines(tmp_path, ["Time,a", *(f"2026-03-16 {hour}:00,{hour}" for hour in (10, 11, 12, 1, 2))])
+
+
+def test_names_with_spaces_in_a_table_of_spaces_stay_whole_or_are_refused(tmp_path):
+    rows = minutes("{t}  1  2")
+    assert read_lines(tmp_path, ["Date  Time  Inlet flow  Outlet flow", *rows]).tags == ("Inlet flow", "Outlet flow")
+    with pytest.raises(InputError, match="--heading-row 0"):
+        read_lines(tmp_path, ["Date Time Inlet flow Outlet flow", *rows])
+
+
+def test_a_line_of_settings_does_not_name_the_tags(tmp_path):
+    lines = ["#,Axis,Temperature,red", *["#,Setting"] * 6, *minutes("{i},{t},1,2,3")]
+    with pytest.raises(InputError, match="line 1 do not line up"):
+        read_lines(tmp_path, lines)
+    assert read_lines(tmp_path, lines, heading_row=0).columns(["3", "5"])[0].tolist() == [1, 3]
+
+
+def test_any_number_of_summary_rows_is_left_out(tmp_path):
+    footer = [f"{word},99" for word in ("Average", "Max", "Min", "Daily total", "平均值", "最大值", "排放总量")]
+    assert read_lines(tmp_path, ["Time,a", *minutes("{t},1"), *footer]).values.ravel().tolist() == [1] * 12
+
+
+def test_blocks_without_any_value_are_refused(tmp_path):
+    with pytest.raises(InputError, match="none of its rows has a good value"):
+        read_lines(tmp_path, ["Time,a,Time,b", *minutes("{t}:{s},,{t}:{u},", s=["01", "44", "13"], u=["07", "31"])])

@@ -20,6 +20,7 @@ from softsense_train.historian.parsing import headings
 from softsense_train.historian.parsing.columns import Columns
 from softsense_train.historian.parsing.header import NoTable, find_layout
 from softsense_train.historian.parsing.kinds import Kind
+from softsense_train.historian.parsing.reshaping import upright
 from softsense_train.historian.parsing.roles import find_tables
 from softsense_train.historian.parsing.samples import read_samples
 from softsense_train.historian.parsing.series import Series
@@ -57,6 +58,7 @@ def read_references(
 
 def _add_results(sheet: Sheet, options: ReadOptions, results: dict[str, list[Reference]]) -> list[str]:
     """Add a sheet's results to those of each analysis, and give the notes."""
+    sheet = upright(sheet)
     columns = Columns(sheet, find_layout(sheet), options)
     time_columns = columns.layout.columns(Kind.STAMP, Kind.CLOCK, Kind.EMPTY)
     reported_columns = columns.headed(REPORTED, time_columns)

@@ -6,7 +6,7 @@ import numpy as np
 
 from softsense.arrays import Floats, Ints
 from softsense.errors import InputError
-from softsense.times import DAY, MINUTE, SECOND, format_stamp
+from softsense.times import DAY, HOUR, MINUTE, SECOND, format_stamp
 from softsense_train.historian.parsing.assets import zigzags
 from softsense_train.historian.parsing.local_time import is_second_pass
 from softsense_train.historian.parsing.series import Series
@@ -23,6 +23,7 @@ def in_order(series: Series) -> tuple[Series, str | None]:
     if (np.diff(series.times) > 0).all():
         return series, None
     as_logged, note = _without_second_pass(_in_logged_order(series))
+    _check_half_days(as_logged.times)
     ordered = as_logged.rows(as_logged.times.argsort(kind="stable"))
     if not _rows_collide(ordered):
         return ordered, note
@@ -48,6 +49,14 @@ def _without_second_pass(as_logged: Series) -> tuple[Series, str | None]:
     day = format_stamp(int(as_logged.times[is_repeat][0]))[: len("2026-10-25")]
     note = f"the clocks seem to go back on {day}, and the repeated hour is left out; give --timezone to keep it"
     return as_logged.rows(~is_repeat), note
+
+
+def _check_half_days(times: Ints) -> None:
+    """Refuse a 12-hour clock without AM and PM, which runs back from 12 to 1 and would mix mornings with evenings."""
+    hours = times % DAY // HOUR
+    runs_back = (hours[:-1] == 12) & (hours[1:] == 1) & (np.diff(times // DAY) == 0)
+    if runs_back.any() and hours.min() >= 1 and hours.max() <= 12:
+        raise InputError("its clock runs from 12 back to 1 without AM or PM; export it with those, or with 24 hours")
 
 
 def _in_logged_order(series: Series) -> Series:

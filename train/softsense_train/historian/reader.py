@@ -5,22 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from softsense.errors import InputError, choose_from
-from softsense.tag_names import find_name
+from softsense.errors import InputError
 from softsense.times import format_duration
 from softsense_train.historian.file_errors import errors_naming
-from softsense_train.historian.formats.open import open_sheets
-from softsense_train.historian.formats.sheet import Sheet
 from softsense_train.historian.grid import usual_step
 from softsense_train.historian.merging import merge
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.ordering import in_order
 from softsense_train.historian.overlaps import Source, kept_apart
 from softsense_train.historian.parsing.columns import Columns
-from softsense_train.historian.parsing.header import Layout, NoTable, find_layout
-from softsense_train.historian.parsing.headings import EVENT_SHEET
-from softsense_train.historian.parsing.roles import Roles, check_for_events, find_tables
+from softsense_train.historian.parsing.header import Layout
+from softsense_train.historian.parsing.roles import Roles
 from softsense_train.historian.parsing.samples import RowClock, read_samples
+from softsense_train.historian.sheets import ExportFile
 from softsense_train.historian.table import Table
 from softsense_train.historian.tag_list import with_tag_list
 
@@ -57,55 +54,15 @@ class _TableBuilder:
 
     def add_file(self, path: Path, *, is_last: bool) -> None:
         """Add every sheet that holds samples. Each other one, such as a cover sheet, gets a note."""
-        sheets = open_sheets(path, self._options.encoding, self._options.separator)
-        left_out: dict[str, NoTable] = {}
-        layouts = {}
-        for sheet in sheets:
-            try:
-                self._check_chosen(sheet, sheets)
-                layouts[sheet.name] = find_layout(sheet, self._options.heading_row)
-            except NoTable as refusal:
-                left_out[sheet.name] = refusal
+        file = ExportFile(path, self._options)
+        layouts = file.find_layouts()
         self._check_named_columns(list(layouts.values()), is_last=is_last)
-
-        found: dict[str, tuple[Columns, list[Roles]]] = {}
-        for sheet in (sheet for sheet in sheets if sheet.name in layouts):
-            try:
-                columns = Columns(sheet, layouts[sheet.name], self._options)
-                if not self._options.sheets:
-                    check_for_events(columns)
-                found[sheet.name] = (columns, find_tables(columns))
-            except NoTable as refusal:
-                left_out[sheet.name] = refusal
-            except InputError as error:
-                raise _in_sheet(error, sheet, sheets) from None
-        if not found:
-            raise next((left_out[name] for name in layouts), next(iter(left_out.values()), NoTable()))
-
-        has_stamps = any(tables[0].times for _, tables in found.values())
-        for sheet in (sheet for sheet in sheets if sheet.name in found):
-            columns, tables = found.pop(sheet.name)
-            if has_stamps and not tables[0].times:
-                left_out[sheet.name] = NoTable("it has no stamps, as the others have")
-                continue
-            source = f"{path}, sheet {sheet.name!r}" if len(sheets) > 1 else str(path)
-            try:
-                self._add_sheet(columns, tables, source, name=sheet.name if len(sheets) > 1 else path.stem)
-            except InputError as error:
-                raise _in_sheet(error, sheet, sheets) from None
-        self._notes[:0] = [f"{path}: the sheet {name!r} is not used; {why.cause}." for name, why in left_out.items()]
-
-    def _check_chosen(self, sheet: Sheet, sheets: Sequence[Sheet]) -> None:
-        """Raise `NoTable` for a sheet of a workbook that is not to be read."""
-        names = [other.name for other in sheets]
-        chosen = {wanted: find_name(wanted, names) for wanted in self._options.sheets if sheet.name}
-        for wanted, name in chosen.items():
-            if name is None:
-                raise InputError(f"it has no sheet {wanted!r}; {choose_from(map(repr, names), repr(wanted))}")
-        if chosen and sheet.name not in chosen.values():
-            raise NoTable("--sheet names others")
-        if not chosen and len(sheets) > 1 and EVENT_SHEET.search(sheet.name):
-            raise NoTable("its name is that of a log of events, so only --sheet will read it", remedy="give --sheet")
+        found = file.find_tables(layouts)
+        for name in list(found):
+            columns, tables = found.pop(name)  # A sheet's cells are let go once they are read.
+            with file.reading(name):
+                self._add_sheet(columns, tables, file.source(name), file.short_name(name))
+        self._notes[:0] = file.notes
 
     def _check_named_columns(self, layouts: Sequence[Layout], *, is_last: bool) -> None:
         for layout in layouts:
@@ -162,7 +119,3 @@ class _TableBuilder:
             not_on_plc=frozenset(tag for part in parts for tag in part.not_on_plc),
             resolution=resolution or None,
         )
-
-
-def _in_sheet(error: InputError, sheet: Sheet, sheets: Sequence[Sheet]) -> InputError:
-    return InputError(f"sheet {sheet.name!r}: {error}; or choose others with --sheet") if len(sheets) > 1 else error

@@ -25,20 +25,19 @@ MAX_MESS = 0.9  # how unlike prose charset_normalizer lets the text be, from 0 t
 
 
 class DelimitedSheet:
-    """A `Sheet` of text. Its encoding and its separator are worked out, unless they are given."""
+    """A `Sheet` of text in UTF-8. Its separator is worked out, unless it is given."""
 
-    name = ""
-
-    def __init__(self, path: Path, encoding: str | None, separator: str | None = None) -> None:
-        self._content = _read_utf8(path, encoding)
+    def __init__(self, content: bytes | Path, separator: str | None = None, name: str = "") -> None:
+        self.name = name
+        self._content = content
         chosen = SEPARATOR_NAMES.get(separator or "", separator) or self._find_separator()
         if len(chosen.encode()) != 1:
             raise InputError(f"--separator is {chosen!r}; give one plain character, tab or space")
+        self.separator: str | None = chosen
         if chosen == " ":
             self._replace_spaces_with_tabs()
             chosen = "\t"
         self._separator = chosen
-        self.separator: str | None = chosen
 
     def rows(self) -> Iterator[SheetRow]:
         with self._open() as file:
@@ -94,8 +93,10 @@ class DelimitedSheet:
             return list(islice(_filled(_lines(file)), SAMPLE_ROWS))
 
     def _replace_spaces_with_tabs(self) -> None:
+        widths = Counter(len(line.split()) for line in self._middle_lines())
+        width = max(widths, key=widths.__getitem__, default=0)
         with self._open() as file:
-            self._content = b"\n".join(b"\t".join(line.split()) for line in _lines(file))
+            self._content = b"\n".join(b"\t".join(_split_by_spaces(line, width)) for line in _lines(file))
 
     def _open(self) -> BinaryIO:
         return self._content.open("rb") if isinstance(self._content, Path) else io.BytesIO(self._content)
@@ -114,6 +115,15 @@ def _split(lines: Iterable[bytes], separator: str) -> Iterator[SheetRow]:
             number = reader.line_num
     except csv.Error as error:
         raise InputError(f"it is not a table of text ({error}); export it as CSV") from None
+
+
+def _split_by_spaces(line: bytes, width: int) -> list[bytes]:
+    """Split a line of a table that has `width` columns. Names with spaces in them stand further apart than that."""
+    words = line.split()
+    if len(words) <= width:
+        return words
+    names = re.split(rb"\s\s+", line.strip())
+    return names if len(names) in (width - 1, width) else words  # A date and its time may share a name.
 
 
 def _agreeing_lines(lines: Sequence[bytes], separator: str) -> int:
@@ -139,7 +149,7 @@ def _no_line_end() -> InputError:
     return InputError(f"it has a line of over {MAX_LINE_BYTES // 2**20} MiB, so it is damaged or is no table")
 
 
-def _read_utf8(path: Path, encoding: str | None) -> bytes | Path:
+def read_utf8(path: Path, encoding: str | None) -> bytes | Path:
     """Give the file as UTF-8, with lines that end in LF or CRLF. For a large file that is so already, give its path."""
     with path.open("rb") as file:
         sample = file.read(SAMPLE_BYTES)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from softsense.errors import InputError
-from softsense_train.historian.formats.delimited import DelimitedSheet
+from softsense_train.historian.formats.delimited import DelimitedSheet, read_utf8
 from softsense_train.historian.formats.sheet import Sheet
 from softsense_train.historian.formats.workbook import parquet_sheet, workbook_sheets
 
@@ -27,4 +27,4 @@ def open_sheets(path: Path, encoding: str | None, separator: str | None = None) 
         return workbook_sheets(path)
     if magic == PARQUET_MAGIC:
         return [parquet_sheet(path)]
-    return [DelimitedSheet(path, encoding, separator)]
+    return [DelimitedSheet(read_utf8(path, encoding), separator)]

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from softsense.arrays import Floats
+from softsense.errors import InputError
 from softsense_train.historian.parsing import headings
 from softsense_train.historian.parsing.columns import Columns
 
@@ -14,6 +15,8 @@ MIN_KEY_GAIN = 1.2  # An asset's column multiplies the distinct rows by this at 
 MIN_UNIQUE_SHARE = 0.98  # of the rows, once a column of numbers is in the key; a tag's values leave more collisions
 MIN_CHANGE_SHARE = 0.3  # of the rows; a column that changes this often is no operating mode
 MIN_ZIGZAG = 3.0  # Values change this many times more from one asset's row to the next one's than along one asset.
+MAX_NUMBERED_ASSETS = 20  # Among rows that never collide, a column with more different numbers is a tag.
+MAX_NARROW_COLUMNS = 3  # A table this narrow may well be a long one, whatever its headings say.
 JUDGED_ROWS = 5_000
 
 
@@ -28,7 +31,8 @@ def find_assets(columns: Columns, stamps: Floats, keys: Sequence[int], candidate
     assets = []
     for column in dict.fromkeys([*headed, *words, *candidates]):
         rows_collide = MIN_KEY_GAIN * distinct < sample_count
-        if not (rows_collide or column in headed or column in words) or not _has_few_labels(columns, column):
+        is_likely = column in headed or column in words or len(candidates) <= MAX_NARROW_COLUMNS
+        if not (rows_collide or is_likely) or not _has_few_labels(columns, column):
             continue
         cells = columns.cells(column).alias(str(column))
         distinct_with = rows.with_columns(cells).filter(is_sample).n_unique() if rows_collide else distinct
@@ -59,6 +63,9 @@ def zigzags(values: Floats, groups: Floats) -> bool:
 
 
 def _has_few_labels(columns: Columns, column: int) -> bool:
+    cells = columns.cells(column)
+    if cells.dtype != pl.String and (cells.head(JUDGED_ROWS) % 1 != 0).any():
+        return False  # This spares most tags the count of their different values.
     labels = columns.labels(column)
     is_whole = labels.dtype == pl.String or bool((labels % 1 == 0).all())
     return is_whole and 1 < len(labels) <= min(MAX_ASSETS, columns.row_count / 2)
@@ -69,7 +76,7 @@ def _is_asset_with_own_stamps(columns: Columns, column: int, rows: pl.DataFrame,
     cells = columns.cells(column)
     keys = rows.drop("time")
     is_words = columns.is_words(column)
-    if not (is_words or is_headed) or depends_on(cells, keys):
+    if not (is_words or len(columns.labels(column)) <= MAX_NUMBERED_ASSETS) or depends_on(cells, keys):
         return False
     if is_words and is_headed and not columns.headed(headings.UNIT, [column]):
         return True
@@ -79,4 +86,10 @@ def _is_asset_with_own_stamps(columns: Columns, column: int, rows: pl.DataFrame,
         return False
     numeric = [other for other in range(columns.width) if other != column and not columns.has_text(other)]
     values = np.column_stack([columns.numbers(other)[order] for other in numeric] or [groups * 0])
-    return is_headed or zigzags(values, groups)
+    has_own_courses = zigzags(values, groups)
+    if is_words or is_headed == has_own_courses:
+        return is_headed or has_own_courses
+    raise InputError(
+        f"{columns.name(column)} may number the assets that the rows are of; give --asset-column if it does, or "
+        "--value-column if it is a tag"
+    )

@@ -13,11 +13,13 @@ from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.parsing.header import Layout
 from softsense_train.historian.parsing.kinds import Kind
 from softsense_train.historian.parsing.numbers import (
+    SWITCH_WORDS,
     is_grouped_by_points,
     parse_numbers,
     parse_quantities,
     uses_decimal_comma,
 )
+from softsense_train.historian.parsing.statuses import Meaning, meaning_of, tells_of_fault
 
 DECIMAL_SAMPLE_CELLS = 10_000  # of a column of text, to show the decimal mark where the first rows hid it
 
@@ -116,13 +118,18 @@ class Columns:
         return not has_plain_numbers and bool(self.written(column).any())
 
     def is_words(self, column: int) -> bool:
-        """Whether a column has words, and no numbers or quantities anywhere."""
+        """Whether a column has words, and is no tag with numbers, quantities or a switch's two states."""
         if not self.has_text(column):
             return False
         labels = self.labels(column)
-        if np.isfinite(parse_numbers(labels, decimal_comma=bool(self._decimal_comma))).any():
-            return False
+        is_number = np.isfinite(parse_numbers(labels, decimal_comma=bool(self._decimal_comma)))
+        if is_number.any():
+            return _are_states(labels.filter(is_number), labels.filter(~is_number))
         return bool(len(labels) and np.isfinite(self.quantities(labels)[0]).mean() <= 0.5)
+
+    def fill_down(self, column: int) -> None:
+        """Give each blank cell the text above it, as merged cells mean."""
+        self._body[column] = self._texts[column] = self.text(column).replace("", None).forward_fill()
 
     def cite(self, row: int, column: int) -> str:
         """Give a cell's line number and content for a message, such as `line 6: 'I/O Timeout'`."""
@@ -171,3 +178,13 @@ class Columns:
                     f"{self.cite(rows[0], column)} lies beyond the last named column, so values may have shifted. "
                     f"Look for a stray separator, or give --heading-row or --ignore-column {column + 1}"
                 )
+
+
+def _are_states(numbers: pl.Series, words: pl.Series) -> bool:
+    """Tell "Running", "Standby" and "Shutdown" from a switch, which has only its two states and a logger's errors."""
+    if words.is_empty() or not numbers.str.to_lowercase().is_in(list(SWITCH_WORDS)).all():
+        return False
+    has_both_states = len({SWITCH_WORDS[word.lower()] for word in numbers}) == 2
+    if has_both_states:
+        return any(meaning_of(word) is not Meaning.BAD for word in words)
+    return not all(map(tells_of_fault, words))

@@ -3,24 +3,29 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import pairwise
 
 from softsense.errors import InputError
 from softsense.tag_names import find_name
-from softsense.text.table import FORMULA_STARTS
 from softsense_train.historian.formats.sheet import MAX_COLUMNS, Sheet, SheetRow
 from softsense_train.historian.parsing.body import rows_around_start
-from softsense_train.historian.parsing.headings import TIME
-from softsense_train.historian.parsing.kinds import Kind, has_figures, is_data, kind_of, kinds_of, usual_kind
+from softsense_train.historian.parsing.heading_rows import MIN_HEADING_FILL, Row, read_headings
+from softsense_train.historian.parsing.headings import PRINTED, TIME
+from softsense_train.historian.parsing.kinds import (
+    Kind,
+    has_figures,
+    is_data,
+    kind_of,
+    kinds_of,
+    used_columns,
+    usual_kind,
+)
 
-MIN_HEADING_FILL = 0.6  # a heading fills this share of the columns; a title or a note does not
 MAX_HEADING_DISTANCE = 2  # rows from the last heading down to the data; words that stand further off are prose
 MAX_LISTED_HEADINGS = 12  # keeps a message short
-MAX_UNIT_LENGTH = 12  # characters; longer text is a name or a description
+MAX_HEADING_ROWS = 4  # Names, descriptions, codes and units take no more.
 
-_BRACKETED_UNIT = re.compile(rf"[\[(（]([^\[\]()（）]{{1,{MAX_UNIT_LENGTH}}})[\])）]$")
-
-Row = list[str]
+_DATE_IN_TEXT = re.compile(r"(?<!\d)\d{1,4}[-/.年](?:\d\d?|[A-Za-z]{3})[-/.月]\d{1,4}日?")
 
 
 class NoTable(InputError):
@@ -46,6 +51,7 @@ class Layout:
     units: Row
     codes: Row  # another row of names, such as tag codes under descriptions
     above: Row  # the row over the names, which in side-by-side blocks may hold the tags
+    day: str  # the date in the sheet's name or title, if its rows have only times of day
 
     @property
     def title(self) -> str:
@@ -96,9 +102,11 @@ def find_layout(sheet: Sheet, heading_row: int | None = None) -> Layout:
         heading_rows = sorted({0, *heading_rows})
     first_row = _first_data_row(data_rows, heading_rows)
     heading_rows = [row for row in heading_rows if row < first_row]
-    headings = _read_headings(rows, [rows[row] for row in heading_rows], column_kinds, is_first_named=bool(heading_row))
-    used_rows = [row for row in heading_rows if rows[row] is headings.name_row or rows[row] is headings.codes]
-    top_row = excerpt[min(used_rows, default=first_row)].number
+    headings = read_headings(rows[:first_row], heading_rows, column_kinds, is_first_named=bool(heading_row))
+    if headings.name_row is not None and not heading_row:
+        _check_names(excerpt[headings.name_row], first_row - headings.name_row, column_kinds, sheet.separator)
+    top_row = excerpt[min(headings.rows, default=first_row)].number
+    has_only_clocks = Kind.CLOCK in column_kinds and Kind.STAMP not in column_kinds
     return Layout(
         top_row=top_row,
         has_preamble=next(sheet.rows()).number < top_row,
@@ -109,7 +117,33 @@ def find_layout(sheet: Sheet, heading_row: int | None = None) -> Layout:
         units=headings.units,
         codes=headings.codes,
         above=headings.above,
+        day=_named_day(sheet.name, rows[:first_row]) if has_only_clocks else "",
     )
+
+
+def _check_names(names: SheetRow, rows_to_data: int, column_kinds: Sequence[Kind], separator: str | None) -> None:
+    """Refuse names that end elsewhere than the data does, if they may be a line of settings or be split by spaces."""
+    last_name = max(column for column, cell in enumerate(names.cells) if cell)
+    last_column = used_columns(column_kinds)[-1]
+    stamp_columns = [column for column, kind in enumerate(column_kinds) if kind is Kind.STAMP]
+    heads_time = any(TIME.match(cell) for column, cell in enumerate(names.cells) if column in stamp_columns)
+    may_be_settings = len(stamp_columns) == 1 and rows_to_data > MAX_HEADING_ROWS and not heads_time
+    if (may_be_settings and last_name != last_column) or (separator == " " and last_name > last_column):
+        raise InputError(
+            f"the words on line {names.number + 1} do not line up with its columns; give --heading-row for the line "
+            "that names them, or --heading-row 0 to number them"
+        )
+
+
+def _named_day(sheet_name: str, rows_above: Sequence[Row]) -> str:
+    """Give the date in a sheet's name, or else the only one above its table that is not the day of printing."""
+    cells = [f"{label} {cell}" for row in rows_above for label, cell in pairwise(["", *row]) if cell]
+    titles = [cell for cell in cells if not PRINTED.search(cell)]
+    for texts in ([sheet_name], titles):
+        days = {day for text in texts for day in _DATE_IN_TEXT.findall(text) if kind_of(day) is Kind.STAMP}
+        if len(days) == 1:
+            return str(days.pop())
+    return ""
 
 
 def _column_kinds(cell_kinds: Sequence[Sequence[Kind]]) -> list[Kind]:
@@ -126,15 +160,11 @@ def _column_kinds(cell_kinds: Sequence[Sequence[Kind]]) -> list[Kind]:
     return [usual_kind(stamped, column) if kind is Kind.EMPTY else kind for column, kind in enumerate(column_kinds)]
 
 
-def _used_columns(column_kinds: Sequence[Kind]) -> list[int]:
-    return [column for column, kind in enumerate(column_kinds) if kind is not Kind.EMPTY]
-
-
 def _heading_rows(
     excerpt: Sequence[SheetRow], rows: Sequence[Row], column_kinds: Sequence[Kind], data_rows: Sequence[int]
 ) -> list[int]:
     """Find the rows, above the middle of the data, that are not data and fill enough columns to head them."""
-    used = _used_columns(column_kinds)
+    used = used_columns(column_kinds)
     stamp_columns = column_kinds.count(Kind.STAMP)
     min_filled = min(MIN_HEADING_FILL * len(used), max(len(used) - 1, 1))
     if stamp_columns > 1:  # each side-by-side block may be named by one cell
@@ -160,91 +190,3 @@ def _is_prose(excerpt: Sequence[SheetRow], heading_rows: Sequence[int], data_row
 def _first_data_row(data_rows: Sequence[int], heading_rows: Sequence[int]) -> int:
     """Give the first row of data below the first heading. What looks like data above that is part of a preamble."""
     return next(row for row in data_rows if not heading_rows or row > heading_rows[0])
-
-
-class _Distinctness(NamedTuple):
-    """How well a row tells the columns apart. More is better."""
-
-    score: int  # how many different cells it has, with words counted twice
-    words: int  # how many of them are words
-    heads_time: bool  # whether it has a word such as "Time" over the stamps
-
-
-class _Headings(NamedTuple):
-    name_row: Row  # as it stands in the sheet
-    names: Row
-    units: Row
-    codes: Row
-    above: Row
-
-
-def _read_headings(
-    rows: list[Row], headings: list[Row], column_kinds: list[Kind], *, is_first_named: bool
-) -> _Headings:
-    """Decide which of the `headings`, the rows that head the data, hold the names, the units and the codes."""
-    blank = [""] * len(column_kinds)
-    if not headings:
-        return _Headings(name_row=blank, names=blank, units=blank, codes=blank, above=blank)
-    used = _used_columns(column_kinds)
-    # The names are the row that best tells the columns apart. Words beat numbers, and an upper row beats a lower one.
-    # Of rows that do so equally, one that heads the stamps as a time is the real heading, and not a preamble's.
-    name_row = headings[0] if is_first_named else max(headings, key=lambda row: _distinctness(row, column_kinds))
-    below = headings[headings.index(name_row) + 1 :]
-    unit_row = next((row for row in below if _is_units(row, used)), blank)
-    others = [
-        row
-        for row in headings
-        if row is not name_row and row is not unit_row and _distinctness(row, column_kinds).score
-    ]
-    code_row = next(
-        (row for row in others if _distinctness(row, column_kinds).words >= MIN_HEADING_FILL * len(used)), blank
-    )
-    above = next((row for row in reversed(rows[: rows.index(name_row)]) if any(row)), blank)
-
-    names = []
-    units = []
-    for column in range(len(column_kinds)):
-        # A column that the names leave blank, as they often do the time's, takes its name from any other heading.
-        heading = next((row[column] for row in (name_row, *others) if row[column]), "")
-        names.append(_as_name(heading))
-        units.append(_bare_unit(unit_row[column]) or _unit_in_name(heading))
-    return _Headings(name_row=name_row, names=names, units=units, codes=code_row, above=above)
-
-
-def _distinctness(row: Row, column_kinds: Sequence[Kind]) -> _Distinctness:
-    names = {row[column] for column in _used_columns(column_kinds)} - {""}
-    if any(name.endswith(":") for name in names):  # a label and its value, such as "Number of Values:" and 12
-        return _Distinctness(score=0, words=0, heads_time=False)
-    words = sum(kind_of(name) is Kind.TEXT for name in names)
-    heads_time = any(kind is Kind.STAMP and TIME.match(cell) for cell, kind in zip(row, column_kinds, strict=True))
-    return _Distinctness(score=len(names) + words, words=words, heads_time=heads_time)
-
-
-def _is_units(row: Row, used: Sequence[int]) -> bool:
-    """Whether most of a row's cells look like units. The first column is ignored, as it is usually the time's."""
-    cells = [row[column] for column in used[1:] if row[column]]
-    return bool(cells) and sum(map(_looks_like_unit, cells)) >= MIN_HEADING_FILL * len(cells)
-
-
-def _looks_like_unit(cell: str) -> bool:
-    """A unit is a short word. Two digits in a row, or an underscore, mark a tag's code instead."""
-    return len(cell) <= MAX_UNIT_LENGTH and not re.search(r"\d\d|_", cell) and kind_of(cell) is Kind.TEXT
-
-
-def _as_name(heading: str) -> str:
-    """Put a heading on one line, and drop the apostrophe that keeps a spreadsheet from taking it for a formula."""
-    name = " ".join(heading.splitlines())
-    if name.startswith("'") and name[1:].startswith(FORMULA_STARTS):
-        return name[1:]
-    return name
-
-
-def _unit_in_name(heading: str) -> str:
-    """Give a unit in brackets at the end. It also stays in the name, as it may be all that tells two tags apart."""
-    match = _BRACKETED_UNIT.search(heading)
-    return match[1] if match else ""
-
-
-def _bare_unit(cell: str) -> str:
-    """Drop the brackets around a unit. A dash means that there is none."""
-    return re.sub(r"^[\[(](.*)[\])]$|^-$", lambda match: match[1] or "", cell)

@@ -17,6 +17,7 @@ TIME = _heading(
     r"|(?:采集|监测|记录|数据|采样|取样)?(?:时间|日期)|时间戳|zeit|zeitstempel|datum|fecha"
 )
 MENTIONS_TIME = re.compile(r"(?i)time|date|stamp|epoch|zeit|datum|fecha|hora|时间|日期|时刻")
+PRINTED = re.compile(r"(?i)print|export|creat|generat|saved|erstellt|打印|导出|制表|生成")  # such a date is no sample's
 
 # The parts of a time that is split over columns of numbers
 YEAR = _exactly(r"year|yr|yyyy|yy|jahr|año|年份?")
@@ -29,12 +30,12 @@ SECOND = _exactly(r"seconds?|secs?|ss|sekunde|秒")
 MILLISECOND = _exactly(r"milli(?:tm|s|sec|seconds?)?|msec|ms|毫秒")
 
 TAG = _heading(
-    r"tag.?(?:name|id|path|index)?|(?:var|point|item|signal|sensor|variable|parameter|channel|node|metric).?(?:name|id)?"
+    r"tag.?(?:name|id|path|index)?|(?:var|point|item|signal|sensor|variable|param(?:eter)?|channel|kanal|node|metric).?(?:name|id)?"
     r"|name|id|field|analyte|analysis|component|test|pollutant|测点(?:名称?|编号)?|点名|位号|标签名?|(?:监测|分析)?(?:项目|因子)"
 )
 VALUE = _heading(
     r"(?:var|y.?|raw.?|float.?|int.?|real.?|double.?|num.?|bool.?)?value(?:.?(?:float|int|real|double|num|bool))?"
-    r"|val|reading|result|average|avg|数?值|测量值|监测值|结果|wert|valor"
+    r"|(?:tag)?val(?:ue)?|reading|result|average|avg|数?值|测量值|监测值|结果|(?:mess)?wert|valor"
 )
 BARE_VALUE = re.compile(r"(?i)(?:value|val|数?值|wert|valor)(?:\s*[\[(].*)?")  # a heading that names no tag
 UNIT = _heading(r"(?:eng.?)?units?|uom|单位|einheit")
@@ -43,13 +44,16 @@ ASSET = _heading(
     r"|host|location|sample.?point)(?:.?(?:id|name|no\.?|number|code))?|(?:机组|锅炉|设备|站点|排口|监测点|取样点|炉)(?:号|编号|名称)?"
 )
 MODE = re.compile(r"(?i)mode\b|grade|product|phase|recipe|campaign|operating|regime|shift|工况|模式|牌号|产品|班")
-REMARK = re.compile(r"(?i)remark|comment|note|operator|analyst|user|备注|人")
+REMARK = re.compile(r"(?i)remark|comment|note|operator|analyst|user|marker|备注|人")
+REASON = re.compile(r"(?i)reason|cause|原因")
+SUMMARY = r"(?i)^\W*(?:\pL+ )?(?:(?:sub)?total|sum|av(?:era)?g|mean|m[ia][nx]|count|st\w*\W*dev|mittel)|均|最[大小高低]|[合总小累]计|总量|样本数"
 MESSAGE = re.compile(r"(?i)message|event|alarm|action|meldung|事件|报警|消息|操作")
 EVENT_SHEET = re.compile(r"(?i)\b(?:events?|alarms?|audit|messages?)\b|事件|报警|操作记录")
 
 # A "quality" or a "flag" rates values. A "status" may do so too, or may be a pump's.
 _RATING_WORDS = (
-    r"quality.?(?:code|detail|flag)?|validity|valid|confidence|flags?|qc|qf|sts|integrity|measure.?indicator"
+    r"quality.?(?:code|detail|flag)?|validity|valid|confidence|flags?|qc(?:.?(?:code|flag))?|qf|sts|integrity"
+    r"|measure.?indicator|qualifiers?|is.?(?:good|valid|bad)|questionable|substituted"
     r"|质量码?|标[识记志]位?|有效性|qualität"
 )
 _STATE_WORDS = r"q?status.?(?:code)?|状态码?|zustand"
@@ -57,5 +61,5 @@ _OF_THE_DATA = (
     r"data|opc|cems|analy[sz]er|instrument|measurement|sample|record|signal|tag|value|数据|仪[器表]|分析仪|测量|监测"
 )
 RATING = re.compile(rf"(?i)(?<![a-z])(?:{_RATING_WORDS})(?![a-z])|dataintegrity")
-STATUS_WORD = re.compile(rf"(?i){_RATING_WORDS}|{_STATE_WORDS}")
+STATUS_WORD = re.compile(rf"(?i){_RATING_WORDS}|{_STATE_WORDS}|(?<=[_.])(?:q|cd)$")
 STATUS = _heading(rf"(?:(?:{_OF_THE_DATA}).?)?(?:{_RATING_WORDS}|{_STATE_WORDS})(?:[ _.]?\d+)?")  # It names no tag.

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from enum import Enum, auto
+from functools import lru_cache
 
 from softsense_train.historian.parsing.numbers import NUMBER
 from softsense_train.historian.parsing.stamp_spellings import is_clock, is_stamp
@@ -23,6 +24,7 @@ class Kind(Enum):
     TEXT = auto()
 
 
+@lru_cache(maxsize=2**12)  # Names and statuses come again in row after row.
 def kind_of(cell: str) -> Kind:
     if not cell:
         return Kind.EMPTY
@@ -41,6 +43,10 @@ def kinds_of(cells: Sequence[str], width: int) -> list[Kind]:
 
 def has_figures(row_kinds: Sequence[Kind]) -> bool:
     return Kind.NUMBER in row_kinds or Kind.STAMP in row_kinds
+
+
+def used_columns(column_kinds: Sequence[Kind]) -> list[int]:
+    return [column for column, kind in enumerate(column_kinds) if kind is not Kind.EMPTY]
 
 
 def usual_kind(cell_kinds: Sequence[Sequence[Kind]], column: int) -> Kind:

@@ -4,6 +4,7 @@ The user's options come first, then the headings, and then the cells. Where a ch
 file does not settle it, the file is refused with the option that does.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -17,7 +18,7 @@ from softsense_train.historian.parsing.columns import Columns
 from softsense_train.historian.parsing.header import NoTable
 from softsense_train.historian.parsing.kinds import Kind
 from softsense_train.historian.parsing.status_columns import is_status, rated_columns
-from softsense_train.historian.parsing.statuses import Meaning, meaning_of
+from softsense_train.historian.parsing.statuses import Meaning, are_plain_ratings, meaning_of
 from softsense_train.historian.parsing.time_columns import TimeColumns, find_times
 
 MAX_MODES = 20  # A column with more different words holds remarks.
@@ -63,7 +64,9 @@ def check_for_events(columns: Columns) -> None:
     if len(columns.layout.columns(Kind.NUMBER)) > MAX_EVENT_NUMBERS or columns.options.value_columns:
         return
     for column in columns.layout.columns(Kind.TEXT):
-        if headings.MESSAGE.search(columns.layout.names[column]) and len(columns.labels(column)) > 1:
+        heading = columns.layout.names[column]
+        is_state = re.search("(?i)stat(e|us)|状态", heading)  # An "Alarm state" may stand beside each sample.
+        if headings.MESSAGE.search(heading) and not is_state and len(columns.labels(column)) > 1:
             is_sentence = columns.text(column).str.contains(r"\pL \pL|\p{Han}{4}")
             if 2 * is_sentence.sum() > columns.row_count:
                 cause = f"it is a log of events, such as {columns.cite(0, column)}"
@@ -95,6 +98,8 @@ class _RoleFinder:
         if roles.times:
             roles.tag = given_tags[0] if given_tags else self._take_tag_column(given_values)
             roles.assets += self._take_assets(roles.times)
+            self._fill_merged_keys()
+            self._set_aside_descriptions()
         is_long = roles.tag is not None
         statuses += self._take(column for column in self._free if is_status(self._columns, column, is_long=is_long))
         has_one_value = len(self._columns.headed(headings.VALUE, self._free)) == 1
@@ -135,14 +140,38 @@ class _RoleFinder:
             named = [column for column in headed if columns.has_text(column)]
             # A tag's number repeats itself, and a row's number does not.
             numbered = [column for column in headed if 2 * len(columns.labels(column)) <= columns.row_count]
-            candidates = named[-1:] or (numbered[-1:] if value_headed else [])
+            candidates = named or (numbered if value_headed else [])
             if candidates:
-                return self._take(candidates)[0]
+                return self._take([max(candidates, key=self._likeness_to_tags)])[0]
         if value_headed or not any(self._names):
-            for column in others:
-                if columns.is_words(column) and self._could_name_tags(column, is_nameless=not value_headed):
-                    return self._take([column])[0]
+            words = [column for column in others if columns.is_words(column)]
+            candidates = [column for column in words if self._could_name_tags(column, is_nameless=not value_headed)]
+            varying = [column for column in candidates if len(columns.labels(column)) > 1]
+            return next(iter(self._take((varying or candidates)[:1])), None)
         return None
+
+    def _likeness_to_tags(self, column: int) -> tuple[bool, int, bool, int]:
+        """A tag's name repeats itself, unlike a row's id, and tells more rows apart than a description does."""
+        label_count = len(self._columns.labels(column))
+        return 2 * label_count <= self._columns.row_count, label_count, "tag" in self._names[column].lower(), column
+
+    def _fill_merged_keys(self) -> None:
+        """A report may name a tag or an asset only in the first of its rows."""
+        for column in self._roles.keys:
+            written = self._columns.written(column)
+            if written[0] and 2 * written.sum() <= len(written):
+                self._columns.fill_down(column)
+
+    def _set_aside_descriptions(self) -> None:
+        """Words that a tag always has are no status, even if they read "Fault count" or "Zero gas"."""
+        columns = self._columns
+        reserved = [*columns.headed(headings.STATUS, self._free), *columns.headed(headings.UNIT, self._free)]
+        keys = pl.DataFrame([columns.cells(key).alias(str(key)) for key in self._roles.keys])
+        for column in [column for column in self._free if column not in reserved and columns.is_words(column)]:
+            labels = columns.labels(column)
+            is_rating = are_plain_ratings(labels.head(MAX_MODES).to_list())
+            if len(labels) > 1 and not is_rating and depends_on(columns.cells(column), keys):
+                self._set_aside([column], "describes the tag")
 
     def _could_name_tags(self, column: int, *, is_nameless: bool) -> bool:
         columns = self._columns
@@ -164,7 +193,6 @@ class _RoleFinder:
         columns = self._columns
         for column in [column for column in self._free if columns.is_words(column)]:
             labels = columns.labels(column)
-            keys = pl.DataFrame([columns.cells(key).alias(str(key)) for key in self._roles.keys])
             if len(labels) <= MAX_MODES and all(len(word) > 1 and meaning_of(word) is Meaning.BAD for word in labels):
                 continue
             if len(labels) > min(MAX_MODES, max(columns.row_count / 2, 1)):
@@ -173,8 +201,6 @@ class _RoleFinder:
                 self._set_aside([column], f"holds a few remarks, such as {labels[0]!r}")
             elif len(labels) == 1:
                 self._set_aside([column], f"is always {labels[0]!r}")
-            elif depends_on(columns.cells(column), keys):
-                self._set_aside([column], "describes the tag")
             else:
                 self._roles.modes += self._take([column])
 

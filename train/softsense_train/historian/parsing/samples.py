@@ -12,6 +12,7 @@ from softsense.arrays import Bools, Floats, Ints
 from softsense.errors import InputError
 from softsense_train.historian.formats.sheet import MAX_COLUMNS
 from softsense_train.historian.parsing import headings
+from softsense_train.historian.parsing.assets import depends_on
 from softsense_train.historian.parsing.columns import Columns
 from softsense_train.historian.parsing.roles import Roles
 from softsense_train.historian.parsing.screening import CellScreen
@@ -78,9 +79,8 @@ class _TableReader:
         if roles.tag is not None:  # A "tag" without any number is a remark of the logger's, such as that it stopped.
             all_series = [series for series in all_series if np.isfinite(series.values).any()]
         for column in roles.modes:
-            all_series += [
-                self._mode(column, *group, stamps) for group in self._groups(roles.assets, is_sample).items()
-            ]
+            groups = self._groups(self._owners_of_mode(column, stamps), is_sample)
+            all_series += [self._mode(column, key, rows, stamps) for key, rows in groups.items()]
         return all_series
 
     def _read_values(self) -> tuple[Floats, Bools]:
@@ -106,7 +106,8 @@ class _TableReader:
             for column in rated:
                 is_good[column] = rating.is_good & is_good.get(column, True)
             if rating.left_out:
-                what = "every value" if len(rated) == len(self._roles.values) else repr(self._names[rated[0]])
+                tags = [self._names[column] for column in rated]
+                what = "every value" if len(rated) == len(self._roles.values) else listed(tags)
                 self._screen.notes.append(
                     f"{what} is left out where {columns.name(status)} is {listed(rating.left_out)}, which is in "
                     f"{sum(rating.left_out.values()):,} rows; --good-status changes that"
@@ -207,6 +208,16 @@ class _TableReader:
             heading = self._columns.name(self._roles.unit)
             raise InputError(f"{tag!r} is in {listed(units)}; give --asset-column {heading} to keep those apart")
         return units[0] if units else ""
+
+    def _owners_of_mode(self, column: int, stamps: Floats) -> list[int]:
+        """A mode is the plant's or an asset's. In a long table whose tags disagree on it, each tag has its own."""
+        roles = self._roles
+        if roles.tag is None:
+            return roles.assets
+        moments = pl.DataFrame(
+            [pl.Series("time", stamps), *(self._columns.cells(key).alias(str(key)) for key in roles.assets)]
+        )
+        return roles.assets if depends_on(self._columns.cells(column), moments) else roles.keys
 
     def _mode(self, column: int, key: str, rows: Ints, stamps: Floats) -> Series:
         """Give a tag for each word of an operating mode, which is 1 while the plant is in it, and otherwise 0."""

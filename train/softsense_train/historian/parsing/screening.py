@@ -7,7 +7,9 @@ import numpy as np
 from softsense.arrays import Bools, Floats, Ints
 from softsense.errors import InputError
 from softsense_train.historian.parsing.columns import Columns
+from softsense_train.historian.parsing.headings import SUMMARY
 from softsense_train.historian.parsing.sentinels import sentinels_in
+from softsense_train.historian.parsing.statuses import Meaning, meaning_of
 
 # More unreadable stamps than a footer and the odd slip explain mean that the column was misunderstood.
 MAX_UNSTAMPED_SHARE = 0.02
@@ -31,7 +33,9 @@ class CellScreen:
             self._note_remarks(time_column, stamped)
             return
         cause = f"no usable time in {len(lost):,} of its rows, first on {self._columns.cite(int(lost[0]), time_column)}"
-        if len(lost) > max(MAX_UNSTAMPED_ROWS, MAX_UNSTAMPED_SHARE * len(stamped)):
+        # A row that is headed by a word, such as "Total", is a summary, and no stamp that was misunderstood.
+        is_summary = self._columns.text(time_column).gather(lost).str.contains(SUMMARY)
+        if len(lost) - is_summary.sum() > max(MAX_UNSTAMPED_ROWS, MAX_UNSTAMPED_SHARE * len(stamped)):
             raise InputError(f"{cause}. Give --time-format, and check any --timezone")
         self.notes.append(f"{cause}; left out")
 
@@ -56,6 +60,7 @@ class CellScreen:
         """Fill in, in place, the values of a tag whose cells mostly carry its unit, and give that unit.
 
         Where only a few cells carry letters, those are a mark such as C for calibration, and the cell stays bad.
+        Where all carry a status, as "12.3 N" and "0.1 C" do, only the good ones are filled in.
         """
         if not np.isnan(values.sum()):
             return ""
@@ -68,6 +73,11 @@ class CellScreen:
             return ""
         unit: str = units.drop_nulls().mode().sort()[0]
         others = (units != unit).arg_true()
+        marks = units.drop_nulls().unique()
+        if len(others) and {meaning_of(mark) for mark in marks} == {Meaning.GOOD, Meaning.BAD}:
+            is_good = units.is_in([mark for mark in marks if meaning_of(mark) is Meaning.GOOD])
+            values[unread] = np.where(is_good.fill_null(value=False), numbers, np.nan)
+            return ""
         if len(others):
             raise InputError(
                 f"{self._columns.name(column)} is mostly in {unit!r}, but not on "

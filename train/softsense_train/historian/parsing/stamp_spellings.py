@@ -12,7 +12,25 @@ SAMPLE_CELLS = 1000  # A column's spellings are looked for in this many cells, b
 SHORTEST_STAMP = 6  # characters
 COMPACT_LENGTHS = (14, 17)  # digits of a stamp to the second, and to the millisecond
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:tember)?|oct(?:ober)?"
+    r"|nov(?:ember)?|dec(?:ember)?)"
+)
+# How the months begin in German, French, Spanish, Italian, Portuguese, Dutch and Chinese
+_FOREIGN_MONTHS = {
+    "Jan": "jan|jän|ene|gen|一月",
+    "Feb": "feb|f[eé]v|二月",
+    "Mar": "m[aä]r|mr[zt]|三月",
+    "Apr": "a[pvb]r|四月",
+    "May": "ma[iyg]|mei|五月",
+    "Jun": "jun|juin|giu|六月",
+    "Jul": "jul|juil|lug|七月",
+    "Aug": "aug|ao[uû]|ago|八月",
+    "Sep": "se[pt]|九月",
+    "Oct": "o[cktu]t|十月",
+    "Nov": "nov|十一月",
+    "Dec": "d[eéi][cz]|十二月",
+}
 _CLOCK = (
     r"(?P<clock>\d{1,2}:\d\d(?P<seconds>:\d\d(?P<fraction>[.,:]\d+)?)?)"
     r"(?P<am_pm> ?[ap]m)?(?P<zone> ?(?:z|utc|[-+]\d\d:?(?:\d\d)?))?"
@@ -37,6 +55,11 @@ _COMPACT_CLOCK = r"([0-2]\d):?([0-5]\d):?([0-5]\d)"
 REWRITES = [
     (r"\s\s+|[\u00a0\u202f]", " "),
     (r"：", ":"),
+    *(
+        (rf"(?i)^(\d\d?)[-/. ]+(?:de )?(?:{starts})[a-zç]*[-/. ]+(?:de )?(\d)", rf"\1-{month}-\2")
+        for month, starts in _FOREIGN_MONTHS.items()
+    ),
+    (r"(?i)^sept\b\.?", "Sep"),
     (r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? | ?(?:星期|周)[一二三四五六日天]", ""),
     (rf"(?i)^({_MONTH} \d\d?) (\d\d?:\d\d:\S+(?: \S+)?) (\d{{4}})$", r"\1 \3 \2"),  # Mar 16 08:00:00 UTC 2026
     (rf"(?i)^(\d\d?)({_MONTH})(\d{{4}}|\d\d)[: ]", r"\1-\2-\3 "),  # 16MAR2026:08:00:00
@@ -57,12 +80,14 @@ REWRITES = [
     (rf"上午 ?({TIME_OF_DAY})", r"\1 AM"),
     (rf"下午 ?({TIME_OF_DAY})", r"\1 PM"),
     (r"(?i)([ap])\. ?m\.", r"\1m"),
+    (r"(?i)(^| )(\d\d?) ?([ap]m)$", r"\1\2:00 \3"),
     (r"(\d) ?(?:\[[A-Za-z_/]+\]|\([A-Za-z ]+\))$", r"\1"),  # a zone's name, after its offset
     (r" ?(?:GMT|UTC)([-+]\d\d)", r"\1"),
     (r" ?(?:GMT|UTC)([-+])(\d)$", r"\g<1>0\2"),
     (r"([-+]\d\d:?\d\d) [A-Z]{3,5}$", r"\1"),  # 08:00:00 +0100 CET
 ]
 _COMPILED = [(re.compile(pattern), replacement) for pattern, replacement in REWRITES]
+_DIGIT = re.compile(r"\d")
 _ENDING = re.compile(f"{SPAN_END}|{ZONE_NAME}")
 
 # The zones whose abbreviation means one thing. CST, IST and BST each mean several, so they say nothing.
@@ -91,7 +116,7 @@ ZONE_PAIRS = {"CDT": {"CST": "-06:00"}, "GMT": {"BST": "+01:00"}}
 
 def is_stamp(cell: str, *, is_number: bool) -> bool:
     """Tell whether a cell holds a date, with or without a time of day."""
-    if len(cell) < SHORTEST_STAMP:
+    if len(cell) < SHORTEST_STAMP or not _DIGIT.search(cell):
         return False
     if STAMP.match(cell):
         return True
@@ -102,7 +127,7 @@ def is_stamp(cell: str, *, is_number: bool) -> bool:
 
 def is_clock(cell: str) -> bool:
     """Tell whether a cell holds a time of day alone, or a span of the day."""
-    return any(map(str.isdigit, cell)) and bool(CLOCK.match(_ENDING.sub("", _rewritten(cell))))
+    return bool(_DIGIT.search(cell)) and bool(CLOCK.match(_ENDING.sub("", _rewritten(cell))))
 
 
 def sample_of(cells: pl.Series) -> list[str]:

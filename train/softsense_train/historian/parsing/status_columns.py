@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import count, takewhile
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,15 @@ from softsense.errors import InputError
 from softsense_train.historian.parsing import headings
 from softsense_train.historian.parsing.columns import Columns
 from softsense_train.historian.parsing.numbers import SWITCH_WORDS
-from softsense_train.historian.parsing.statuses import OPC_GOOD_CODES, Meaning, are_plain_ratings, listed, meaning_of
+from softsense_train.historian.parsing.statuses import (
+    OPC_GOOD_CODES,
+    Meaning,
+    are_plain_ratings,
+    listed,
+    meaning_of,
+    tells_of_calibration,
+    tells_of_fault,
+)
 
 MAX_STATUSES = 30  # A column with more different cells holds values or remarks.
 
@@ -24,32 +33,43 @@ def is_status(columns: Columns, column: int, *, is_long: bool) -> bool:
         return True
     if columns.has_text(column):
         return _are_status_words(columns, column, is_headed=is_headed)
+    if is_long and columns.headed(headings.VALUE, range(columns.width)) and not headings.VALUE.match(heading):
+        return _are_opc_codes(columns, column)
     return is_headed and _are_status_codes(columns, column)
 
 
 def rated_columns(columns: Columns, statuses: Sequence[int], values: Sequence[int]) -> dict[int, list[int]]:
-    """Give the value columns that each status rates: the one that it names, the one beside it, or else all."""
-    rated = {}
-    precedes_values = bool(statuses and values) and statuses[0] < values[0] and statuses[-1] < values[-1]
-    for status in statuses:
-        beside = status + 1 if precedes_values else status - 1
-        has_neighbour_of_its_own = len(statuses) > 1 and beside in values
-        rated[status] = _tags_named_by(columns, status, values) or (
-            [beside] if has_neighbour_of_its_own else list(values)
-        )
-    return rated
+    """Give the value columns that each status rates: those that it names, those beside it, or else all."""
+    beside = _values_beside(statuses, values) if len(statuses) > 1 and values else {}
+    return {
+        status: _tags_named_by(columns, status, values) or beside.get(status) or list(values) for status in statuses
+    }
+
+
+def _values_beside(statuses: Sequence[int], values: Sequence[int]) -> dict[int, list[int]]:
+    """Give each status its neighbour. If every status has as many values beside it as the others, it rates them all."""
+    step = 1 if statuses[0] < values[0] and statuses[-1] < values[-1] else -1
+    runs = {status: list(takewhile(values.__contains__, count(status + step, step))) for status in statuses}
+    are_alike = len(set(map(len, runs.values()))) == 1
+    return {status: run if are_alike else run[:1] for status, run in runs.items()}
 
 
 def _tags_named_by(columns: Columns, status: int, among: Sequence[int]) -> list[int]:
-    """Give the columns that a heading such as "SO2 status" rates, as "SO2 (mg/m3)" or "SO2 Value"."""
+    """Give the columns that a heading such as "NO status" rates, as "NO (ppm)" and "NO corrected", but not "NOx"."""
     names = columns.layout.names
-    subject, count = headings.STATUS_WORD.subn("", names[status])
+    subject, status_words = headings.STATUS_WORD.subn("", names[status])
     subject = _bare(subject)
-    if not count or not subject:
+    if not status_words or not subject:
         return []
+    # The subject must end where a word does, which in "SO2Avg" is before a capital.
+    spelling = r"[\W_]*".join(map(re.escape, subject))
+    begins_with_subject = re.compile(rf"\W*(?i:{spelling})(?:(?![A-Za-z0-9])|(?=[A-Z][a-z]))")
     others = [column for column in among if column != status and not headings.STATUS_WORD.search(names[column])]
     same = [column for column in others if _bare(names[column]) == subject]
-    return same or [column for column in others if column < status and _bare(names[column]).startswith(subject)][-1:]
+    longer = [column for column in others if column not in same and begins_with_subject.match(names[column])]
+    if same:  # "Flow setpoint" is another tag than "Flow", unless it stands between that and its status.
+        return same + [column for column in longer if same[0] < column < status <= same[0] + len(longer) + 1]
+    return longer
 
 
 def _names_other_thing(columns: Columns, column: int) -> bool:
@@ -68,19 +88,42 @@ def _are_status_words(columns: Columns, column: int, *, is_headed: bool) -> bool
     meanings = set(map(meaning_of, words))
     if is_headed:
         return Meaning.GOOD in meanings or not is_switch
-    if len(words) > MAX_STATUSES or not columns.is_words(column) or headings.MODE.search(heading):
+    if len(words) > MAX_STATUSES or not columns.is_words(column) or _explains_status(columns, column):
         return False
     has_good = Meaning.GOOD in meanings or not columns.written(column).all()
-    if are_plain_ratings(words):
-        return Meaning.GOOD in meanings
-    is_nameless = not heading or columns.layout.names.count(heading) > 1
-    if is_nameless and has_good and meanings <= {Meaning.GOOD, Meaning.BAD}:
-        return True
-    # A single letter may be anything, so letters count only beside one that means good.
-    warns = [word for word in words if meaning_of(word) is Meaning.BAD and (len(word) > 1 or Meaning.GOOD in meanings)]
-    if warns and (has_good or meanings != {Meaning.BAD}):
-        raise _ask(columns, column, warns, "--mode-column if it is the plant's state, or --ignore-column")
+    if not headings.MODE.search(heading):
+        if are_plain_ratings(words):
+            return Meaning.GOOD in meanings
+        is_nameless = not heading or columns.layout.names.count(heading) > 1
+        if is_nameless and has_good and meanings <= {Meaning.GOOD, Meaning.BAD}:
+            return True
+    warnings = _warnings(words, heading, has_blanks=not columns.written(column).all())
+    if warnings and (has_good or meanings != {Meaning.BAD}):
+        raise _ask(columns, column, warnings, "--mode-column if it is the plant's state, or --ignore-column")
     return False
+
+
+def _explains_status(columns: Columns, column: int) -> bool:
+    has_status = bool(columns.headed(headings.STATUS, range(columns.width)))
+    return has_status and bool(headings.REASON.search(columns.layout.names[column]))
+
+
+def _warnings(words: Sequence[str], heading: str, *, has_blanks: bool) -> list[str]:
+    """Give the words that may mark bad values, in a column whose heading is not that of a status."""
+    if headings.MODE.search(heading):
+        return list(filter(tells_of_calibration, words))
+    others = [word for word in words if meaning_of(word) is not Meaning.GOOD]
+    if {"ok", "good", "valid"} & {word.casefold() for word in words}:
+        return others
+    # A single letter may be anything, so letters count only beside one that means good, or among blanks.
+    letters_count = len(others) < len(words) or (has_blanks and not headings.REMARK.search(heading))
+    return [word for word in others if tells_of_fault(word) and (len(word) > 1 or letters_count)]
+
+
+def _are_opc_codes(columns: Columns, column: int) -> bool:
+    """Beside a long table's values, bytes that are mostly OPC's "good" are its qualities, whatever heads them."""
+    codes = columns.numbers(column)
+    return bool(np.mean(codes == OPC_GOOD_CODES[0]) > 0.5 and np.nanmax(codes) < OPC_GOOD_CODES.stop)
 
 
 def _are_status_codes(columns: Columns, column: int) -> bool:

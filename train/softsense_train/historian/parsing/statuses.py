@@ -12,13 +12,20 @@ from softsense.errors import InputError
 
 # The letters are those of China's HJ 212 and HJ 75 for emission monitors, which many other loggers share: N is normal,
 # and C, M, D, F, B, S and T mark calibration, maintenance, a fault, a stop, no link, a typed value and over range.
-_BAD = re.compile(
-    r"bad|uncertain|suspect|questionable|invalid|not |no[ _]?(data|value|good)|abnormal|error|err\b|fail|fault"
-    r"|cal(ib|\b)|maint|zero|span|purge|blow|off.?line|out of|shut|stop|down|missing|substitut|estimated|stale"
-    r"|time.?out|comm|(over|under).?(range|flow)|scan off|pt created|schlecht|ungültig|störung|wartung"
-    r"|异常|无效|不|故障|维护|检修|校准|标定|校零|反吹|停[运机炉产]|离线|中断|缺失|超量程|手工|坏|^([cmdfbsteuxi]|md|sd|ooc)$"
+_CALIBRATING = re.compile(r"\b(cal(ib|\b)|zero(ing)?\b|span\b|blow.?back)|校准|标定|校零|反吹")
+_STOPPED = re.compile(r"\b(shut|stop|down\b)|停[运机炉产]")  # These tell of the plant as often as of its data.
+_FAULTY = re.compile(
+    r"\b(bad|uncertain|suspect|questionable|invalid|not |no ?(data|value|good)|abnormal|error|err\b|fail|fault|maint"
+    r"|purg|off.?line|out of|missing|substitut|estimated|stale|time.?out|comm(s?\b|unic)|(over|under).?(range|flow)"
+    r"|scan off|pt created|schlecht|ungültig|störung|wartung)"
+    r"|异常|无效|不|故障|维护|检修|离线|中断|缺失|超量程|手工|坏|^([cmdfbsteuxi]|md|sd|ooc)$"
 )
-_GOOD = re.compile(r"^(good|ok\b|valid|normal|measured$|calculated$|pass|gut|gültig|bon|好|良好|正常|有效|合格|[ngv]$)")
+_GOOD = re.compile(
+    r"(good|ok|valid(ated)?|normal|pass(ed)?|gut|gültig|bon|no (error|fault)s?)\b|好|良好|正常|有效|合格|无故障"
+    r"|(measur(e|ed|ing)|sampling|calculated|测量|[ngv])$"
+)
+_SAYS_GOOD = re.compile(r"(?i)(?<!in)valid|quality|good|有效")  # headings under which "yes" is good
+_SAYS_BAD = re.compile(r"(?i)invalid|questionable|substituted|suspect|bad|无效")
 # These may mark a true value that is high, which must never be dropped on a guess.
 _DOUBTFUL = re.compile(r"exceed|high|low|alarm|limit|warn|超标|超限|报警|^(o|h|l|hh|ll|hi|lo|a)$")
 _PLAIN_RATING = re.compile(r"^(good|bad|uncertain|suspect|questionable)")  # only a quality column is full of these
@@ -27,6 +34,7 @@ NO = {"n", "no", "false", "f", "否"}
 
 OPC_GOOD_CODES = range(192, 224)  # classic OPC's "good", with its substatus and limit bits
 VALIDITY_CODES = {0, 1, 2, 3}  # under a heading such as "Validity", 1 is the good one of these
+USUAL_GOOD_CODES = {0, 1, 100}
 MIN_SEVERE_CODE = 2**30  # OPC UA sets one of the top two bits for "uncertain" and "bad"
 MIN_COMMONEST_SHARE = 0.6  # an unknown code is taken to mean good only if it has a clear majority
 MAX_LISTED = 8  # statuses, which keeps a message short
@@ -45,12 +53,26 @@ class Rating(NamedTuple):
 
 
 def meaning_of(status: str) -> Meaning:
-    word = status.casefold()
+    word = _as_words(status)
     if _GOOD.match(word):
         return Meaning.GOOD
-    if _BAD.search(word):
+    if _FAULTY.search(word) or _CALIBRATING.search(word) or _STOPPED.search(word):
         return Meaning.BAD
     return Meaning.DOUBTFUL if _DOUBTFUL.search(word) else Meaning.UNKNOWN
+
+
+def tells_of_calibration(status: str) -> bool:
+    return bool(_CALIBRATING.search(_as_words(status)))
+
+
+def tells_of_fault(status: str) -> bool:
+    """Tell whether a word says that values are wrong, and not merely that the plant stood still."""
+    return meaning_of(status) is Meaning.BAD and bool(_FAULTY.search(_as_words(status)) or tells_of_calibration(status))
+
+
+def _as_words(status: str) -> str:
+    """Spell "SensorFailure" and "SENSOR_FAILURE" alike, so that only whole words are matched."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", status).casefold()
 
 
 def are_plain_ratings(statuses: Sequence[str]) -> bool:
@@ -90,9 +112,9 @@ def _good_words(words: Sequence[str], heading: str, *, has_other_good: bool) -> 
     folded = {word.casefold() for word in words}
     says_yes_or_no = folded <= YES | NO and bool(folded - {"n", "f", "t"} or folded == {"t", "f"})
     if says_yes_or_no or (folded == {"n"} and re.search("(?i)valid|有效", heading)):
-        if not re.search(r"(?i)\bvalid|quality|good|有效", heading):
+        if not (_SAYS_GOOD.search(heading) or _SAYS_BAD.search(heading)):
             raise _unclear(words, heading)
-        return {word for word in words if word.casefold() in YES}
+        return {word for word in words if word.casefold() in (NO if _SAYS_BAD.search(heading) else YES)}
     meanings = {word: meaning_of(word) for word in words}
     good = {word for word in words if meanings[word] is Meaning.GOOD}
     is_unknown = Meaning.UNKNOWN in meanings.values()
@@ -105,7 +127,9 @@ def _good_codes(codes: dict[str, float], counts: dict[str, int], heading: str, *
     """Work out which codes mean good, from the column's heading and from the codes that occur in it."""
     present = set(codes.values())
     not_severe = {code for code in present if 0 <= code < MIN_SEVERE_CODE}
-    if "valid" in heading.lower() and present <= VALIDITY_CODES:
+    if _SAYS_BAD.search(heading):
+        good = {0.0}
+    elif "valid" in heading.lower() and present <= VALIDITY_CODES:
         good = {1.0}
     elif "confidence" in heading.lower():
         good = {100.0}
@@ -117,7 +141,8 @@ def _good_codes(codes: dict[str, float], counts: dict[str, int], heading: str, *
         good = set()
     else:  # Good may be 0 as a status, 100 as a percentage or 1 as a flag. In any of them, most samples are good.
         commonest = max(codes, key=counts.__getitem__)
-        if counts[commonest] < MIN_COMMONEST_SHARE * sum(counts[status] for status in codes):
+        is_outvoted_zero = 0 in present and codes[commonest] not in USUAL_GOOD_CODES
+        if is_outvoted_zero or counts[commonest] < MIN_COMMONEST_SHARE * sum(counts[status] for status in codes):
             raise _unclear(sorted(codes), heading)
         good = {codes[commonest]}
     return {status for status, code in codes.items() if code in good}

@@ -24,6 +24,7 @@ from softsense_train.historian.parsing.stamp_spellings import PADDING, sample_of
 from softsense_train.historian.parsing.timestamps import Stamps, read_formatted, read_stamps
 
 _MIDNIGHT = r"[ T]0?0:00(:00(\.0+)?)?$"  # A workbook gives one to every bare date.
+MIN_MERGED_SHARE = 0.4  # of the rows lack a time where even two rows share each
 FIRST_SHORT_YEAR = 70  # A year of two digits is from 1970 to 2069.
 
 
@@ -44,8 +45,10 @@ def find_times(columns: Columns, among: Sequence[int]) -> list[TimeColumns]:
     for start in starts or _numeric_candidates(columns, among):
         times = times_from(columns, start, sorted(among, key=lambda column: abs(column - start - 0.1)))
         if times:
-            return [times]
+            return [_for_merged_rows(columns, times)]
     times = _from_year_and_day(columns, among)
+    if times is None and columns.layout.day and (clocks := columns.layout.columns(Kind.CLOCK)) and clocks[0] in among:
+        times = _from_clock_alone(columns, clocks[0])
     if times:
         return [times]
     _refuse_unknown_times(columns, among)
@@ -69,13 +72,57 @@ def times_from(columns: Columns, column: int, neighbours: Sequence[int] = ()) ->
         dates = columns.text(column).str.strip_chars(PADDING)
     used: tuple[int, ...] = (column,)
     if clocks and not any(":" in re.sub(_MIDNIGHT, "", cell) for cell in sample_of(dates)):
-        clock_cells = columns.text(clocks[0]).str.strip_chars(PADDING).str.replace(rf"^{WORKBOOK_DAY_ZERO}\d ", "")
+        clock_cells = _clock_cells(columns, clocks[0])
         dates = _filled_down(dates, clock_cells).str.replace(_MIDNIGHT, "") + " " + clock_cells
         used += (clocks[0],)
+    if _holds_half_days(columns, used[-1] + 1, dates):
+        used += (used[-1] + 1,)
+        dates = dates + " " + columns.text(used[-1])
     stamps = read_stamps(dates, columns.options.date_order)
     if not np.isfinite(stamps.values).any():
         return None
     return _with_finer_parts(columns, TimeColumns(used, stamps), neighbours)
+
+
+def _clock_cells(columns: Columns, column: int) -> pl.Series:
+    return columns.text(column).str.strip_chars(PADDING).str.replace(rf"^{WORKBOOK_DAY_ZERO}\d ", "")
+
+
+def _holds_half_days(columns: Columns, column: int, stamps: pl.Series) -> bool:
+    """Tell whether a column has the AM or PM of the stamps. Beside a 24-hour clock, those would be shifts."""
+    if column not in columns.layout.columns(Kind.TEXT):
+        return False
+    if not columns.text(column).head(1).str.contains("(?i)^[ap]m$").any():
+        return False
+    return not stamps.str.contains(r"[ T](1[3-9]|2\d|0?0):").any()
+
+
+def _from_clock_alone(columns: Columns, column: int) -> TimeColumns:
+    """Read times of day, from the day that the sheet names. The next day begins wherever the clock starts again."""
+    day = columns.layout.day or "1970-01-01"
+    stamps = read_stamps(f"{day} " + _clock_cells(columns, column), columns.options.date_order)
+    stamped = np.flatnonzero(np.isfinite(stamps.values))
+    steps = np.diff(stamps.values[stamped])
+    midnights = np.rint(-steps / DAY).cumsum()  # A step of over half a day is one through midnight the other way.
+    if len(midnights) and midnights[-1] < 0:  # The newest row is first, and the sheet names the day of the oldest.
+        stamps.values[stamped] -= midnights[-1] * DAY
+    stamps.values[stamped[1:]] += midnights * DAY
+    return TimeColumns((column,), stamps)
+
+
+def _for_merged_rows(columns: Columns, times: TimeColumns) -> TimeColumns:
+    """A report may give a time once for the rows of all its assets or tags."""
+    is_blank = np.isnan(times.stamps.values)
+    if is_blank.mean() < MIN_MERGED_SHARE:
+        return times
+    is_blank &= ~columns.written(times.columns[-1]).to_numpy()
+    words = columns.layout.columns(Kind.TEXT)
+    keys = [*columns.headed(headings.ASSET, words), *columns.headed(headings.TAG, words)]
+    if not keys:
+        return times
+    is_merged = is_blank & columns.written(keys[0]).to_numpy()
+    source_rows = np.maximum.accumulate(np.where(is_merged, 0, np.arange(columns.row_count)))
+    return times._replace(stamps=times.stamps._replace(values=times.stamps.values[source_rows]))
 
 
 def _filled_down(dates: pl.Series, clocks: pl.Series) -> pl.Series:
@@ -86,19 +133,26 @@ def _filled_down(dates: pl.Series, clocks: pl.Series) -> pl.Series:
 def _as_given(columns: Columns, given: Sequence[int]) -> TimeColumns:
     """Read the columns that the user has named, or in the format that the user has given."""
     time_format = columns.options.time_format
-    times = None
-    if time_format:
+    times: TimeColumns | None
+    if not given:
+        raise InputError("no column is left for its times; check --ignore-column")
+    if time_format == "%s" and len(given) == 1:  # Elapsed seconds may have a fraction, which strptime does not read.
+        times = TimeColumns(tuple(given), Stamps(np.round(columns.numbers(given[0]) * SECOND), are_local=False))
+    elif len(given) == 1 and columns.layout.kinds[given[0]] is Kind.CLOCK:
+        times = _from_clock_alone(columns, given[0])
+    elif time_format:
         cells = pl.select(pl.concat_str([pl.lit(columns.text(column)) for column in given], separator=" ")).to_series()
-        stamps = read_formatted(cells, time_format)
-        times = TimeColumns(tuple(given), stamps) if np.isfinite(stamps.values).any() else None
+        times = TimeColumns(tuple(given), read_formatted(cells, time_format))
     else:
         date_column = next((column for column in given if columns.layout.kinds[column] is not Kind.CLOCK), given[0])
         times = times_from(columns, date_column, given) or _from_year_and_day(columns, given)
-        if times and len(given) == 2 and len(times.columns) == 1:
-            times = _with_time_of_day(columns, times, [column for column in given if column != date_column])
-    if times is None or set(times.columns) != set(given):
+        if times and len(given) == len(times.columns) + 1:
+            times = _with_time_of_day(columns, times, [column for column in given if column not in times.columns])
+    if times is None or not set(given) <= set(times.columns) or np.isnan(times.stamps.values).all():
         cells_cited = ", ".join(columns.cite(0, column) for column in given)
-        remedy = f"check --time-format {time_format!r}" if time_format else "give --time-format"
+        remedy = (
+            f"check --time-format {time_format!r}" if time_format else "give --time-format, which is %s for seconds"
+        )
         raise InputError(f"{cells_cited} is no time that it knows; {remedy}")
     return times
 
@@ -190,7 +244,7 @@ def _with_finer_parts(columns: Columns, times: TimeColumns, among: Sequence[int]
 def _with_time_of_day(columns: Columns, times: TimeColumns, candidates: Sequence[int]) -> TimeColumns:
     for column in candidates:
         if columns.layout.kinds[column] is Kind.CLOCK:
-            cells = "1970-01-01 " + columns.text(column).str.replace(rf"^{WORKBOOK_DAY_ZERO}\d ", "")
+            cells = "1970-01-01 " + _clock_cells(columns, column)
             return _plus(times, column, read_stamps(cells, None).values)
         since_midnight = times_of_day(columns.numbers(column))
         if since_midnight is not None:
@@ -203,9 +257,18 @@ def _with_part(columns: Columns, times: TimeColumns, candidates: Sequence[int], 
     for column in candidates:
         part = columns.numbers(column) * unit
         is_part = np.isfinite(part).any() and not ((part < 0) | (part >= whole)).any()
-        if is_part and _are_whole(times.stamps.values, whole):
+        if is_part and _are_whole(times.stamps.values, whole) and _is_no_tag(columns, times, column):
             return _plus(times, column, part)
     return times
+
+
+def _is_no_tag(columns: Columns, times: TimeColumns, column: int) -> bool:
+    """A tag may be headed "SEC" or "MS" too. A part of the time follows the others, or tells their rows apart."""
+    is_next = column == max(times.columns) + 1
+    if columns.options.time_columns or columns.headed(headings.HOUR, times.columns):
+        return True
+    stamps = pl.Series(times.stamps.values, nan_to_null=True).drop_nulls()
+    return _are_whole(columns.numbers(column), 1) and (is_next or 2 * stamps.n_unique() <= len(stamps))
 
 
 def _plus(times: TimeColumns, column: int, milliseconds: Floats) -> TimeColumns:
