@@ -301,6 +301,8 @@ def good_counts(table):
         ("Tag,Time,Value,IsGood", "a,{t},1.5,{s}", [True, True, True, False], {"a": 9}),
         ("Tag,Time,Value,Questionable", "a,{t},1.5,{s}", [True, True, True, False], {"a": 3}),
         ("Time,a,Status", "{t},1.5,{s}", ["No error", "Validation", "SensorFailure"], {"a": 4}),
+        ("Time,a,Unit,b,Unit,Status", "{t},1,V,2,N,{s}", ["OK", "OK", "OK", "Bad"], {"a": 9, "b": 9}),
+        ("Time,a,a flag,b,Status", "{t},1,N,2,{s}", ["OK", "OK", "OK", "Bad"], {"a": 9, "b": 9}),
         ("Time,a", "{t},1.5 {s}", "NNNC", {"a": 9}),
         ("time,a,quality,reasons", "{t},1.5,{s}", ["good,", "bad,missing: b"], {"a": 6, "reasons": 0}),
     ],
@@ -366,7 +368,7 @@ def test_a_merged_heading_names_every_column_under_it(tmp_path, head, tags):
 @pytest.mark.parametrize(
     "rows",
     [
-        minutes("{t},B1,1\n,B2,2"),
+        "\n".join(minutes("{t},B1,1\n,B2,2")).splitlines(),
         minutes("{t},{s},1", s=["B1"] + [""] * 11) + minutes("{t},{s},2", s=["B2"] + [""] * 11),
     ],
 )
@@ -384,6 +386,12 @@ def test_a_sheet_for_each_day_takes_the_date_from_its_name_or_title(tmp_path, is
     table = read(workbook(tmp_path / "book.xlsx", sheets))
     assert clock(table)[0] == "2026-03-16 08:00:00"
     assert np.diff(table.times).tolist() == [8 * HOUR] * 5
+
+
+def test_each_day_of_a_report_has_the_date_of_its_own_title(tmp_path):
+    day = ["Time,a,b", "06:00,1,1", "07:00,1,1", "22:00,2,2", "02:00,3,3"]
+    table = read_lines(tmp_path, ["Day: 2026-03-16", *day, "Day: 2026-03-20", *day])
+    assert [stamp[8:13] for stamp in clock(table)][2:6] == ["16 22", "17 02", "20 06", "20 07"]
 
 
 def test_a_table_on_its_side_is_turned(tmp_path):

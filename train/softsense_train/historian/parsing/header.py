@@ -1,31 +1,27 @@
 """Where the names, units, stamps and data lie in a sheet, judged from the rows around the table's start."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from softsense.errors import InputError
 from softsense.tag_names import find_name
 from softsense_train.historian.formats.sheet import MAX_COLUMNS, Sheet, SheetRow
-from softsense_train.historian.parsing.body import rows_around_start
+from softsense_train.historian.parsing.body import MIN_RUN, rows_around_start
 from softsense_train.historian.parsing.heading_rows import MIN_HEADING_FILL, Row, read_headings
-from softsense_train.historian.parsing.headings import PRINTED, TIME
+from softsense_train.historian.parsing.headings import TIME
 from softsense_train.historian.parsing.kinds import (
     Kind,
     has_figures,
     is_data,
-    kind_of,
     kinds_of,
     used_columns,
     usual_kind,
 )
+from softsense_train.historian.parsing.titles import named_day
 
 MAX_HEADING_DISTANCE = 2  # rows from the last heading down to the data; words that stand further off are prose
 MAX_LISTED_HEADINGS = 12  # keeps a message short
 MAX_HEADING_ROWS = 4  # Names, descriptions, codes and units take no more.
-
-_DATE_IN_TEXT = re.compile(r"(?<!\d)\d{1,4}[-/.年](?:\d\d?|[A-Za-z]{3})[-/.月]\d{1,4}日?")
 
 
 class NoTable(InputError):
@@ -117,7 +113,7 @@ def find_layout(sheet: Sheet, heading_row: int | None = None) -> Layout:
         units=headings.units,
         codes=headings.codes,
         above=headings.above,
-        day=_named_day(sheet.name, rows[:first_row]) if has_only_clocks else "",
+        day=named_day(sheet.name, rows[:first_row]) if has_only_clocks else "",
     )
 
 
@@ -135,22 +131,14 @@ def _check_names(names: SheetRow, rows_to_data: int, column_kinds: Sequence[Kind
         )
 
 
-def _named_day(sheet_name: str, rows_above: Sequence[Row]) -> str:
-    """Give the date in a sheet's name, or else the only one above its table that is not the day of printing."""
-    cells = [f"{label} {cell}" for row in rows_above for label, cell in pairwise(["", *row]) if cell]
-    titles = [cell for cell in cells if not PRINTED.search(cell)]
-    for texts in ([sheet_name], titles):
-        days = {day for text in texts for day in _DATE_IN_TEXT.findall(text) if kind_of(day) is Kind.STAMP}
-        if len(days) == 1:
-            return str(days.pop())
-    return ""
-
-
 def _column_kinds(cell_kinds: Sequence[Sequence[Kind]]) -> list[Kind]:
     """Judge each column by the later half of the rows with a number or a stamp, as the earlier may be a preamble."""
     filled = [kinds for kinds in cell_kinds if has_figures(kinds)]
     if not filled:
         raise NoTable
+    dated = [kinds for kinds in filled if Kind.STAMP in kinds or Kind.CLOCK in kinds]
+    if len(dated) >= MIN_RUN and 2 * len(dated) > len(filled):  # A short table may have a long footer of totals.
+        filled = dated
     later = filled[len(filled) // 2 :]
     column_kinds = [usual_kind(later, column) for column in range(len(filled[0]))]
     if Kind.STAMP not in column_kinds:

@@ -138,7 +138,7 @@ def _looks_like_unit(cell: str) -> bool:
 
 def _as_name(heading: str) -> str:
     """Put a heading on one line, and drop the apostrophe that keeps a spreadsheet from taking it for a formula."""
-    name = " ".join(heading.splitlines())
+    name = " ".join(heading.splitlines()).removesuffix(";")
     if name.startswith("'") and name[1:].startswith(FORMULA_STARTS):
         return name[1:]
     return name

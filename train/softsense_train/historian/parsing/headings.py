@@ -17,7 +17,6 @@ TIME = _heading(
     r"|(?:采集|监测|记录|数据|采样|取样)?(?:时间|日期)|时间戳|zeit|zeitstempel|datum|fecha"
 )
 MENTIONS_TIME = re.compile(r"(?i)time|date|stamp|epoch|zeit|datum|fecha|hora|时间|日期|时刻")
-PRINTED = re.compile(r"(?i)print|export|creat|generat|saved|erstellt|打印|导出|制表|生成")  # such a date is no sample's
 
 # The parts of a time that is split over columns of numbers
 YEAR = _exactly(r"year|yr|yyyy|yy|jahr|año|年份?")
@@ -46,7 +45,10 @@ ASSET = _heading(
 MODE = re.compile(r"(?i)mode\b|grade|product|phase|recipe|campaign|operating|regime|shift|工况|模式|牌号|产品|班")
 REMARK = re.compile(r"(?i)remark|comment|note|operator|analyst|user|marker|备注|人")
 REASON = re.compile(r"(?i)reason|cause|原因")
-SUMMARY = r"(?i)^\W*(?:\pL+ )?(?:(?:sub)?total|sum|av(?:era)?g|mean|m[ia][nx]|count|st\w*\W*dev|mittel)|均|最[大小高低]|[合总小累]计|总量|样本数"
+SUMMARY = (  # It heads a row of totals or means.
+    r"(?i)^\W*(?:\pL+ )?(?:(?:sub)?total|sum|av(?:era)?g|mean|m[ia][nx]|count|st\w*\W*dev|mittel)"
+    r"|均|最[大小高低]|[合总小累]计|总量|样本数"
+)
 MESSAGE = re.compile(r"(?i)message|event|alarm|action|meldung|事件|报警|消息|操作")
 EVENT_SHEET = re.compile(r"(?i)\b(?:events?|alarms?|audit|messages?)\b|事件|报警|操作记录")
 

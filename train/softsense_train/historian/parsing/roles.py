@@ -97,8 +97,8 @@ class _RoleFinder:
 
         if roles.times:
             roles.tag = given_tags[0] if given_tags else self._take_tag_column(given_values)
-            roles.assets += self._take_assets(roles.times)
             self._fill_merged_keys()
+            roles.assets += self._take_assets(roles.times)
             self._set_aside_descriptions()
         is_long = roles.tag is not None
         statuses += self._take(column for column in self._free if is_status(self._columns, column, is_long=is_long))
@@ -157,7 +157,8 @@ class _RoleFinder:
 
     def _fill_merged_keys(self) -> None:
         """A report may name a tag or an asset only in the first of its rows."""
-        for column in self._roles.keys:
+        headed = filter(self._columns.has_text, self._columns.headed(headings.ASSET, self._free))
+        for column in [*self._roles.keys, *headed]:
             written = self._columns.written(column)
             if written[0] and 2 * written.sum() <= len(written):
                 self._columns.fill_down(column)

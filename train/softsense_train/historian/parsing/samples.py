@@ -214,9 +214,8 @@ class _TableReader:
         roles = self._roles
         if roles.tag is None:
             return roles.assets
-        moments = pl.DataFrame(
-            [pl.Series("time", stamps), *(self._columns.cells(key).alias(str(key)) for key in roles.assets)]
-        )
+        assets = [self._columns.cells(key).alias(str(key)) for key in roles.assets]
+        moments = pl.DataFrame([pl.Series("time", stamps), *assets])
         return roles.assets if depends_on(self._columns.cells(column), moments) else roles.keys
 
     def _mode(self, column: int, key: str, rows: Ints, stamps: Floats) -> Series:

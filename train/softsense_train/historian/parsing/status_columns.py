@@ -27,6 +27,8 @@ MAX_STATUSES = 30  # A column with more different cells holds values or remarks.
 def is_status(columns: Columns, column: int, *, is_long: bool) -> bool:
     """Judge a column by its heading and its cells, or ask. In a long table, each row is the sample of one tag."""
     heading = columns.layout.names[column]
+    if headings.UNIT.match(heading) and len(columns.labels(column)) == 1:  # "V" and "N" are units too.
+        return False
     is_headed = bool(headings.STATUS.match(heading)) and (is_long or not _names_other_thing(columns, column))
     is_headed = is_headed or bool(_tags_named_by(columns, column, range(columns.width)))
     if is_headed and is_long:
@@ -40,10 +42,11 @@ def is_status(columns: Columns, column: int, *, is_long: bool) -> bool:
 
 def rated_columns(columns: Columns, statuses: Sequence[int], values: Sequence[int]) -> dict[int, list[int]]:
     """Give the value columns that each status rates: those that it names, those beside it, or else all."""
-    beside = _values_beside(statuses, values) if len(statuses) > 1 and values else {}
-    return {
-        status: _tags_named_by(columns, status, values) or beside.get(status) or list(values) for status in statuses
-    }
+    named = {status: _tags_named_by(columns, status, values) for status in statuses}
+    unnamed = [status for status in statuses if not named[status]]
+    is_of_whole_row = len(unnamed) == 1 and (len(statuses) == 1 or columns.headed(headings.STATUS, unnamed))
+    beside = _values_beside(statuses, values) if unnamed and values and not is_of_whole_row else {}
+    return {status: named[status] or beside.get(status) or list(values) for status in statuses}
 
 
 def _values_beside(statuses: Sequence[int], values: Sequence[int]) -> dict[int, list[int]]:

@@ -12,8 +12,9 @@ from softsense.arrays import Floats
 from softsense.errors import InputError
 from softsense.times import DAY, HOUR, MINUTE, SECOND
 from softsense_train.historian.parsing import headings
+from softsense_train.historian.parsing.clocks import NO_DAY, clock_cells, holds_half_days, stamps_from_clocks
 from softsense_train.historian.parsing.columns import Columns
-from softsense_train.historian.parsing.kinds import WORKBOOK_DAY_ZERO, Kind
+from softsense_train.historian.parsing.kinds import Kind
 from softsense_train.historian.parsing.numeric_times import (
     compact_stamps,
     from_parts,
@@ -48,7 +49,7 @@ def find_times(columns: Columns, among: Sequence[int]) -> list[TimeColumns]:
             return [_for_merged_rows(columns, times)]
     times = _from_year_and_day(columns, among)
     if times is None and columns.layout.day and (clocks := columns.layout.columns(Kind.CLOCK)) and clocks[0] in among:
-        times = _from_clock_alone(columns, clocks[0])
+        times = TimeColumns((clocks[0],), stamps_from_clocks(columns, clocks[0]))
     if times:
         return [times]
     _refuse_unknown_times(columns, among)
@@ -72,42 +73,16 @@ def times_from(columns: Columns, column: int, neighbours: Sequence[int] = ()) ->
         dates = columns.text(column).str.strip_chars(PADDING)
     used: tuple[int, ...] = (column,)
     if clocks and not any(":" in re.sub(_MIDNIGHT, "", cell) for cell in sample_of(dates)):
-        clock_cells = _clock_cells(columns, clocks[0])
-        dates = _filled_down(dates, clock_cells).str.replace(_MIDNIGHT, "") + " " + clock_cells
+        clock = clock_cells(columns, clocks[0])
+        dates = _filled_down(dates, clock).str.replace(_MIDNIGHT, "") + " " + clock
         used += (clocks[0],)
-    if _holds_half_days(columns, used[-1] + 1, dates):
+    if holds_half_days(columns, used[-1] + 1, dates):
         used += (used[-1] + 1,)
         dates = dates + " " + columns.text(used[-1])
     stamps = read_stamps(dates, columns.options.date_order)
     if not np.isfinite(stamps.values).any():
         return None
     return _with_finer_parts(columns, TimeColumns(used, stamps), neighbours)
-
-
-def _clock_cells(columns: Columns, column: int) -> pl.Series:
-    return columns.text(column).str.strip_chars(PADDING).str.replace(rf"^{WORKBOOK_DAY_ZERO}\d ", "")
-
-
-def _holds_half_days(columns: Columns, column: int, stamps: pl.Series) -> bool:
-    """Tell whether a column has the AM or PM of the stamps. Beside a 24-hour clock, those would be shifts."""
-    if column not in columns.layout.columns(Kind.TEXT):
-        return False
-    if not columns.text(column).head(1).str.contains("(?i)^[ap]m$").any():
-        return False
-    return not stamps.str.contains(r"[ T](1[3-9]|2\d|0?0):").any()
-
-
-def _from_clock_alone(columns: Columns, column: int) -> TimeColumns:
-    """Read times of day, from the day that the sheet names. The next day begins wherever the clock starts again."""
-    day = columns.layout.day or "1970-01-01"
-    stamps = read_stamps(f"{day} " + _clock_cells(columns, column), columns.options.date_order)
-    stamped = np.flatnonzero(np.isfinite(stamps.values))
-    steps = np.diff(stamps.values[stamped])
-    midnights = np.rint(-steps / DAY).cumsum()  # A step of over half a day is one through midnight the other way.
-    if len(midnights) and midnights[-1] < 0:  # The newest row is first, and the sheet names the day of the oldest.
-        stamps.values[stamped] -= midnights[-1] * DAY
-    stamps.values[stamped[1:]] += midnights * DAY
-    return TimeColumns((column,), stamps)
 
 
 def _for_merged_rows(columns: Columns, times: TimeColumns) -> TimeColumns:
@@ -139,7 +114,7 @@ def _as_given(columns: Columns, given: Sequence[int]) -> TimeColumns:
     if time_format == "%s" and len(given) == 1:  # Elapsed seconds may have a fraction, which strptime does not read.
         times = TimeColumns(tuple(given), Stamps(np.round(columns.numbers(given[0]) * SECOND), are_local=False))
     elif len(given) == 1 and columns.layout.kinds[given[0]] is Kind.CLOCK:
-        times = _from_clock_alone(columns, given[0])
+        times = TimeColumns(tuple(given), stamps_from_clocks(columns, given[0]))
     elif time_format:
         cells = pl.select(pl.concat_str([pl.lit(columns.text(column)) for column in given], separator=" ")).to_series()
         times = TimeColumns(tuple(given), read_formatted(cells, time_format))
@@ -150,9 +125,7 @@ def _as_given(columns: Columns, given: Sequence[int]) -> TimeColumns:
             times = _with_time_of_day(columns, times, [column for column in given if column not in times.columns])
     if times is None or not set(given) <= set(times.columns) or np.isnan(times.stamps.values).all():
         cells_cited = ", ".join(columns.cite(0, column) for column in given)
-        remedy = (
-            f"check --time-format {time_format!r}" if time_format else "give --time-format, which is %s for seconds"
-        )
+        remedy = f"check --time-format {time_format!r}" if time_format else "give --time-format (%s for seconds)"
         raise InputError(f"{cells_cited} is no time that it knows; {remedy}")
     return times
 
@@ -244,7 +217,7 @@ def _with_finer_parts(columns: Columns, times: TimeColumns, among: Sequence[int]
 def _with_time_of_day(columns: Columns, times: TimeColumns, candidates: Sequence[int]) -> TimeColumns:
     for column in candidates:
         if columns.layout.kinds[column] is Kind.CLOCK:
-            cells = "1970-01-01 " + _clock_cells(columns, column)
+            cells = f"{NO_DAY} " + clock_cells(columns, column)
             return _plus(times, column, read_stamps(cells, None).values)
         since_midnight = times_of_day(columns.numbers(column))
         if since_midnight is not None:
