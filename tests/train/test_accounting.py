@@ -357,6 +357,7 @@ def test_ids_descriptions_and_alarm_states_do_not_upset_a_long_table(tmp_path):
     [
         (["Time,B1,,B2,", ",load,so2,load,so2"], ("B1 load", "B1 so2", "B2 load", "B2 so2")),
         (["Time,B1,B1,B2,B2", ",load,so2,load,so2"], ("B1 load", "B1 so2", "B2 load", "B2 so2")),
+        (["Tag,a,,b,", "Unit,t/h,,C,", "Time,Min,Max,Min,Max"], ("a Min", "a Max", "b Min", "b Max")),
         (["Report", ",SO2,,,Flow", "Time,Value,min,max,Value"], ("SO2", "SO2 min", "SO2 max", "Flow")),
     ],
 )
@@ -415,6 +416,9 @@ def test_a_row_for_each_day_and_a_column_for_each_hour_is_one_tag(tmp_path):
         (["Time,a", "03/16/2026 11 AM,1", "03/16/2026 1 PM,2"], {}),
         (["Time,a", "16. Mär 2026 11:00,1", "16. Mär 2026 13:00,2"], {}),
         (["Time,a", "16 de marzo de 2026 11:00,1", "16 - 三月 - 2026 13:00,2"], {}),
+        (["Time,a", "16-MAR-26 11.00.00.000 AM,1", "16-MAR-26 01.00.00.000 PM,2"], {}),
+        (["Date,From,To,a", "2026-03-16,09:00,11:00,1", "2026-03-16,11:00,13:00,2"], {}),
+        (["监测日期：2026年3月16日", "时间,a", "10~11,1", "12~13,2"], {}),
         (["Stamp a", "2026-03-16 11:00 1", "2026-03-16 13:00 2"], {}),
         (["Year,DOY,MST,a", "2026,75,1100,1", "2026,75,1300,2"], {"time_columns": ("Year", "DOY", "MST")}),
         (["s,a", "1773658800.0,1", "1773666000.0,2"], {"time_format": "%s"}),
@@ -453,3 +457,26 @@ def test_any_number_of_summary_rows_is_left_out(tmp_path):
 def test_blocks_without_any_value_are_refused(tmp_path):
     with pytest.raises(InputError, match="none of its rows has a good value"):
         read_lines(tmp_path, ["Time,a,Time,b", *minutes("{t}:{s},,{t}:{u},", s=["01", "44", "13"], u=["07", "31"])])
+
+
+def test_negatives_as_a_ledger_writes_them_and_a_tag_in_wide_letters(tmp_path):
+    rows = minutes("{t},{tag},{v}", count=3, tag=["ｄｐ", "dp", "dp"], v=["(2.5)", "1.5-", "+ 3"])
+    table = read_lines(tmp_path, ["Time,Tag,Value", *rows])
+    assert table.tags == ("dp",)
+    assert table.values.ravel().tolist() == [-2.5, -1.5, 3]
+
+
+def test_a_tag_of_the_whole_plant_needs_no_asset(tmp_path):
+    table = read_lines(tmp_path, ["Time,Boiler,Tag,Value", *minutes("{t},B1,load,1\n{t},B2,load,2\n{t},,ambient,3")])
+    assert table.columns(["B1.load", "B2.load", "ambient"]).tolist() == [[1, 2, 3]] * 12
+
+
+def test_a_sheet_with_priorities_and_sentences_is_a_log_of_events(tmp_path):
+    log = ["Time,Tag,Text,Priority,Value", *minutes("{t},a,{s},2,99", s=["Level is high", "Back to normal"])]
+    table = read(workbook(tmp_path / "book.xlsx", {"Trend": ["Time,a", *minutes("{t},1")], "Log": log}))
+    assert table.values.ravel().tolist() == [1] * 12
+
+
+def test_of_several_units_the_one_beside_the_value_counts(tmp_path):
+    table = read_lines(tmp_path, ["Time,Tag,depth_unit,Method,Result,result_unit", *minutes("{t},a,m,x,1,mg/l")])
+    assert table.units == {"a": "mg/l"}

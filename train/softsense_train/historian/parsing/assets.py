@@ -46,8 +46,12 @@ def find_assets(columns: Columns, stamps: Floats, keys: Sequence[int], candidate
 
 
 def depends_on(cells: pl.Series, keys: pl.DataFrame) -> bool:
-    """Tell whether the keys settle a column, as a tag settles its description."""
-    return keys.with_columns(cells.alias("other")).n_unique() == keys.n_unique() if keys.width else False
+    """Tell whether the keys settle a column, as a tag settles its description. Blank cells say nothing."""
+    if not keys.width:
+        return False
+    is_filled = cells.is_not_null() & (cells != "") if cells.dtype == pl.String else cells.is_not_null()
+    filled = keys.with_columns(cells.alias("other")).filter(is_filled)
+    return filled.n_unique() == filled.drop("other").n_unique()
 
 
 def zigzags(values: Floats, groups: Floats) -> bool:

@@ -42,7 +42,7 @@ class Columns:
         decimal_comma = bool(self._decimal_comma)
         self._body = sheet.body(layout.first_row, range(self.width + 1), numeric, decimal_comma=decimal_comma)
         self.row_count = len(self._body[0])
-        self._stored_numbers: dict[int, pl.Series] = {}  # a workbook's, which as text would lose digits
+        self._stored_numbers: dict[int, pl.Series] = {}  # as first read, of the columns that were then read as text
         grouped = self._columns_grouped_by_points(numeric)
         self._reread_as_text(grouped)
         self._reread_incomplete([column for column in numeric if column not in grouped])
@@ -61,11 +61,12 @@ class Columns:
         cells = self._body[column]
         if cells.dtype != pl.String:
             return cells.to_numpy()
-        parsed = parse_numbers(cells, decimal_comma=bool(self._decimal_comma))
-        if self._sheet.separator is None and column in self._stored_numbers:
-            stored = self._stored_numbers[column].to_numpy()
-            return np.where(np.isnan(stored), parsed, stored)
-        return parsed
+        if column not in self._stored_numbers:
+            return parse_numbers(cells, decimal_comma=bool(self._decimal_comma))
+        numbers = self._stored_numbers[column].to_numpy(writable=True)
+        unread = np.flatnonzero(np.isnan(numbers))
+        numbers[unread] = parse_numbers(cells.gather(unread), decimal_comma=bool(self._decimal_comma))
+        return numbers
 
     def quantities(self, cells: pl.Series) -> tuple[Floats, pl.Series]:
         """Give the numbers and the units of cells such as "506.2 t/h"."""
@@ -107,7 +108,11 @@ class Columns:
         cells = self._body[column]
         if cells.dtype != pl.String:
             return cells.is_not_null()
-        return (cells.str.strip_chars(' \t"\0\r') != "").fill_null(value=False)
+        if column not in self._stored_numbers:
+            return _are_written(cells)
+        has_number = self._stored_numbers[column].is_not_null()
+        others = (~has_number).arg_true()
+        return has_number.scatter(others, _are_written(cells.gather(others)))
 
     def has_text(self, column: int) -> bool:
         """Whether a column was not seen to hold numbers in the first rows, and has something written anywhere."""
@@ -129,6 +134,7 @@ class Columns:
 
     def fill_down(self, column: int) -> None:
         """Give each blank cell the text above it, as merged cells mean."""
+        self._stored_numbers.pop(column, None)
         self._body[column] = self._texts[column] = self.text(column).replace("", None).forward_fill()
 
     def cite(self, row: int, column: int) -> str:
@@ -161,6 +167,8 @@ class Columns:
             for column in self.layout.columns(Kind.TEXT):
                 texts.append(self._body[column].gather_every(self.row_count // DECIMAL_SAMPLE_CELLS + 1))
             self._decimal_comma = self._uses_decimal_comma(pl.concat(texts) if texts else [])
+            if self._decimal_comma and self._sheet.separator:  # They were read with the wrong mark.
+                self._stored_numbers = {}
 
     def _check_width(self) -> None:
         """Refuse a text file with a value beyond its last named column."""
@@ -178,6 +186,10 @@ class Columns:
                     f"{self.cite(rows[0], column)} lies beyond the last named column, so values may have shifted. "
                     f"Look for a stray separator, or give --heading-row or --ignore-column {column + 1}"
                 )
+
+
+def _are_written(cells: pl.Series) -> pl.Series:
+    return (cells.str.strip_chars(' \t"\0\r') != "").fill_null(value=False)
 
 
 def _are_states(numbers: pl.Series, words: pl.Series) -> bool:

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from softsense.text.table import FORMULA_STARTS
-from softsense_train.historian.parsing.headings import BARE_VALUE, MENTIONS_TIME, TIME
+from softsense_train.historian.parsing.headings import BARE_VALUE, MENTIONS_TIME, TIME, UNIT
 from softsense_train.historian.parsing.kinds import Kind, kind_of, used_columns
 
 MIN_HEADING_FILL = 0.6  # a heading fills this share of the columns; a title or a note does not
@@ -47,7 +47,8 @@ def read_headings(rows: list[Row], heading_rows: list[int], kinds: list[Kind], *
     is_shifted = _lacks_clock_heading(name_cells, kinds)
 
     others = [row for row in heading_rows if row not in name_rows]
-    unit_rows = [row for row in others if row > name_row and _is_units(rows[row], used)][:1]
+    labelled = [row for row in others if _is_labelled_units(rows[row])]
+    unit_rows = (labelled or [row for row in others if row > name_row and _is_units(rows[row], used)])[:1]
     others = [row for row in others if row not in unit_rows and _distinctness(rows[row], kinds).score]
     code_rows = [row for row in others if _distinctness(rows[row], kinds).words >= MIN_HEADING_FILL * len(used)][:1]
     unit_cells = rows[unit_rows[0]] if unit_rows else blank
@@ -73,11 +74,12 @@ def _with_groups(rows: Sequence[Row], name_row: int, kinds: Sequence[Kind]) -> t
     columns = [column for column in used_columns(kinds) if kinds[column] not in (Kind.STAMP, Kind.CLOCK)]
     if kinds.count(Kind.STAMP) > 1 or _are_distinct(rows[name_row], columns):
         return [name_row], rows[name_row]
-    for upper in (name_row - 1, name_row):
-        if 0 <= upper < len(rows) - 1 and _heads_groups(rows[upper], rows[upper + 1], columns):
-            names = _joined(rows[upper], rows[upper + 1], columns)
+    without_units = [row for row, cells in enumerate(rows) if row == name_row or not _is_labelled_units(cells)]
+    for upper, lower in pairwise(without_units):
+        if name_row in (upper, lower) and _heads_groups(rows[upper], rows[lower], columns):
+            names = _joined(rows[upper], rows[lower], columns)
             if _are_distinct(names, columns):
-                return [upper, upper + 1], names
+                return [upper, lower], names
     return [name_row], rows[name_row]
 
 
@@ -95,7 +97,8 @@ def _heads_groups(upper: Row, lower: Row, columns: Sequence[int]) -> bool:
 
 def _joined(upper: Row, lower: Row, columns: Sequence[int]) -> Row:
     names = [cell or below for cell, below in zip(upper, lower, strict=True)]
-    groups = list(accumulate((upper[column] for column in columns), lambda left, cell: cell or left))
+    cells = [upper[column] for column in columns]
+    groups: Row = list(accumulate(cells, lambda left, cell: cell or left))
     for column, group in zip(columns, groups, strict=True):
         is_enough = group and (groups.count(group) == 1 or BARE_VALUE.fullmatch(lower[column]))
         names[column] = group if is_enough else f"{group} {lower[column]}".strip()
@@ -122,6 +125,10 @@ def _distinctness(row: Row, column_kinds: Sequence[Kind]) -> _Distinctness:
     words = sum(kind_of(name) is Kind.TEXT for name in names)
     heads_time = any(kind is Kind.STAMP and TIME.match(cell) for cell, kind in zip(row, column_kinds, strict=True))
     return _Distinctness(score=len(names) + words, words=words, heads_time=heads_time)
+
+
+def _is_labelled_units(row: Row) -> bool:
+    return bool(UNIT.match(row[0]))
 
 
 def _is_units(row: Row, used: Sequence[int]) -> bool:

@@ -30,14 +30,14 @@ MILLISECOND = _exactly(r"milli(?:tm|s|sec|seconds?)?|msec|ms|毫秒")
 
 TAG = _heading(
     r"tag.?(?:name|id|path|index)?|(?:var|point|item|signal|sensor|variable|param(?:eter)?|channel|kanal|node|metric).?(?:name|id)?"
-    r"|name|id|field|analyte|analysis|component|test|pollutant|测点(?:名称?|编号)?|点名|位号|标签名?|(?:监测|分析)?(?:项目|因子)"
+    r"|name|id|field|analyte|analysis|component|characteristic(?:.?name)?|test|pollutant|测点(?:名称?|编号)?|点名|位号|标签名?|(?:监测|分析)?(?:项目|因子)"
 )
 VALUE = _heading(
     r"(?:var|y.?|raw.?|float.?|int.?|real.?|double.?|num.?|bool.?)?value(?:.?(?:float|int|real|double|num|bool))?"
-    r"|(?:tag)?val(?:ue)?|reading|result|average|avg|数?值|测量值|监测值|结果|(?:mess)?wert|valor"
+    r"|(?:tag)?val(?:ue)?|reading|result|measure|average|avg|数?值|测量值|监测值|结果|(?:mess)?wert|valor"
 )
 BARE_VALUE = re.compile(r"(?i)(?:value|val|数?值|wert|valor)(?:\s*[\[(].*)?")  # a heading that names no tag
-UNIT = _heading(r"(?:eng.?)?units?|uom|单位|einheit")
+UNIT = _heading(r"(?:eng.?|measure.?)?units?|uom|单位|einheit")
 ASSET = _heading(
     r"(?:asset|unit|boiler|device|equipment|machine|station|site|plant|facility|line|turbine|stack|furnace|kiln|source"
     r"|host|location|sample.?point)(?:.?(?:id|name|no\.?|number|code))?|(?:机组|锅炉|设备|站点|排口|监测点|取样点|炉)(?:号|编号|名称)?"
@@ -49,13 +49,15 @@ SUMMARY = (  # It heads a row of totals or means.
     r"(?i)^\W*(?:\pL+ )?(?:(?:sub)?total|sum|av(?:era)?g|mean|m[ia][nx]|count|st\w*\W*dev|mittel)"
     r"|均|最[大小高低]|[合总小累]计|总量|样本数"
 )
+SPAN_END = _heading(r"to|until|end.?(?:time)?|bis|结束(?:时间)?")
+URGENCY = re.compile(r"(?i)priority|severity|acknowledg|优先级|报警级别")  # Only a log of events has such a column.
 MESSAGE = re.compile(r"(?i)message|event|alarm|action|meldung|事件|报警|消息|操作")
 EVENT_SHEET = re.compile(r"(?i)\b(?:events?|alarms?|audit|messages?)\b|事件|报警|操作记录")
 
 # A "quality" or a "flag" rates values. A "status" may do so too, or may be a pump's.
 _RATING_WORDS = (
     r"quality.?(?:code|detail|flag)?|validity|valid|confidence|flags?|qc(?:.?(?:code|flag))?|qf|sts|integrity"
-    r"|measure.?indicator|qualifiers?|is.?(?:good|valid|bad)|questionable|substituted"
+    r"|measure.?(?:indicator|fla?g)|qualifiers?|is.?(?:good|valid|bad)|questionable|substituted"
     r"|质量码?|标[识记志]位?|有效性|qualität"
 )
 _STATE_WORDS = r"q?status.?(?:code)?|状态码?|zustand"

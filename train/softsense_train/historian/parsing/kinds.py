@@ -1,17 +1,17 @@
 """What a cell holds, and what a column mostly holds."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from enum import Enum, auto
 from functools import lru_cache
 
-from softsense_train.historian.parsing.numbers import NUMBER
+from softsense_train.historian.parsing.numbers import LEDGER_NEGATIVE, NUMBER
 from softsense_train.historian.parsing.stamp_spellings import is_clock, is_stamp
 
 WORKBOOK_DAY_ZERO = "1899-12-3"  # a workbook stores a bare time of day on the 30th or 31st of that month
 
-_NUMBER = re.compile(NUMBER)
+_NUMBER = re.compile(f"{NUMBER}|{LEDGER_NEGATIVE}")
+_PLAIN_NUMBER = re.compile(r"-?\d{1,9}(?:[.,]\d+)?")  # Most cells are such, and are too short for a compact stamp.
 
 
 class Kind(Enum):
@@ -24,8 +24,12 @@ class Kind(Enum):
     TEXT = auto()
 
 
-@lru_cache(maxsize=2**12)  # Names and statuses come again in row after row.
 def kind_of(cell: str) -> Kind:
+    return Kind.NUMBER if _PLAIN_NUMBER.fullmatch(cell) else _kind_of_other(cell)
+
+
+@lru_cache(maxsize=2**12)  # Names and statuses come again in row after row.
+def _kind_of_other(cell: str) -> Kind:
     if not cell:
         return Kind.EMPTY
     is_number = bool(_NUMBER.match(cell.removeprefix("'")))
@@ -51,13 +55,14 @@ def used_columns(column_kinds: Sequence[Kind]) -> list[int]:
 
 def usual_kind(cell_kinds: Sequence[Sequence[Kind]], column: int) -> Kind:
     """Give the commonest kind among a column's filled cells. Text loses a tie, as it may stand for a bad value."""
-    counts = Counter(kinds[column] for kinds in cell_kinds if kinds[column] is not Kind.EMPTY)
-    return max(counts, key=lambda kind: (counts[kind], kind is not Kind.TEXT), default=Kind.EMPTY)
+    cells = [kinds[column] for kinds in cell_kinds]
+    filled = sorted((kind for kind in Kind if kind is not Kind.EMPTY and kind in cells), key=cells.index)
+    return max(filled, key=lambda kind: (cells.count(kind), kind is not Kind.TEXT), default=Kind.EMPTY)
 
 
 def is_data(row_kinds: Sequence[Kind], column_kinds: Sequence[Kind]) -> bool:
     """Whether a row has a stamp where stamps belong or, in a sheet without stamps, mostly numbers where they belong."""
-    pairs = list(zip(row_kinds, column_kinds, strict=True))
+    pairs = zip(row_kinds, column_kinds, strict=True)
     if Kind.STAMP in column_kinds:
         return (Kind.STAMP, Kind.STAMP) in pairs
     numeric = [kind for kind, usual in pairs if usual is Kind.NUMBER]

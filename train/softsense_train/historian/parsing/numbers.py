@@ -7,7 +7,8 @@ from softsense.arrays import Floats
 from softsense.errors import InputError
 
 _GROUP_SPACES = r"[ '’\u00a0\u202f]"  # what may stand between thousands, other than a point or a comma
-NUMBER = rf"^[-+−]?(\d+({_GROUP_SPACES}\d{{3}})*([.,]\d*)*|[.,]\d+)([eE][-+]?\d+)?$"
+NUMBER = rf"^([-+−] *)?(\d+({_GROUP_SPACES}\d{{3}})*([.,]\d*)*|[.,]\d+)([eE][-+]?\d+)?$"
+LEDGER_NEGATIVE = r"^(?:\((\d[\d.,]*)\)|(\d[\d.,]*)-)$"  # A spreadsheet may write -2.5 as (2.5) or as 2.5-.
 # A unit starts with no digit or mark, and its only digits are powers. So "10FT01" is a name, and not 10 of anything.
 _UNIT = r"[^\d\s.,:+\-_#'/*(]\D{0,9}[23]?(?:/\D{1,6}[23]?)?"
 _QUANTITY = rf"^(?P<number>[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?)\s*(?P<unit>{_UNIT})$"
@@ -97,5 +98,6 @@ def _containing(cells: pl.Series, mark: str) -> pl.Series:
 
 
 def _tidied(cells: pl.Series) -> pl.Series:
-    """Give the cells without padding or quotes, and with plain characters for wide ones and for the minus sign."""
-    return cells.str.normalize("NFKC").str.strip_chars(" \t\"'=").str.replace("−", "-", literal=True)
+    """Give the cells without padding or quotes, with plain characters for wide ones, and with any minus sign first."""
+    plain = cells.str.normalize("NFKC").str.strip_chars(" \t\"'=").str.replace("−", "-", literal=True)
+    return plain.str.replace(r"^([-+]) +", "${1}").str.replace(LEDGER_NEGATIVE, "-${1}${2}")

@@ -63,10 +63,12 @@ def check_for_events(columns: Columns) -> None:
     """Raise `NoTable` for a log of events. Its few numbers are limits and priorities, and no samples of tags."""
     if len(columns.layout.columns(Kind.NUMBER)) > MAX_EVENT_NUMBERS or columns.options.value_columns:
         return
+    has_urgency = any(map(headings.URGENCY.search, columns.layout.names))
     for column in columns.layout.columns(Kind.TEXT):
         heading = columns.layout.names[column]
         is_state = re.search("(?i)stat(e|us)|状态", heading)  # An "Alarm state" may stand beside each sample.
-        if headings.MESSAGE.search(heading) and not is_state and len(columns.labels(column)) > 1:
+        may_be_message = has_urgency or (headings.MESSAGE.search(heading) and not is_state)
+        if may_be_message and len(columns.labels(column)) > 1:
             is_sentence = columns.text(column).str.contains(r"\pL \pL|\p{Han}{4}")
             if 2 * is_sentence.sum() > columns.row_count:
                 cause = f"it is a log of events, such as {columns.cite(0, column)}"
@@ -104,7 +106,7 @@ class _RoleFinder:
         statuses += self._take(column for column in self._free if is_status(self._columns, column, is_long=is_long))
         has_one_value = len(self._columns.headed(headings.VALUE, self._free)) == 1
         if is_long or (roles.assets and has_one_value):
-            roles.unit = next(iter(self._take(self._columns.headed(headings.UNIT, self._free)[:1])), None)
+            roles.unit = self._take_unit()
         self._take_words()
         roles.values = sorted(given_values + self._take_values(is_long=is_long, are_given=bool(given_values)))
         roles.statuses = rated_columns(self._columns, sorted(statuses), roles.values)
@@ -188,6 +190,16 @@ class _RoleFinder:
         reserved = {*columns.headed(headings.STATUS, self._free), *columns.headed(headings.VALUE, self._free)}
         candidates = [column for column in self._free if column not in reserved]
         return self._take(find_assets(columns, times.stamps.values, self._roles.keys, candidates))
+
+    def _take_unit(self) -> int | None:
+        """Depths and limits may have units too. That of the values is the nearest to them."""
+        units = self._columns.headed(headings.UNIT, self._free)
+        if len(units) < 2:
+            return next(iter(self._take(units)), None)
+        values = self._columns.headed(headings.VALUE, range(self._columns.width))
+        filled = [column for column in values if self._columns.written(column).any()]
+        units.sort(key=lambda unit: min((abs(unit - value - 0.5) for value in filled), default=0))
+        return self._take(units[:1])[0]
 
     def _take_words(self) -> None:
         """A column of a few repeated words is an operating mode. One of nothing but errors is a dead tag's."""

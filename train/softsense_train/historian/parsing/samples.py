@@ -80,7 +80,10 @@ class _TableReader:
             all_series = [series for series in all_series if np.isfinite(series.values).any()]
         for column in roles.modes:
             groups = self._groups(self._owners_of_mode(column, stamps), is_sample)
-            all_series += [self._mode(column, key, rows, stamps) for key, rows in groups.items()]
+            is_written = self._columns.written(column).to_numpy()
+            all_series += [
+                self._mode(column, key, rows, stamps) for key, rows in groups.items() if is_written[rows].any()
+            ]
         return all_series
 
     def _read_values(self) -> tuple[Floats, Bools]:
@@ -107,7 +110,7 @@ class _TableReader:
                 is_good[column] = rating.is_good & is_good.get(column, True)
             if rating.left_out:
                 tags = [self._names[column] for column in rated]
-                what = "every value" if len(rated) == len(self._roles.values) else listed(tags)
+                what = "every value" if len(rated) == len(self._roles.values) else f"each value of {listed(tags)}"
                 self._screen.notes.append(
                     f"{what} is left out where {columns.name(status)} is {listed(rating.left_out)}, which is in "
                     f"{sum(rating.left_out.values()):,} rows; --good-status changes that"
@@ -148,7 +151,10 @@ class _TableReader:
         if not keys:
             return {"": np.flatnonzero(is_sample)}
         cells = [pl.lit(self._columns.text(column).replace("", None)) for column in keys]
-        samples = pl.select(key=pl.concat_str(cells, separator=".")).with_row_index().filter(pl.Series(is_sample))
+        # In a long table, a tag of the whole plant may have no asset.
+        has_name = cells[keys.index(self._roles.tag) if self._roles.tag in keys else 0].is_not_null()
+        key = pl.when(has_name).then(pl.concat_str(cells, separator=".", ignore_nulls=True))
+        samples = pl.select(key=key).with_row_index().filter(pl.Series(is_sample))
         nameless = samples.filter(pl.col("key").is_null())["index"].to_numpy()
         nameless = nameless[self._written[nameless].any(axis=1)]
         if len(nameless):
@@ -157,7 +163,7 @@ class _TableReader:
         groups = samples.drop_nulls().group_by("key", maintain_order=True).agg("index")
         if len(groups) > MAX_COLUMNS:
             raise InputError(f"it names {len(groups):,} tags, and the limit is {MAX_COLUMNS:,}; check --tag-column")
-        return {key: rows.to_numpy().astype(np.int64) for key, rows in zip(groups["key"], groups["index"], strict=True)}
+        return _by_commonest_spelling(groups)
 
     def _series(self, key: str, rows: Ints, stamps: Floats) -> Series:
         roles = self._roles
@@ -223,7 +229,7 @@ class _TableReader:
         columns = self._columns
         cells = columns.text(column).gather(rows).replace("", None)
         words = cells.drop_nulls().unique(maintain_order=True).to_list()
-        if not 0 < len(words) <= MAX_COLUMNS // 10:
+        if len(words) > MAX_COLUMNS // 10:
             raise InputError(f"{columns.name(column)} has {len(words):,} different words; check --mode-column")
         name = ".".join(filter(None, [key, columns.layout.names[column] or str(column + 1)]))
         tags = tuple(f"{name}={word}" for word in words)
@@ -253,3 +259,14 @@ class _TableReader:
             series = series.rows(exists)
         are_local = bool(times and times.stamps.are_local and not timezone)
         return replace(series, times=utc[exists].astype(np.int64), source_rows=rows[exists], are_local=are_local)
+
+
+def _by_commonest_spelling(groups: pl.DataFrame) -> dict[str, Ints]:
+    """Join the groups whose keys differ only in wide letters, which a Chinese keyboard types now and then."""
+    joined = groups.group_by(plain=pl.col("key").str.normalize("NFKC"), maintain_order=True).agg(
+        pl.col("key").get(pl.col("index").list.len().arg_max()), pl.col("index")
+    )
+    return {
+        key: np.sort(np.concatenate([part.to_numpy() for part in parts])).astype(np.int64)
+        for key, parts in zip(joined["key"], joined["index"], strict=True)
+    }

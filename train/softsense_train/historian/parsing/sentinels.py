@@ -19,7 +19,8 @@ def sentinels_in(values: Floats, low: float, high: float) -> list[float]:
 
     A usual sentinel counts only if it lies well clear of all the other values.
     """
-    if not _is_usual(np.array([low, high])).any():
+    distances = np.abs(np.subtract.outer([low, high], USUAL_SENTINELS))
+    if not (distances <= SENTINEL_TOLERANCE * np.abs(USUAL_SENTINELS)).any():
         return []
     distinct = np.unique(values[np.isfinite(values)])
     is_usual = _is_usual(distinct)

@@ -101,7 +101,8 @@ def _are_status_words(columns: Columns, column: int, *, is_headed: bool) -> bool
         if is_nameless and has_good and meanings <= {Meaning.GOOD, Meaning.BAD}:
             return True
     warnings = _warnings(words, heading, has_blanks=not columns.written(column).all())
-    if warnings and (has_good or meanings != {Meaning.BAD}):
+    # A user who has named the statuses is not asked about every column of remarks as well.
+    if warnings and not columns.options.status_columns and (has_good or meanings != {Meaning.BAD}):
         raise _ask(columns, column, warnings, "--mode-column if it is the plant's state, or --ignore-column")
     return False
 

@@ -1,6 +1,7 @@
 """A column of statuses, in any vendor's words, letters or codes, is read here as good or not good."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
@@ -72,7 +73,7 @@ def tells_of_fault(status: str) -> bool:
 
 def _as_words(status: str) -> str:
     """Spell "SensorFailure" and "SENSOR_FAILURE" alike, so that only whole words are matched."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", status).casefold()
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", unicodedata.normalize("NFKC", status)).casefold()
 
 
 def are_plain_ratings(statuses: Sequence[str]) -> bool:

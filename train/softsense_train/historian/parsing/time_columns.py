@@ -76,6 +76,10 @@ def times_from(columns: Columns, column: int, neighbours: Sequence[int] = ()) ->
         clock = clock_cells(columns, clocks[0])
         dates = _filled_down(dates, clock).str.replace(_MIDNIGHT, "") + " " + clock
         used += (clocks[0],)
+        for end in columns.headed(headings.SPAN_END, clocks[1:2]):
+            if not clock.str.contains("(?i)m").any():  # Spans are read only on a 24-hour clock.
+                dates = dates + " to " + clock_cells(columns, end)
+                used += (end,)
     if holds_half_days(columns, used[-1] + 1, dates):
         used += (used[-1] + 1,)
         dates = dates + " " + columns.text(used[-1])
