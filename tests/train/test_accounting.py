@@ -480,3 +480,16 @@ def test_a_sheet_with_priorities_and_sentences_is_a_log_of_events(tmp_path):
 def test_of_several_units_the_one_beside_the_value_counts(tmp_path):
     table = read_lines(tmp_path, ["Time,Tag,depth_unit,Method,Result,result_unit", *minutes("{t},a,m,x,1,mg/l")])
     assert table.units == {"a": "mg/l"}
+
+
+def test_a_date_after_the_values_of_a_long_table_begins_no_table(tmp_path):
+    rows = minutes("{t},a,1,2026-02-01 09:{i:02},7")
+    assert read_lines(tmp_path, ["Time,Tag,Value,Analysis date,Method", *rows]).tags == ("a",)
+
+
+def test_a_few_remarks_beside_values_that_jump_name_no_assets(tmp_path):
+    remarks = ["shift change"] * 2 + [""] * 8 + ["visit"] * 2
+    table = read_lines(
+        tmp_path, ["Time,a,Remark", *minutes("{t},{v},{s}", s=remarks, v=[1, 1.1, *[0, 50] * 4, 1, 1.1])]
+    )
+    assert good_counts(table) == {"a": 12}

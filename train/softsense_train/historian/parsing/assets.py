@@ -14,6 +14,7 @@ MAX_ASSETS = 1_000
 MIN_KEY_GAIN = 1.2  # An asset's column multiplies the distinct rows by this at least. Two assets would double them.
 MIN_UNIQUE_SHARE = 0.98  # of the rows, once a column of numbers is in the key; a tag's values leave more collisions
 MIN_CHANGE_SHARE = 0.3  # of the rows; a column that changes this often is no operating mode
+MIN_NAMED_SHARE = 0.9  # of the samples; a column with more blanks holds remarks
 MIN_ZIGZAG = 3.0  # Values change this many times more from one asset's row to the next one's than along one asset.
 MAX_NUMBERED_ASSETS = 20  # Among rows that never collide, a column with more different numbers is a tag.
 MAX_NARROW_COLUMNS = 3  # A table this narrow may well be a long one, whatever its headings say.
@@ -84,7 +85,11 @@ def _is_asset_with_own_stamps(columns: Columns, column: int, rows: pl.DataFrame,
         return False
     if is_words and is_headed and not columns.headed(headings.UNIT, [column]):
         return True
-    order = rows.with_row_index().sort([*keys.columns, "time"])["index"].to_numpy()[:JUDGED_ROWS]
+    is_sample = rows["time"].is_not_nan()
+    is_named = is_sample & columns.written(column)
+    if is_named.sum() < MIN_NAMED_SHARE * is_sample.sum():
+        return False
+    order = rows.with_row_index().filter(is_named).sort([*keys.columns, "time"])["index"].to_numpy()[:JUDGED_ROWS]
     groups = cells.gather(order).rank("dense").cast(pl.Float64).to_numpy()
     if np.mean(np.diff(groups) != 0) < MIN_CHANGE_SHARE:
         return False

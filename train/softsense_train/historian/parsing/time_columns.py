@@ -154,6 +154,9 @@ def _block_starts(columns: Columns, among: Sequence[int]) -> list[int]:
     starts[1:] = [
         column for column in starts[1:] if headings.MENTIONS_TIME.search(names[column]) or not all(names[column:][:2])
     ]
+    values = columns.headed(headings.VALUE, among)
+    if values and columns.headed(headings.TAG, among):  # A later date tells of the same samples.
+        starts[1:] = [column for column in starts[1:] if column < values[-1]]
     if len(starts) > 1:
         return starts
     headed = columns.headed(headings.TIME, candidates)
