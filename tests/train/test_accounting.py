@@ -323,6 +323,7 @@ def test_the_states_of_a_plant_are_modes_and_no_faults(tmp_path, words):
         ("Mode", ["Measure"] * 9 + ["Calibration"] * 3, "--status-column"),
         ("Code", [""] * 9 + ["C"] * 3, "--status-column"),
         ("Ind", ["OK"] * 9 + ["Z"] * 3, "--status-column"),
+        ("S1", ["00"] * 9 + ["04"] * 3, "--status-column"),
         ("a flag", [4] * 9 + [0] * 3, "--good-status"),
         ("Furnace", [904, 905, 905, 904, 906], "--value-column"),
     ],

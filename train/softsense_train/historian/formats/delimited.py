@@ -81,7 +81,8 @@ class DelimitedSheet:
             lines = list(islice(_filled(_lines(file)), 2 * SAMPLE_ROWS))
         if len(lines) == 2 * SAMPLE_ROWS:
             lines = self._middle_lines() or lines
-        agreeing = {separator: _agreeing_lines(lines, separator) for separator in SEPARATORS}
+        text = b"".join(lines)
+        agreeing = {mark: _agreeing_lines(lines, mark) if mark.encode() in text else 0 for mark in SEPARATORS}
         best = max(agreeing, key=agreeing.__getitem__)
         spaced = _agreeing_lines(lines, " ")
         return " " if agreeing[best] < min(spaced, max(MIN_SEPARATED_LINES, spaced / 10)) else best

@@ -87,7 +87,7 @@ def _is_asset_with_own_stamps(columns: Columns, column: int, rows: pl.DataFrame,
         return True
     is_sample = rows["time"].is_not_nan()
     is_named = is_sample & columns.written(column)
-    if is_named.sum() < MIN_NAMED_SHARE * is_sample.sum():
+    if is_named.sum() < MIN_NAMED_SHARE * int(is_sample.sum()):
         return False
     order = rows.with_row_index().filter(is_named).sort([*keys.columns, "time"])["index"].to_numpy()[:JUDGED_ROWS]
     groups = cells.gather(order).rank("dense").cast(pl.Float64).to_numpy()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 from softsense.text.table import FORMULA_STARTS
@@ -97,8 +97,9 @@ def _heads_groups(upper: Row, lower: Row, columns: Sequence[int]) -> bool:
 
 def _joined(upper: Row, lower: Row, columns: Sequence[int]) -> Row:
     names = [cell or below for cell, below in zip(upper, lower, strict=True)]
-    cells = [upper[column] for column in columns]
-    groups: Row = list(accumulate(cells, lambda left, cell: cell or left))
+    groups: Row = []
+    for column in columns:
+        groups.append(upper[column] or (groups[-1] if groups else ""))
     for column, group in zip(columns, groups, strict=True):
         is_enough = group and (groups.count(group) == 1 or BARE_VALUE.fullmatch(lower[column]))
         names[column] = group if is_enough else f"{group} {lower[column]}".strip()

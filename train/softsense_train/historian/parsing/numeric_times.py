@@ -38,6 +38,7 @@ def stamps_from_numbers(numbers: Floats, *, may_be_serial: bool) -> Stamps | Non
 
 def compact_stamps(numbers: Floats) -> Stamps | None:
     """Read numbers such as 20260316, with or without an hour, a minute and a second after the day."""
+    numbers = np.where(np.isinf(numbers), np.nan, numbers)
     for clock_digits in (0, 2, 4, 6):
         dates, clocks = np.divmod(numbers, 10**clock_digits)
         stamps = from_parts(dates // 10_000, dates // 100 % 100, dates % 100)

@@ -37,7 +37,9 @@ def is_status(columns: Columns, column: int, *, is_long: bool) -> bool:
         return _are_status_words(columns, column, is_headed=is_headed)
     if is_long and columns.headed(headings.VALUE, range(columns.width)) and not headings.VALUE.match(heading):
         return _are_opc_codes(columns, column)
-    return is_headed and _are_status_codes(columns, column)
+    # A measurement is seldom written as "00", so such numbers may be codes under any heading.
+    is_padded = re.fullmatch("00+", columns.layout.first_cells[column]) and columns.layout.names.count(heading) == 1
+    return bool(is_headed or is_padded) and _are_status_codes(columns, column)
 
 
 def rated_columns(columns: Columns, statuses: Sequence[int], values: Sequence[int]) -> dict[int, list[int]]:
@@ -135,7 +137,7 @@ def _are_status_codes(columns: Columns, column: int) -> bool:
     names = columns.layout.names
     labels = columns.labels(column)
     codes = labels.cast(pl.Float64, strict=False).to_numpy()
-    if len(codes) > MAX_STATUSES or (codes % 1 > 0).any():
+    if len(codes) > MAX_STATUSES or (codes > np.floor(codes)).any():
         return False
     if not len(codes) or names.count(names[column]) > 1 or np.isin(codes, OPC_GOOD_CODES).any():
         return True

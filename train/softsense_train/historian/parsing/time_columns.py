@@ -16,6 +16,7 @@ from softsense_train.historian.parsing.clocks import NO_DAY, clock_cells, holds_
 from softsense_train.historian.parsing.columns import Columns
 from softsense_train.historian.parsing.kinds import Kind
 from softsense_train.historian.parsing.numeric_times import (
+    EPOCH_SECOND_RANGE,
     compact_stamps,
     from_parts,
     stamps_from_numbers,
@@ -116,7 +117,9 @@ def _as_given(columns: Columns, given: Sequence[int]) -> TimeColumns:
     if not given:
         raise InputError("no column is left for its times; check --ignore-column")
     if time_format == "%s" and len(given) == 1:  # Elapsed seconds may have a fraction, which strptime does not read.
-        times = TimeColumns(tuple(given), Stamps(np.round(columns.numbers(given[0]) * SECOND), are_local=False))
+        seconds = columns.numbers(given[0])
+        stamps = np.where(np.abs(seconds) < EPOCH_SECOND_RANGE[1], np.round(seconds * SECOND), np.nan)
+        times = TimeColumns(tuple(given), Stamps(stamps, are_local=False))
     elif len(given) == 1 and columns.layout.kinds[given[0]] is Kind.CLOCK:
         times = TimeColumns(tuple(given), stamps_from_clocks(columns, given[0]))
     elif time_format:
