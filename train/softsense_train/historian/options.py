@@ -37,6 +37,14 @@ class ReadOptions(Record, frozen=True, kw_only=True, omit_defaults=True):
     ignored_columns: tuple[str, ...] = ()
     reference_column: str | None = None  # the analysis to take from a lab sheet that has several
 
+    def __repr__(self) -> str:
+        """Leave out the options of a layout that are not given. The journal of a search is keyed by this text."""
+        names = self.__struct_fields__
+        first_of_layout = names.index("sheets")
+        given = [name for name in names[first_of_layout:] if getattr(self, name) not in (None, ())]
+        shown = ", ".join(f"{name}={getattr(self, name)!r}" for name in [*names[:first_of_layout], *given])
+        return f"ReadOptions({shown})"
+
     @property
     def named_columns(self) -> list[str]:
         """Every column that an option names."""
