@@ -143,6 +143,17 @@ def test_a_separator_of_thousands_is_no_bit(init):
     assert "the address is '40.003'" in init(f"{HEAD}|a,40.003,INT", PLAIN)[0]
 
 
+def test_a_failed_formula_is_no_blank_scale(init, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "list.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["Tag", "Address", "Type", "Scale"])
+        sheet.write_row(1, 0, ["a", 40_001, "INT"])
+        sheet.write_formula(1, 3, "=1/0", None, "#DIV/0!")
+    said, tags = init(tmp_path / "list.xlsx")
+    assert tags is None
+    assert "#DIV/0!" in said
+
+
 def test_sheets_are_chosen_or_named_as_unused_and_merged_cells_count(init, tmp_path):
     with xlsxwriter.Workbook(tmp_path / "list.xlsx") as book:
         book.add_worksheet("Cover").write(0, 0, "Unit 1")

@@ -56,7 +56,7 @@ def check_write_back(config: Config, context: Context) -> Iterator[Finding]:
     try:
         write_back.check_targets(settings.sensors, context.sources)
     except InputError as error:
-        yield Finding("output", "write_back", "fail", str(error), "give the block a place of its own")
+        yield Finding("output", "write_back", "fail", str(error), "correct that sensor in [write_back]")
     else:
         yield Finding("output", "write_back", "pass", "its blocks overlap no tag; only --loop-test writes to them")
 

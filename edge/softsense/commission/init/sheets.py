@@ -2,6 +2,8 @@
 
 import csv
 import io
+import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +11,9 @@ from typing import NamedTuple
 from softsense.errors import InputError, import_extra
 
 MAX_LIST_BYTES = 32 * 2**20  # a larger file was almost surely named by mistake
-WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # a zip archive such as xlsx, and the older xls
+MAX_UNPACKED_BYTES = 16 * MAX_LIST_BYTES
+ZIP_START = b"PK\x03\x04"
+WORKBOOK_STARTS = (ZIP_START, b"\xd0\xcf\x11\xe0")  # a zip archive such as xlsx, and the older xls
 ODS_MARK = b"mimetypeapplication/vnd.oasis"
 ODS_MARK_AT = 30  # the name of an archive's first file starts at this byte
 SEPARATORS = ",;\t|"
@@ -42,6 +46,8 @@ def _workbook_sheets(path: Path, content: bytes) -> Iterator[Sheet]:
     calamine = import_extra("python_calamine", "xlsx")
     has_merges = not content.startswith(ODS_MARK, ODS_MARK_AT)  # calamine cannot give those of an ods file
     try:
+        if has_merges and content.startswith(ZIP_START):
+            content = _with_errors_as_text(path, content)
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         for name in book.sheet_names:
             sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
@@ -49,8 +55,20 @@ def _workbook_sheets(path: Path, content: bytes) -> Iterator[Sheet]:
             corners = sheet.merged_cell_ranges if has_merges else ()
             merged = [(left, range(top, bottom + 1)) for (top, left), (bottom, _) in corners if bottom > top]
             yield Sheet(name, rows, merged)
-    except calamine.CalamineError as error:
+    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is not a workbook that can be read ({error}); save it again.") from None
+
+
+def _with_errors_as_text(path: Path, content: bytes) -> bytes:
+    """Retype an xlsx file's error cells as text. Calamine gives #DIV/0! as a blank, and a blank scale means 1."""
+    retyped = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as book, zipfile.ZipFile(retyped, "w") as copy:
+        if sum(entry.file_size for entry in book.infolist()) > MAX_UNPACKED_BYTES:
+            raise InputError(f"{path} unpacks to over {MAX_UNPACKED_BYTES // 2**20} MiB. Is it the I/O list?")
+        for name in book.namelist():
+            part = book.read(name)
+            copy.writestr(name, part.replace(b' t="e"', b' t="str"') if "worksheets/" in name else part)
+    return retyped.getvalue()
 
 
 def _cell_text(cell: object) -> str:
