@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 from sklearn.cross_decomposition import PLSRegression
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neural_network import MLPRegressor
@@ -18,7 +18,7 @@ from softsense import InputError, load
 from softsense.models import FAMILIES as FORWARD_PASSES
 from softsense_train import Recipe, predict, train
 from softsense_train.dataset.prepare import prepare
-from softsense_train.models import FAMILIES, RECURRENT, bp, svr, trees
+from softsense_train.models import FAMILIES, RECURRENT, bp, extra_trees, svr, trees
 from softsense_train.models.tuning import estimate
 from softsense_train.numerics.detrend import RECENCY
 from softsense_train.training.members import fit_member, member_matrix
@@ -155,6 +155,18 @@ def boosted_trees(x, y, settings, arrays):
     return model.fit(x, y).predict(x)
 
 
+def randomised_trees(x, y, settings, arrays):
+    model = ExtraTreesRegressor(
+        extra_trees.TREES,
+        max_depth=settings["depth"],
+        min_samples_leaf=extra_trees.MIN_LEAF_ROWS,
+        max_features=extra_trees.FEATURE_SHARE,
+        random_state=0,
+    )
+    summaries = x @ arrays["summary"]
+    return model.fit(summaries, y).predict(summaries)
+
+
 def ard(x, y, settings, arrays):
     """Its penalties are checked in test_auto.py."""
     units = zip(arrays["weights"].T, arrays["biases"], arrays["output"], strict=True)
@@ -177,6 +189,7 @@ INDEPENDENT = {
     "linear": linear,
     "bp": perceptron,
     "trees": boosted_trees,
+    "extra-trees": randomised_trees,
 }
 
 

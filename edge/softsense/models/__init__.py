@@ -27,6 +27,7 @@ FAMILIES = {
     "linear": "softsense.models.linear",
     "pls": "softsense.models.linear",
     "trees": "softsense.models.trees",
+    "extra-trees": "softsense.models.trees",
 }
 
 

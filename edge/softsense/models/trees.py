@@ -21,6 +21,8 @@ def summarised(x: Floats, summary: Floats) -> Floats:
 def load(settings: Settings, arrays: Arrays) -> Forward:
     """The arrays are `features`, `thresholds` and `leaves`, each (trees, 2^depth), and perhaps a `summary` matrix.
 
+    With `direct` (features,), a linear path runs beside the trees.
+
     Every tree is complete and in heap order. Node n leads to 2n, or to 2n + 1 where its feature is over its
     threshold, and node 0 is unused. So every row takes the same number of steps through every tree.
     """
@@ -44,6 +46,7 @@ def load(settings: Settings, arrays: Arrays) -> Forward:
         return total
 
     def forward(x: Floats) -> Floats:
-        return np.concatenate([walk(x[start : start + PIECE_ROWS]) for start in range(0, len(x), PIECE_ROWS)])
+        total = np.concatenate([walk(x[start : start + PIECE_ROWS]) for start in range(0, len(x), PIECE_ROWS)])
+        return total + x @ arrays["direct"] if "direct" in arrays else total
 
     return forward

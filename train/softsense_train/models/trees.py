@@ -1,13 +1,14 @@
 """Gradient-boosted trees, fitted by scikit-learn."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from softsense.arrays import Arrays, Floats
+from softsense.arrays import Arrays, Bools, Floats, Ints
 from softsense.models.trees import summarised
 from softsense.sensor.spec import Settings
 from softsense_train.dataset.design_matrix import DesignMatrix
@@ -30,6 +31,17 @@ MAX_TUNING_ROWS = 5_000  # spread evenly; this bounds the time for the fit on ea
 MAX_FITTED_ROWS = 50_000  # the same for the final fit
 MAX_CHECKED_ROWS = 100  # on which the exported trees must agree with scikit-learn
 CHECK_TOLERANCE = 1e-9  # in scaled units; only the order of the sums differs
+
+
+class Nodes(NamedTuple):
+    """One tree, with an entry for each node in every array. The root is node 0."""
+
+    left: Ints
+    right: Ints
+    is_leaf: Bools
+    feature: Ints
+    threshold: Floats
+    value: Floats
 
 
 def tune(matrix: DesignMatrix, recipe: Recipe) -> Tuning:
@@ -88,14 +100,22 @@ def _boost(matrix: DesignMatrix, trees: int, depth: int, seed: int) -> Any:
 
 
 def _read_trees(model: Any) -> Arrays:
-    """Give the model as (trees, 2 ** depth) arrays. Its starting value is added to the leaves of the first tree."""
-    trees = [_complete_tree(stage[0].nodes, model.max_depth) for stage in model._predictors]
-    features, thresholds, leaves = (np.array(part) for part in zip(*trees, strict=True))
-    leaves[0] += model._baseline_prediction.item()
+    """The model's starting value is added to the leaves of the first tree."""
+    fields = ("left", "right", "is_leaf", "feature_idx", "num_threshold", "value")
+    trees = [Nodes(*(stage[0].nodes[field] for field in fields)) for stage in model._predictors]
+    arrays = complete_trees(trees, model.max_depth)
+    arrays["leaves"][0] += model._baseline_prediction.item()
+    return arrays
+
+
+def complete_trees(trees: Sequence[Nodes], depth: int) -> Arrays:
+    """Give trees as the (trees, 2 ** depth) arrays that the forward pass loads."""
+    completed = [_complete_tree(nodes, depth) for nodes in trees]
+    features, thresholds, leaves = (np.array(part) for part in zip(*completed, strict=True))
     return {"features": features, "thresholds": thresholds, "leaves": leaves}
 
 
-def _complete_tree(nodes: Any, depth: int) -> tuple[Any, Floats, Floats]:
+def _complete_tree(nodes: Nodes, depth: int) -> tuple[Any, Floats, Floats]:
     """Fill a tree out to its full depth, and give the features and thresholds of its splits, and its leaves.
 
     An early leaf becomes a split whose two sides are both that leaf. The splits are in heap order: the root is at 1,
@@ -105,10 +125,10 @@ def _complete_tree(nodes: Any, depth: int) -> tuple[Any, Floats, Floats]:
     levels = [np.zeros(1, int)]  # place 0 of the heap is not used
     for _ in range(depth):
         levels.append(level)
-        children = np.column_stack((nodes["left"][level], nodes["right"][level]))
-        level = np.where(nodes["is_leaf"][level, None], level[:, None], children).ravel()
+        children = np.column_stack((nodes.left[level], nodes.right[level]))
+        level = np.where(nodes.is_leaf[level, None], level[:, None], children).ravel()
     heap = np.concatenate(levels)
-    return nodes["feature_idx"][heap].astype(np.int32), nodes["num_threshold"][heap], nodes["value"][level]
+    return nodes.feature[heap].astype(np.int32), nodes.threshold[heap], nodes.value[level]
 
 
 FAMILY = Family(tune=tune, fit=fit, settings=tuple(SPACE))
