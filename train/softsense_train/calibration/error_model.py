@@ -22,8 +22,9 @@ WEIGHTS_MEMORY_SHARE = 10  # Changes to the weights fade over the history's leng
 MIN_WEIGHTS_MEMORY_ROWS = 1_000  # or over this many rows if that is longer.
 
 # These two are in variances of the error: how much of it each kind of term is expected to be able to explain.
-MEMBERS_SHARE = 0.4
-INPUTS_SHARE = 0.8
+# Larger shares fit the references' noise, and then correction loses to a plain update of the bias.
+MEMBERS_SHARE = 0.1
+INPUTS_SHARE = 0.2
 GAIN_TERM = 0.3  # The estimate itself varies far more than the members differ, so its term is scaled down.
 MAX_DIRECTIONS = 12  # Each is one more state in the gateway's filter.
 
