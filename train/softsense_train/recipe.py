@@ -10,7 +10,7 @@ from softsense.errors import InputError, choose_from
 from softsense.sensor.spec import Settings
 from softsense.settings.record import Record
 from softsense.settings.toml import convert, read_toml
-from softsense.times import Duration, Interval, format_duration
+from softsense.times import Duration, Interval, format_duration, parse_duration
 from softsense_train.historian.options import ReadOptions
 from softsense_train.numerics.ranges import Cleaning
 from softsense_train.search import Method
@@ -54,6 +54,10 @@ class Recipe(Record, frozen=True, kw_only=True):
     keep: tuple[str, ...] = ()
     keep_suspect: bool = False
     manipulated: dict[str, Literal["+", "-"]] = msgspec.field(default_factory=dict)
+    # What the engineer knows of single inputs
+    force: tuple[str, ...] = ()
+    sign: dict[str, Literal["+", "-"]] = msgspec.field(default_factory=dict)
+    dead_time: dict[str, str] = msgspec.field(default_factory=dict)
     # Cleaning
     clean: Cleaning = "spikes"
     smooth_rows: Steps = 1
@@ -86,6 +90,27 @@ class Recipe(Record, frozen=True, kw_only=True):
     def read_options(self) -> ReadOptions:
         """The options for reading the files, in which the recipe's own period comes first."""
         return msgspec.structs.replace(self.reading, period=self.period or self.reading.period)
+
+    @property
+    def signs(self) -> dict[str, Literal["+", "-"]]:
+        """The sign of every input that has one declared. These inputs act only through the signed member."""
+        return self.sign | self.manipulated
+
+    @property
+    def forced(self) -> list[str]:
+        """The tags that must be inputs. To give a tag's sign or dead time is to say that it has an effect."""
+        return list(dict.fromkeys([*self.signs, *self.force, *self.dead_time]))
+
+    def dead_time_bounds(self, tag: str) -> tuple[int, int]:
+        """Give the shortest and the longest dead time of a tag in `dead_time`, which holds "2min" or "1min..5min"."""
+        text = self.dead_time[tag]
+        try:
+            ends = [parse_duration(end.strip()) for end in text.split("..")]
+        except InputError:
+            ends = []
+        if len(ends) not in (1, 2) or ends[0] > ends[-1]:
+            raise InputError(f"the dead time of {tag!r} is {text!r}; write it like 2min, or like 1min..5min.")
+        return ends[0], ends[-1]
 
     def as_toml(self) -> bytes:
         """Write a recipe file. TOML has no None, so those keys are left out."""

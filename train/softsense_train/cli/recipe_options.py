@@ -32,6 +32,9 @@ _click_options = stacked(
     click.option("--keep", metavar="TAG", multiple=True, help="Allow a tag that was set aside, such as a twin."),
     click.option("--keep-suspect/--no-keep-suspect", default=None, help="Keep what look like analyser outages."),
     click.option("--manipulated", metavar="TAG:+|TAG:-", multiple=True, help="The sign of a dosed input's effect."),
+    click.option("--sign", metavar="TAG:+|TAG:-", multiple=True, help="The sign of any other input's effect."),
+    click.option("--force", metavar="TAG", multiple=True, help="Make this tag an input, whatever it seems to add."),
+    click.option("--dead-time", metavar="TAG=TIME", multiple=True, help="An input's dead time: 2min, or 1min..5min."),
     click.option("--limit", type=float, help="Report how exceedances of this value are caught."),
     click.option("--max-delay", type=DURATION, help="The longest dead time to look for."),
     click.option("--horizon", type=DURATION, help="Forecast this far ahead."),
@@ -81,7 +84,9 @@ def _given_keys(options: dict[str, Any], targets: tuple[str, ...], derive: tuple
     """Give the recipe keys that the user set. `options` holds those options that have the name of their key."""
     keys = options | {
         "derived": dict(map(_name_and_expression, derive)),
-        "manipulated": dict(map(_tag_and_sign, options["manipulated"])),
+        "manipulated": dict(_tag_and_sign("--manipulated", text) for text in options["manipulated"]),
+        "sign": dict(_tag_and_sign("--sign", text) for text in options["sign"]),
+        "dead_time": dict(map(_tag_and_dead_time, options["dead_time"])),
     }
     given = {name: value for name, value in keys.items() if value not in (None, (), {})}
     if targets:
@@ -103,10 +108,17 @@ def _name_and_expression(text: str) -> tuple[str, str]:
     return name.strip(), expression
 
 
-def _tag_and_sign(text: str) -> tuple[str, str]:
+def _tag_and_dead_time(text: str) -> tuple[str, str]:
+    tag, _, dead_time = text.rpartition("=")
+    if not tag:
+        raise InputError(f"--dead-time is {text!r}; write it like load=2min, or like load=1min..5min.")
+    return tag.strip(), dead_time
+
+
+def _tag_and_sign(option: str, text: str) -> tuple[str, str]:
     tag, _, sign = text.rpartition(":")
     if not tag or sign not in ("+", "-"):
         raise InputError(
-            f"--manipulated is {text!r}; write TAG:+ if more of it raises the target, or TAG:- if it lowers it."
+            f"{option} is {text!r}; write TAG:+ if more of it raises the target, or TAG:- if it lowers it."
         )
     return tag, sign

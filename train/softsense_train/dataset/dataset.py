@@ -70,7 +70,7 @@ class Dataset:
     @property
     def required(self) -> list[str]:
         """The inputs that selection may not drop."""
-        return [*self.own_past, *self.recipe.manipulated]
+        return list(dict.fromkeys([*self.own_past, *self.recipe.forced]))
 
     @cached_property
     def near_targets(self) -> Bools:
@@ -87,7 +87,18 @@ class Dataset:
 
     def earliest_lag(self, tag: str) -> int:
         """Give the newest row of a tag that a model may use. A target's present row would be the answer itself."""
-        return 1 if tag in self.own_past and not self.horizon else 0
+        earliest = 1 if tag in self.own_past and not self.horizon else 0
+        if tag not in self.recipe.dead_time:
+            return earliest
+        shortest, _ = self.recipe.dead_time_bounds(tag)
+        return max(self._lag_of(shortest), earliest)
+
+    def latest_lag(self, tag: str) -> int | None:
+        """Give the most rows that a tag's dead time may be, if the recipe says. Its effect may last for longer."""
+        if tag not in self.recipe.dead_time:
+            return None
+        _, longest = self.recipe.dead_time_bounds(tag)
+        return max(self._lag_of(longest), self.earliest_lag(tag))
 
     def __getitem__(self, part: slice) -> "Dataset":
         return replace(
@@ -252,6 +263,10 @@ class Dataset:
         rows = self._labelled_rows({}, max_rows)
         x = self.feature_values(self.inputs(tags), features, rows)
         return scaled_matrix(tuple(features), x, self.target[rows], rows)
+
+    def _lag_of(self, dead_time: int) -> int:
+        """Give the whole rows back at which a dead time in ms lies. A forecast's horizon uses up some of it."""
+        return (dead_time - self.horizon) // self.grid.period
 
     def _labelled_rows(self, other_outputs: Mapping[str, Floats], max_rows: int) -> Ints:
         """Give the places of the rows that have every target, thinned evenly to at most `max_rows`."""

@@ -84,6 +84,15 @@ def _completed(recipe: Recipe, table: Table) -> Recipe:
     def spelled(tag: str) -> str:
         return tag if tag in recipe.derived else table.require(tag)
 
+    manipulated = {spelled(tag): direction for tag, direction in recipe.manipulated.items()}
+    sign = {spelled(tag): direction for tag, direction in recipe.sign.items()}
+    for tag, direction in sign.items():
+        if manipulated.get(tag, direction) != direction:
+            raise InputError(f"--sign and --manipulated give {tag!r} opposite signs; remove one.")
+    for tag in recipe.dead_time:
+        if 2 * recipe.dead_time_bounds(tag)[0] > table.times[-1] - table.times[0]:
+            raise InputError(f"the dead time of {tag!r} is over half of the time in {table.name}; give more history.")
+
     other_targets = [tag for tag in map(table.require, recipe.other_targets) if tag != target]
     return structs.replace(
         recipe,
@@ -93,7 +102,10 @@ def _completed(recipe: Recipe, table: Table) -> Recipe:
         period=Interval(period),
         hold_off=Duration(HOLD_OFF_ROWS * period) if recipe.hold_off is None else recipe.hold_off,
         keep=tuple(map(spelled, recipe.keep)),
-        manipulated={spelled(tag): sign for tag, sign in recipe.manipulated.items()},
+        force=tuple(map(spelled, recipe.force)),
+        manipulated=manipulated,
+        sign=sign,
+        dead_time={spelled(tag): text for tag, text in recipe.dead_time.items()},
         horizon=Duration(horizon),
     )
 
@@ -124,7 +136,7 @@ def _eligible_tags(table: Table, recipe: Recipe, expressions: Mapping[str, Expre
     """Give the measured and derived tags that may become inputs, in the table's order."""
     known = [*table.tags, *expressions]
     targets = {recipe.target, *recipe.other_targets}
-    allowed = {*_matching(known, recipe.inputs), *expressions, *recipe.manipulated, *recipe.keep}
+    allowed = {*_matching(known, recipe.inputs), *expressions, *recipe.forced, *recipe.keep}
     allowed -= {*_matching(known, recipe.exclude), *targets, *table.not_on_plc}
 
     # A calibration flag says nothing of the plant. But load may stand in a condition too, so only flags are barred.
@@ -134,13 +146,16 @@ def _eligible_tags(table: Table, recipe: Recipe, expressions: Mapping[str, Expre
             if len(np.unique(values)) <= MAX_FLAG_STATES:
                 allowed.discard(tag)
 
-    # A derived tag must be computable on the gateway, and must not carry a manipulated one past its sign.
-    barred_sources = {*table.not_on_plc, *recipe.manipulated}
+    # A derived tag must be computable on the gateway, and must not carry a signed one past its sign.
+    barred_sources = {*table.not_on_plc, *recipe.signs}
     allowed -= {name for name, expression in expressions.items() if barred_sources.intersection(expression.tags)}
 
-    barred = set(recipe.manipulated) - allowed
+    barred = set(recipe.forced) - allowed
     if barred:
-        raise InputError(f"{min(barred)!r} is declared as manipulated, but is excluded, not on the PLC or the target.")
+        raise InputError(
+            f"{min(barred)!r} is declared as an input, but is excluded, not on the PLC, the target, a flag of "
+            "--valid-when, or derived from a tag that has a sign."
+        )
     if recipe.own_past:
         allowed |= targets
     return tuple(tag for tag in known if tag in allowed)

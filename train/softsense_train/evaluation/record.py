@@ -29,8 +29,9 @@ def training_record(
     texts = [
         *warnings.about_twins(selection, holdout, with_twins),
         *warnings.about_closed_loops(dataset, selection),
+        *warnings.about_kept_tags(bundle, recipe.keep, selection),
         *warnings.about_stops(dataset),
-        *warnings.about_signs(bundle, recipe.manipulated),
+        *warnings.about_signs(bundle, recipe.signs),
         *warnings.about_scores(holdout),
         *warnings.about_limit(holdout, recipe.limit),
     ]
@@ -48,6 +49,6 @@ def training_record(
         libraries={"softsense": __version__} | {name: version(name) for name in libraries},
         warnings=tuple(texts),
         closed_loop=warnings.closed_loop(dataset, selection),
-        manipulated=dict(recipe.manipulated),
+        manipulated=dict(recipe.signs),
         exceedances=None if recipe.limit is None else holdout.exceedances(recipe.limit),
     )

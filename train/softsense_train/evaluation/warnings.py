@@ -49,6 +49,19 @@ def about_closed_loops(dataset: Dataset, selection: Selection) -> Iterator[str]:
         yield f"{_named(unused)} follows the target, as in a closed loop. It is no input."
 
 
+def about_kept_tags(bundle: Bundle, kept: Sequence[str], selection: Selection) -> Iterator[str]:
+    """Name the tags that `--keep` allowed, but that are not in the model."""
+    used = {entry.tag for entry in bundle.spec.used}
+    for tag in kept:
+        if tag in used:
+            continue
+        if tag in selection.dead_times:
+            yield f"{tag!r} was kept, but adds too little to be chosen. To make it an input anyway, give --force."
+        else:
+            cause = selection.left_out.get(tag, "is excluded, not on the PLC or the target")
+            yield f"{tag!r} was kept, but is no input, since it {cause}."
+
+
 def about_stops(dataset: Dataset) -> Iterator[str]:
     stops = dataset.stops
     if stops:
@@ -60,7 +73,7 @@ def about_stops(dataset: Dataset) -> Iterator[str]:
 
 
 def about_signs(bundle: Bundle, signs: Mapping[str, str]) -> Iterator[str]:
-    """Name the manipulated inputs that showed no effect of their declared sign. Their member is the last."""
+    """Name the inputs that showed no effect of their declared sign. Their member is the last."""
     if not signs:
         return
     features = bundle.spec.members[-1].features
@@ -103,7 +116,7 @@ def about_limit(holdout: Holdout, limit: float | None) -> Iterator[str]:
 
 def _following(dataset: Dataset, selection: Selection) -> list[str]:
     """Give every candidate that follows the target, and whose sign is not declared."""
-    signs = dataset.recipe.manipulated
+    signs = dataset.recipe.signs
     return [tag for tag, dead_time in selection.dead_times.items() if dead_time.follows and tag not in signs]
 
 

@@ -25,7 +25,7 @@ def set_aside(dataset: Dataset) -> dict[str, str]:
     """
     recipe = dataset.recipe
     has_target = np.isfinite(dataset.target)
-    wanted = {*recipe.keep, *recipe.manipulated, *dataset.own_past}
+    wanted = {*recipe.keep, *recipe.forced, *dataset.own_past}
     duplicates = DuplicateFinder()
     causes = {}
     # The wanted tags come first, so that of two copies the wanted one counts as the original.

@@ -91,12 +91,12 @@ def choose_inputs(dataset: Dataset) -> Selection:
 
 
 def _candidates(dataset: Dataset, left_out: Mapping[str, str]) -> list[str]:
-    """Give the eligible tags that were not left out. There must be one, and every manipulated tag must be there."""
+    """Give the eligible tags that were not left out. There must be one, and every forced tag must be there."""
     recipe = dataset.recipe
-    unusable = set(recipe.manipulated) & set(left_out)
+    unusable = set(recipe.forced) & set(left_out)
     if unusable:
         tag = min(unusable)
-        raise InputError(f"{tag!r} is declared as manipulated, but {left_out[tag]}.")
+        raise InputError(f"{tag!r} is declared as an input, but {left_out[tag]}.")
     candidates = [tag for tag in dataset.eligible if tag not in left_out]
     if not candidates:
         causes = [f"{tag!r} {cause}" for tag, cause in left_out.items()]

@@ -62,15 +62,19 @@ class DeadTimeScan:
         self._max_lag = max_lag
         self._regime = operating_regimes(columns)
 
-    def __call__(self, column: int, target: Floats) -> DeadTime:
-        """Find the dead time from the column with this number to a (rows,) target on the same grid."""
+    def __call__(self, column: int, target: Floats, earliest: int = 0, latest: int | None = None) -> DeadTime:
+        """Find the dead time from the column with this number to a (rows,) target on the same grid.
+
+        It lies from `earliest` to `latest`, and is the earliest if no lag between them stands clear of chance.
+        """
+        latest = self._max_lag if latest is None else latest
         dead_time = DeadTime(0)
         for tag_view, target_view in _views(self._columns[:, column], target):
             curves = self._measure(tag_view, target_view)
-            dead_time = DeadTime(0) if curves is None else _read_dead_time(curves, self._max_lag)
+            dead_time = DeadTime(0) if curves is None else _read_dead_time(curves, self._max_lag, earliest, latest)
             if dead_time.sure or dead_time.follows:
                 break
-        return dead_time
+        return replace(dead_time, lag=max(dead_time.lag, earliest))
 
     def _measure(self, tag: Floats, target: Floats) -> _Curves | None:
         """Give the information at each lag and by chance, or None if the target has no value."""
@@ -129,19 +133,21 @@ def _views(tag: Floats, target: Floats) -> Iterator[tuple[Floats, Floats]]:
     yield tag, target
 
 
-def _read_dead_time(curves: _Curves, max_lag: int) -> DeadTime:
-    """Find the peak among the lags from 0 up, and see whether a peak at a negative lag is higher still."""
+def _read_dead_time(curves: _Curves, max_lag: int, earliest: int, latest: int) -> DeadTime:
+    """Find the peak among the allowed lags, and see whether a peak at a negative lag is higher still."""
     curve = curves.overall
     is_clear = curve > curves.chance_mean + MIN_CLEARANCE * curves.chance_sd
     causal = curve[max_lag:]
-    peak = int(causal.argmax())
     highest = int(curve.argmax())
-    follows_target = is_clear[highest] and curve[highest] > causal[peak] + MIN_FOLLOWING_LEAD * curves.chance_sd
+    follows_target = is_clear[highest] and curve[highest] > causal.max() + MIN_FOLLOWING_LEAD * curves.chance_sd
     regime_lags = tuple(curves.by_regime[max_lag:].argmax(axis=0).tolist())
     dead_time = DeadTime(lag=0, follows=max_lag - highest if follows_target else 0, by_regime=regime_lags, curve=curve)
-    if not is_clear[max_lag + peak]:
+    lags = np.arange(len(causal))
+    is_allowed = (earliest <= lags) & (lags <= latest)
+    if not (is_clear[max_lag:] & is_allowed).any():
         return dead_time
-    excess = causal - curves.chance_mean
+    excess = np.where(is_allowed, causal - curves.chance_mean, 0)
+    peak = int(excess.argmax())
     onset = _onset(excess, peak)
     return replace(dead_time, lag=onset, sure=_sureness(excess, onset, peak, curves.chance_sd, regime_lags))
 

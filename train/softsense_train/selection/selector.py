@@ -44,7 +44,7 @@ class InputSelector:
         self._required = [tag for tag in candidates if tag in dataset.required]
         self._max_reach = max(len(dataset.rows) // MAX_REACH_DIVISOR, 1)
 
-        max_lag = _max_lag(dataset)
+        max_lag = max(max_lag_of(dataset), _longest_given_lag(dataset))
         steps = np.diff(dataset.rows.time, prepend=dataset.rows.time[0]) // dataset.grid.period
         # Each row's place on the grid. A gap there need only be too long for any lag to span.
         self._places = np.minimum(steps, max_lag + 2).cumsum()
@@ -68,7 +68,9 @@ class InputSelector:
             if tag in dataset.own_past or not dataset.recipe.align:
                 dead_times[tag] = DeadTime(dataset.earliest_lag(tag))
                 continue
-            dead_time = self._scan(column, self._on_grid(targets[tag]))
+            dead_time = self._scan(
+                column, self._on_grid(targets[tag]), dataset.earliest_lag(tag), dataset.latest_lag(tag)
+            )
             # Whether a tag follows the target is a question about the target itself, in its own row.
             if earlier:
                 dead_time = replace(dead_time, follows=earlier[tag].follows)
@@ -155,7 +157,13 @@ class InputSelector:
         return series
 
 
-def _max_lag(dataset: Dataset) -> int:
+def _longest_given_lag(dataset: Dataset) -> int:
+    """Give how many rows the scan must span to cover the dead times in the recipe, as far as the data allows."""
+    longest = max((dataset.latest_lag(tag) or 0 for tag in dataset.recipe.dead_time), default=0)
+    return min(longest, len(dataset.rows) // GIVEN_LAG_DIVISOR, MAX_LAG)
+
+
+def max_lag_of(dataset: Dataset) -> int:
     """Give the longest dead time to look for, in rows."""
     period = dataset.grid.period
     rows = len(dataset.rows)

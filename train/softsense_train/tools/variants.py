@@ -60,11 +60,14 @@ def _by_optimiser(base: Trained) -> Iterator[Variant]:
 
 
 def _by_prefix(base: Trained) -> Iterator[Variant]:
-    """Add the inputs one at a time, in the order of their rank."""
+    """Add the inputs one at a time, in the order of their rank. The inputs that must stay are in every line."""
     selection = base.selection
     max_size = max(MAX_PREFIXES, len(selection.tags))
     for size, tag in enumerate(selection.ranked[:max_size], 1):
-        yield Variant(f"{size}: +{tag}", base.recipe, selection.top(size, base.searched.dataset))
+        if size < len(base.searched.dataset.required):
+            continue
+        recipe = replace(base.recipe, most_inputs=size)  # Without this, `auto` would add the other tags back.
+        yield Variant(f"{size}: +{tag}", recipe, selection.top(size, base.searched.dataset))
 
 
 def _by_weight_tuning(base: Trained) -> Iterator[Variant]:

@@ -52,7 +52,7 @@ def build_bundle(dataset: Dataset, ensemble: TunedEnsemble, signed: SignConstrai
         return build(spec, arrays, typical)
 
     error_model = _fit_error_model(dataset, validation)
-    terms = _adaptable_terms(spec, model, features, error_model, ensemble.members, list(dataset.recipe.manipulated))
+    terms = _adaptable_terms(spec, model, features, error_model, ensemble.members, list(dataset.recipe.signs))
     fitted = fitted_features(spec, dataset)
     adaptation = {**terms, **whitening(spec, fitted)}
     familiarity = usual_novelty(Ensemble(spec, arrays, adaptation), fitted)
@@ -63,6 +63,8 @@ def _fit_members(
     dataset: Dataset, ensemble: TunedEnsemble, signed: SignConstrainedMember | None
 ) -> tuple[tuple[Member, ...], list[Arrays]]:
     """Give the members, with what their fits found out, and each one's arrays. A signed member comes last."""
+    if signed and not ensemble.members:
+        return (signed.member,), [signed.arrays]
     matrix = member_matrix(dataset, ensemble.selection, signed)
     members = []
     member_arrays = []
@@ -111,10 +113,12 @@ def _adaptable_terms(
     features: Floats,
     error_model: ErrorModel,
     free_members: Sequence[Member],
-    manipulated: Sequence[str],
+    signed_tags: Sequence[str],
 ) -> Arrays:
-    """References may re-weight anything but the manipulated inputs and their member, whose sign must hold."""
-    is_free_feature = np.array([feature.tag not in manipulated for feature in spec.features])
+    """References may re-weight anything but the signed inputs and their member, whose sign must hold."""
+    if not free_members:
+        return {}
+    is_free_feature = np.array([feature.tag not in signed_tags for feature in spec.features])
     free_weights = np.zeros(len(spec.members))
     free_weights[: len(free_members)] = [member.weight for member in free_members]
     return adaptable_terms(features, model.by_member(features), is_free_feature, free_weights, error_model)

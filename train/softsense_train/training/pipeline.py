@@ -24,7 +24,7 @@ from softsense_train.recipe import Recipe
 from softsense_train.search.space import Tuning
 from softsense_train.selection.choose import Selection, choose_inputs
 from softsense_train.training.auto import tune_auto
-from softsense_train.training.ensemble import TunedEnsemble, check_settings, tune_one_family
+from softsense_train.training.ensemble import TunedEnsemble, check_settings, signed_member_alone, tune_one_family
 from softsense_train.training.export import build_bundle
 from softsense_train.training.grid_search import GridResult, grid_search
 from softsense_train.training.signed_inputs import fit_sign_constrained
@@ -115,7 +115,9 @@ def _fit_and_test(table: Table, split: Split, searched: GridResult, *, validate:
     """Tune and fit the members on the training rows, export them, and replay that very file on the test rows."""
     training = searched.dataset
     signed = fit_sign_constrained(training, searched.selection)
-    if training.recipe.model == "auto":
+    if signed and training.recipe.signs.keys() >= set(searched.selection.tags):
+        ensemble = signed_member_alone(training, searched.selection, signed)
+    elif training.recipe.model == "auto":
         ensemble = tune_auto(training, searched.selection, signed)
     else:
         ensemble = tune_one_family(training, searched.selection, signed, validate=validate)
