@@ -31,10 +31,11 @@ def is_twin(name: str, values: Floats, target_name: str, target: Floats) -> bool
     target = target.clip(*trained_range(target))
     if abs(_correlation(values, target)) < MIN_LEVEL_CORRELATION:
         return False
-    return _shares_name(name, target_name) or _shares_noise(values, target)
+    return shares_name(name, target_name) or _shares_noise(values, target)
 
 
-def _shares_name(name: str, target_name: str) -> bool:
+def shares_name(name: str, target_name: str) -> bool:
+    """Say whether a tag's name holds the target's, and does not place it elsewhere in the plant."""
     if len(target_name) < MIN_NAME_LENGTH or _OTHER_PLACE.search(name):
         return False
     return target_name.casefold() in name.casefold()

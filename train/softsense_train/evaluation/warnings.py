@@ -8,43 +8,44 @@ from softsense.text.table import format_cell
 from softsense.times import format_duration
 from softsense_train.dataset.dataset import Dataset
 from softsense_train.evaluation.holdout import Holdout
-from softsense_train.selection.candidates import TWIN
+from softsense_train.selection.candidates import SMOOTHED_TARGET, TWIN
 from softsense_train.selection.choose import Selection
 
 MIN_COVERED = 0.8  # Slow errors make a short test's cover scatter, so only a clear shortfall from 95% is worth a word.
 MAX_NAMED_TAGS = 5
+_LOOKS_LIKE = {TWIN: "the target under another name", SMOOTHED_TARGET: "the target's own smoothed past"}
 
 
 def twins(selection: Selection) -> tuple[str, ...]:
-    """Give the tags that were left out as the target under another name."""
-    return tuple(tag for tag, cause in selection.left_out.items() if cause == TWIN)
-
-
-def closed_loop(dataset: Dataset, selection: Selection) -> tuple[str, ...]:
-    """Give the inputs that follow the target, and whose sign is not declared."""
-    following = _following(dataset, selection)
-    return tuple(tag for tag in selection.tags if tag in following)
+    """Give the tags that were left out as the target under another name, or as its smoothed past."""
+    return tuple(tag for tag, cause in selection.left_out.items() if cause in _LOOKS_LIKE)
 
 
 def about_twins(selection: Selection, holdout: Holdout, with_twins: Holdout | None) -> Iterator[str]:
-    if with_twins:
-        r2_with = format_cell(with_twins.scores()["model"].r2)
-        r2_without = format_cell(holdout.scores()["model"].r2)
+    if not with_twins:
+        return
+    r2_with = format_cell(with_twins.scores()["model"].r2)
+    r2_without = format_cell(holdout.scores()["model"].r2)
+    for cause, likeness in _LOOKS_LIKE.items():
+        tags = [tag for tag in twins(selection) if selection.left_out[tag] == cause]
+        if not tags:
+            continue
         yield (
-            f"{_named(twins(selection))} looks like the target under another name, and would fail with the analyser, "
+            f"{_named(tags)} looks like {likeness}, and would fail with the analyser, "
             f"so it was left out. R2 is {r2_with} with it and {r2_without} without. If it is a separate instrument or "
             "a true cause, train again with --keep."
         )
 
 
-def about_closed_loops(dataset: Dataset, selection: Selection) -> Iterator[str]:
-    for tag in closed_loop(dataset, selection):
+def about_closed_loops(dataset: Dataset, selection: Selection, dosed: Sequence[str]) -> Iterator[str]:
+    """`dosed` are the candidates that seem to be dosed in answer to the target."""
+    for tag in (tag for tag in dosed if tag in selection.tags):
         lag = format_duration(selection.dead_times[tag].follows * dataset.grid.period)
         yield (
             f"The input {tag!r} follows the target by {lag}, as in a closed loop, so the model may have its effect "
             "backwards. Before dosing by this sensor, give --manipulated or --exclude."
         )
-    unused = [tag for tag in _following(dataset, selection) if tag not in selection.tags]
+    unused = [tag for tag in dosed if tag not in selection.tags]
     if unused:
         yield f"{_named(unused)} follows the target, as in a closed loop. It is no input."
 
@@ -112,12 +113,6 @@ def about_limit(holdout: Holdout, limit: float | None) -> Iterator[str]:
         f"Against the limit of {limit:g} on the last fifth, {result}. There were {counts.false_alarms} false alarms, "
         f"and the highest value tested was {format_cell(counts.highest_tested)}."
     )
-
-
-def _following(dataset: Dataset, selection: Selection) -> list[str]:
-    """Give every candidate that follows the target, and whose sign is not declared."""
-    signs = dataset.recipe.signs
-    return [tag for tag, dead_time in selection.dead_times.items() if dead_time.follows and tag not in signs]
 
 
 def _named(tags: Sequence[str]) -> str:

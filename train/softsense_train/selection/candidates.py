@@ -9,6 +9,7 @@ from softsense.sensor.rows import BEFORE_ANY_STAMP
 from softsense.sensor.spec import Input
 from softsense_train.cleaning.constant_tags import NEVER_MOVES, idle_cause, is_noise, resting_range
 from softsense_train.cleaning.duplicates import DuplicateFinder
+from softsense_train.cleaning.smoothed_target import is_smoothed_target
 from softsense_train.cleaning.target_leaks import is_twin
 from softsense_train.dataset.dataset import Dataset
 
@@ -16,6 +17,7 @@ from softsense_train.dataset.dataset import Dataset
 MAX_ABSENT_SHARE = 0.3
 MAX_GUARDS = 200  # each is one more tag for the gateway to watch
 TWIN = "is a twin of the target"
+SMOOTHED_TARGET = "is the target's own smoothed past"
 
 
 def set_aside(dataset: Dataset) -> dict[str, str]:
@@ -44,6 +46,8 @@ def set_aside(dataset: Dataset) -> dict[str, str]:
             causes[tag] = copy
         elif is_twin(tag, values, recipe.target, dataset.present_target):
             causes[tag] = TWIN
+        elif not dataset.own_past and is_smoothed_target(tag, values, recipe.target, dataset.present_target):
+            causes[tag] = SMOOTHED_TARGET
     return causes
 
 

@@ -165,7 +165,7 @@ def _with_training_record(
     ensemble = tested.ensemble
     verdicts = ensemble.validation.verdicts
     skills = (verdicts.skill, verdicts.skill_with_references)
-    record = training_record(bundle, split.dataset, ensemble.selection, tested.holdout, with_twins, skills)
+    record = training_record(bundle, split, ensemble.selection, tested.holdout, with_twins, skills)
     return Trained(
         bundle=bundle.with_training(record),
         recipe=split.dataset.recipe,
