@@ -98,7 +98,7 @@ def test_the_test_rows_move_neither_the_split_nor_what_is_left_out_nor_the_teste
         recipe = QUICK if every == 1 else lab_recipe(tmp_path, given, every)
         splits.append(split_in_time(prepare(given, recipe)))
         bundles.append(train(given, recipe).bundle)
-    assert [split.first_test_row for split in splits] == [1200, 1200]
+    assert [split.test_rows.start for split in splits] == [1200, 1200]
     assert splits[0].training.dropped == splits[1].training.dropped
     assert np.isnan(splits[0].training.target[300])
     np.testing.assert_array_equal(splits[0].training.target, splits[1].training.target)

@@ -1,6 +1,7 @@
 """Replaying history through the very sensor that the gateway runs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,15 @@ def sensor_for(
     for reference in references:
         sensor.add_reference(reference)
     return sensor
+
+
+def after_their_rows(references: Sequence[Reference], grid: Grid) -> list[Reference]:
+    """Hold each reference back until the row of its sample has been estimated, so that it can score that row."""
+    row_ends = row_end(np.array([reference.time for reference in references], np.int64), grid.period, grid.phase)
+    return [
+        replace(reference, reported=max(reference.reported, end + 1))
+        for reference, end in zip(references, row_ends.tolist(), strict=True)
+    ]
 
 
 def measured_at(table: Table, tag: str, grid: Grid, times: Ints) -> Floats:

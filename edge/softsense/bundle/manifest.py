@@ -20,7 +20,7 @@ class Score(Record, frozen=True):
 
 
 class Exceedances(Record, frozen=True):
-    """Rows of the last fifth, against an emission limit."""
+    """The test rows, against an emission limit."""
 
     limit: float
     caught: int
@@ -29,8 +29,17 @@ class Exceedances(Record, frozen=True):
     highest_tested: float | None
 
 
+class WithReferences(Record, frozen=True):
+    """The scores on the test rows while references correct the sensor."""
+
+    references: int
+    scores: dict[str, Score]  # "model", and "last reference"
+    covered: float | None
+    good: float
+
+
 class Training(Record, frozen=True):
-    """How the model came about. The scores are of a fit on the first four fifths, replayed on the last fifth."""
+    """How the model came about. The scores are of a fit on the training rows, replayed on the test rows."""
 
     first: int  # stamps of the data
     last: int
@@ -40,13 +49,15 @@ class Training(Record, frozen=True):
     skill: float  # 1 - RMSE / the best plain baseline's RMSE, on the validation folds and the test rows
     scores: dict[str, Score]  # "model", and each baseline
     covered: float | None  # the share of scored rows inside the interval
-    good: float  # the share of the last fifth that read good
+    good: float  # the share of the test rows that read good
     libraries: dict[str, str]
     warnings: tuple[str, ...] = ()  # what the engineer should know before trusting it
     closed_loop: tuple[str, ...] = ()  # inputs that follow the target, and whose sign was not declared
     manipulated: dict[str, str] = field(default_factory=dict)  # the declared signs
     exceedances: Exceedances | None = None
     skill_with_references: float | None = None  # the same, with the model and the baselines corrected alike
+    tested: tuple[int, int] | None = None  # the stamps of the first and the last test row
+    with_references: WithReferences | None = None
 
 
 class Version(Struct):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from softsense.bundle import Bundle
-from softsense.bundle.manifest import Training
+from softsense.bundle.manifest import Score, Training, WithReferences
 from softsense.sensor.spec import Input, Spec
 from softsense.text.table import format_cell, format_table
 from softsense.times import SECOND, format_duration, format_stamp
@@ -70,6 +70,8 @@ def as_text(bundle: Bundle) -> str:
     training = bundle.manifest.training
     if training:
         parts.append(_scores(training))
+        if training.with_references:
+            parts.append(_scores_with_references(training.with_references))
         parts += [f"Warning: {format_cell(warning)}" for warning in training.warnings]
     return "\n\n".join(parts)
 
@@ -125,13 +127,25 @@ def _name(entry: Input) -> str:
 
 
 def _scores(training: Training) -> str:
-    table = format_table(
-        ["Last fifth", "RMSE", "MAE", "Bias", "R2"],
-        [[name, score.rmse, score.mae, score.bias, score.r2] for name, score in training.scores.items()],
-    )
+    table = _scores_table("Test data", training.scores)
+    tested = f" ({' to '.join(map(format_stamp, training.tested))})" if training.tested else ""
     return (
-        f"{table}\nOf those {training.scored_rows:,} rows, {training.covered or 0:.0%} lay inside the interval and "
+        f"{table}\nOf those {training.scored_rows:,} rows{tested}, {training.covered or 0:.0%} lay inside the interval and "
         f"{training.good:.0%} read good.\n"
         f"History: {training.rows:,} rows, {format_stamp(training.first)} to {format_stamp(training.last)}"
         f"{'; refitted on all of them after scoring' if training.refitted else ''}."
     )
+
+
+def _scores_with_references(corrected: WithReferences) -> str:
+    return (
+        f"{_scores_table('With references', corrected.scores)}\nWith {corrected.references:,} references in the test "
+        f"data, {corrected.covered or 0:.0%} lay inside the interval and {corrected.good:.0%} read good."
+    )
+
+
+def _scores_table(heading: str, scores: dict[str, Score]) -> str:
+    rows: list[list[str | float | None]] = [
+        [name, score.rmse, score.mae, score.bias, score.r2] for name, score in scores.items()
+    ]
+    return format_table([heading, "RMSE", "MAE", "Bias", "R2"], rows)

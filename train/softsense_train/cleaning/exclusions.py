@@ -1,18 +1,15 @@
 """The rows that the engineer rules out: by conditions on tags, and by spans of time."""
 
 import numpy as np
-import polars as pl
 
 from softsense.arrays import Bools, Ints
 from softsense.errors import InputError
 from softsense.sensor.expression import Expression
 from softsense.sensor.rows import row_end
 from softsense.sensor.spec import Grid
-from softsense.times import DAY
-from softsense_train.historian.options import ReadOptions
-from softsense_train.historian.parsing.timestamps import read_stamps
 from softsense_train.historian.table import Table
 from softsense_train.recipe import Recipe
+from softsense_train.time_spans import parse_span
 
 
 def rule_out(table: Table, recipe: Recipe, grid: Grid, times: Ints) -> tuple[Bools, Bools, dict[str, str]]:
@@ -24,7 +21,7 @@ def rule_out(table: Table, recipe: Recipe, grid: Grid, times: Ints) -> tuple[Boo
     hold_off = int(recipe.hold_off or 0)
     rows_by_rule = {}
     for span in recipe.skip:
-        first, last = _parse_span(span, recipe.reading)
+        first, last = parse_span(span, recipe.reading)
         rows_by_rule[f"in the span {span}"] = _rows_touched(np.array([first]), np.array([last + hold_off]), grid, times)
     if recipe.running_when:
         rows_by_rule["with the plant not running"] = _rows_failing(table, recipe.running_when, grid, times, hold_off)
@@ -62,17 +59,3 @@ def _rows_touched(firsts: Ints, lasts: Ints, grid: Grid, times: Ints) -> Bools:
     np.add.at(changes, times.searchsorted(row_end(lasts, grid.period, grid.phase), side="right"), -1)
     touched: Bools = changes.cumsum()[:-1] > 0
     return touched
-
-
-def _parse_span(span: str, options: ReadOptions) -> tuple[int, int]:
-    """Read FROM..TO as milliseconds in UTC. Both ends count, and a bare date as TO means the whole of that day."""
-    ends = pl.Series([end.strip() for end in span.split("..")])
-    written = read_stamps(ends, options.date_order)
-    if len(ends) != 2 or not written.values[0] <= written.values[1]:
-        raise InputError(f"the span {span!r} cannot be read; write it like 2027-01-05 08:00..2027-01-05 12:00.")
-    if ":" not in ends[1]:
-        written.values[1] += DAY - 1
-    stamps = written.in_utc(options.timezone)
-    if np.isnan(stamps).any():
-        raise InputError(f"an end of the span {span!r} is a time that the clocks skipped; move it by an hour.")
-    return int(stamps[0]), int(stamps[1])

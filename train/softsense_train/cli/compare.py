@@ -41,9 +41,9 @@ def command(
     recipe: Recipe,
     recipe_file: Path | None,
 ) -> None:
-    """Score variations of a recipe on the last fifth of DATA.
+    """Score variations of a recipe on the last fifth of DATA, or on --test-period.
 
-    Choosing the best line makes its score a little flattering; "fold RMSE" owes nothing to the last fifth.
+    Choosing the best line makes its score a little flattering; "fold RMSE" owes nothing to the test data.
     """
     report = out.with_suffix(".html")
     journal = out.with_suffix(".journal")

@@ -1,31 +1,41 @@
 """`softsense predict` replays history through a model."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
 import numpy as np
 
-from softsense.bundle import Bundle, load
+from softsense.arrays import Floats, Ints
+from softsense.bundle import load
 from softsense.cli.options import FILE, INTERVAL
-from softsense.cli.outputs import PREDICTED_ESTIMATES, check_outputs
+from softsense.cli.outputs import PREDICTED_ESTIMATES, REPLAY_REPORT, check_outputs
 from softsense.errors import InputError, choose_from
+from softsense.files import write_file
 from softsense.gateway.config.load import SensorSettings, load_config
 from softsense.sensor.correction.references import Reference
 from softsense.sensor.estimates import QUALITY_WORDS, Estimates
+from softsense.sensor.sensor import Sensor
 from softsense.text.table import format_cell
+from softsense.times import format_stamp
 from softsense_train.cli.options import data_argument, print_notes, read_options
+from softsense_train.evaluation.replay import ScoredReplay, score_replay
 from softsense_train.historian.lab_results import read_references
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
 from softsense_train.historian.table import Table
-from softsense_train.numerics.metrics import score
-from softsense_train.predict import measured_at, save_estimates, sensor_for
+from softsense_train.predict import after_their_rows, measured_at, predict, save_estimates, sensor_for
+from softsense_train.report.replay import render_replay
+from softsense_train.time_spans import ALL_TIME, parse_span
 
 
 @click.command()
 @click.argument("model", type=FILE)
 @data_argument
 @click.option("--out", type=FILE, required=True, help="The CSV file to write.")
+@click.option("--report", type=FILE, help="An HTML page to write, with the trend, the error and the interval's cover.")
+@click.option("--from", "first", metavar="TIME", default="", help="Give and score the estimates from this time on.")
+@click.option("--to", "last", metavar="TIME", default="", help="And up to this time; a date means its whole day.")
 @click.option("--reference", type=FILE, help="Lab results to correct by: time,value,reported.")
 @click.option("--update-every", type=INTERVAL, help="Estimate this often; a divisor of the model's period.")
 @click.option("--config", type=FILE, help="A gateway.toml whose checks, analyser and correction are to apply.")
@@ -35,14 +45,22 @@ def command(
     model: Path,
     data: tuple[Path, ...],
     out: Path,
+    report: Path | None,
+    first: str,
+    last: str,
     reference: Path | None,
     update_every: int | None,
     config: Path | None,
     sensor_name: str | None,
     reading: ReadOptions,
 ) -> None:
-    """Replay DATA through MODEL, just as the gateway would have run it."""
-    check_outputs([(out, PREDICTED_ESTIMATES)], [model, *data, reference, config, reading.tags])
+    """Replay DATA through MODEL, just as the gateway would have run it.
+
+    Where the target was measured, it is scored. Rows from the time that the model was trained on are scored apart.
+    """
+    outputs = [(out, PREDICTED_ESTIMATES), *([(report, REPLAY_REPORT)] if report else [])]
+    check_outputs(outputs, [model, *data, reference, config, reading.tags])
+    span = parse_span(f"{first}..{last}", reading) if first or last else ALL_TIME
     upkeep = _sensor_settings(config, sensor_name) if config else None
     if upkeep and not update_every:
         update_every = upkeep.update_every or None
@@ -53,14 +71,24 @@ def command(
 
     sensor = sensor_for(bundle, table, references, update_every, upkeep)
     estimates = sensor.replay(table.times, table.columns(sensor.tags))
+    estimates = _within(estimates, span, table)
     save_estimates(estimates, out, bundle.spec.horizon)
 
     click.echo(f"Wrote {len(estimates):,} estimates to {out}: {_quality_shares(estimates)}.")
     fates = sensor.correction.status_counts
     if fates:
         click.echo(f"References: {', '.join(f'{count:,} {fate}' for fate, count in fates.most_common())}.")
-    if table.find(bundle.spec.output.tag) and not update_every:
-        click.echo(_score_line(bundle, table, estimates))
+
+    # A score is of the model's own rows, and no row may have been corrected by its own measurement.
+    held_back = after_their_rows(references, sensor.grid)
+    if update_every or held_back != references:
+        estimates = _within(predict(bundle, table, held_back, upkeep=upkeep), span, table)
+    replay = score_replay(sensor.spec, estimates, _measured(sensor, table, references, estimates.time))
+    for line in _score_lines(bundle.spec.output.tag, replay):
+        click.echo(line)
+    if report:
+        write_file(report, render_replay(bundle, estimates, replay))
+        click.echo(f"Wrote {report}.")
 
 
 def _sensor_settings(path: Path, name: str | None) -> SensorSettings:
@@ -84,10 +112,37 @@ def _quality_shares(estimates: Estimates) -> str:
     return ", ".join(f"{share:.1%} {word}" for word, share in zip(QUALITY_WORDS, shares, strict=True))
 
 
-def _score_line(bundle: Bundle, table: Table, estimates: Estimates) -> str:
-    spec = bundle.spec
-    measured = measured_at(table, spec.output.tag, spec.grid, estimates.time + spec.horizon)
-    accuracy = score(estimates.value, measured)
-    figures = {"RMSE": accuracy.rmse, "MAE": accuracy.mae, "bias": accuracy.bias, "R2": accuracy.r2}
-    listed = ", ".join(f"{name} {format_cell(figure)}" for name, figure in figures.items())
-    return f"Against the measured {format_cell(spec.output.tag)}: {listed}."
+def _within(estimates: Estimates, span: tuple[int, int], table: Table) -> Estimates:
+    rows = slice(int(estimates.time.searchsorted(span[0])), int(estimates.time.searchsorted(span[1], side="right")))
+    if rows.start == rows.stop:
+        first, last = map(format_stamp, table.times[[0, -1]].tolist())
+        raise InputError(f"no row lies between --from and --to; {table.name} is from {first} to {last}.")
+    return estimates[rows]
+
+
+def _measured(sensor: Sensor, table: Table, references: list[Reference], times: Ints) -> Floats:
+    """Give what the estimates at these times should have said: the target's column, or else the lab results."""
+    spec = sensor.spec
+    source = table
+    if not table.find(spec.output.tag):
+        if not references:
+            return np.full(len(times), np.nan)
+        results = dict(sorted({reference.time: reference.value for reference in references}.items()))
+        source = Table(np.array(list(results)), (spec.output.tag,), np.array(list(results.values()))[:, None])
+    return measured_at(source, spec.output.tag, spec.grid, times + spec.horizon)
+
+
+def _score_lines(target: str, replay: ScoredReplay) -> Iterator[str]:
+    parts = {
+        "new to the model": replay.new,
+        "from the time that it was trained on, which flatters it": replay.trained_on,
+    }
+    for kind, part in parts.items():
+        if part and part.scored.any():
+            score = part.scores()["model"]
+            figures = {"RMSE": score.rmse, "MAE": score.mae, "bias": score.bias, "R2": score.r2}
+            listed = ", ".join(f"{name} {format_cell(figure)}" for name, figure in figures.items())
+            yield (
+                f"Against the measured {format_cell(target)}: {listed}. The interval held {part.covered():.0%}. "
+                f"These {part.scored.sum():,} rows are {kind}."
+            )

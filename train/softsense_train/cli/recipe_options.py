@@ -35,6 +35,7 @@ _click_options = stacked(
     click.option("--sign", metavar="TAG:+|TAG:-", multiple=True, help="The sign of any other input's effect."),
     click.option("--force", metavar="TAG", multiple=True, help="Make this tag an input, whatever it seems to add."),
     click.option("--dead-time", metavar="TAG=TIME", multiple=True, help="An input's dead time: 2min, or 1min..5min."),
+    click.option("--test-period", metavar="FROM..TO", help="Score on this span.  [default: the last fifth]"),
     click.option("--limit", type=float, help="Report how exceedances of this value are caught."),
     click.option("--max-delay", type=DURATION, help="The longest dead time to look for."),
     click.option("--horizon", type=DURATION, help="Forecast this far ahead."),

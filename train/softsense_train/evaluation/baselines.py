@@ -20,7 +20,7 @@ def baseline_estimates(split: Split, candidates: Sequence[str]) -> dict[str, Flo
     """Give each baseline's estimates for the test rows. PLS gets the newest row that it may of every candidate."""
     dataset = split.dataset
     training = split.training
-    test_rows = np.arange(split.first_test_row, len(dataset.rows))
+    test_rows = np.arange(len(dataset.rows))[split.test_rows]
     period = dataset.grid.period
     features = [Feature(tag, delay=dataset.earliest_lag(tag) * period, width=period) for tag in candidates]
     test_features = dataset.feature_values(training.inputs(candidates), features, test_rows)

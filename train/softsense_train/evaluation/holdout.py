@@ -61,7 +61,7 @@ class Holdout:
 
 def replay_holdout(bundle: Bundle, table: Table, split: Split, candidates: Sequence[str]) -> Holdout:
     """Replay the whole history, so that the sensor is warm, and keep the test rows."""
-    test_rows = slice(split.first_test_row, None)
+    test_rows = split.test_rows
     return Holdout(
         estimates=predict(bundle, table)[test_rows],
         measured=split.dataset.target[test_rows],
@@ -74,4 +74,4 @@ def unseen_test_rows(holdout: Holdout, split: Split) -> UnseenRows:
     is_plausible = np.isfinite(within(holdout.measured, split.training.target_limits))
     places = np.flatnonzero(holdout.scored & is_plausible)
     errors = (holdout.estimates.raw - holdout.measured)[places]
-    return unseen_rows(split.dataset, split.first_test_row + places, errors, split.training.target)
+    return unseen_rows(split.dataset, split.test_rows.start + places, errors, split.training.target)

@@ -47,6 +47,7 @@ def training_record(
         last=int(dataset.rows.time[-1]),
         rows=len(dataset.rows),
         scored_rows=int(holdout.scored.sum()),
+        tested=(int(holdout.estimates.time[0]), int(holdout.estimates.time[-1])),
         refitted=recipe.refit,
         skill=skills[0],
         skill_with_references=skills[1],

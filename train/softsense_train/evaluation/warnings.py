@@ -89,16 +89,16 @@ def about_scores(holdout: Holdout) -> Iterator[str]:
     scores = holdout.scores()
     model_rmse = scores["model"].rmse
     if model_rmse is None:
-        yield "The last fifth has no row with both a usable target and an estimate, so the model is untested there."
+        yield "The test data has no row with both a usable target and an estimate, so the model is untested there."
     for name, score in scores.items():
         if name != "pls" and model_rmse is not None and score.rmse is not None and score.rmse < model_rmse:
             yield (
-                f"On the last fifth, the {name} did better than the model: "
+                f"On the test data, the {name} did better than the model: "
                 f"RMSE {score.rmse:.4g} against {model_rmse:.4g}."
             )
     covered = holdout.covered()
     if covered is not None and covered < MIN_COVERED:
-        yield f"The 95% interval held only {covered:.0%} of the last fifth. If the plant drifts, correct by references."
+        yield f"The 95% interval held only {covered:.0%} of the test data. If the plant drifts, correct by references."
 
 
 def about_limit(holdout: Holdout, limit: float | None) -> Iterator[str]:
@@ -110,7 +110,7 @@ def about_limit(holdout: Holdout, limit: float | None) -> Iterator[str]:
     else:
         result = "it was never passed, so nothing shows that an exceedance would be caught"
     yield (
-        f"Against the limit of {limit:g} on the last fifth, {result}. There were {counts.false_alarms} false alarms, "
+        f"Against the limit of {limit:g} on the test data, {result}. There were {counts.false_alarms} false alarms, "
         f"and the highest value tested was {format_cell(counts.highest_tested)}."
     )
 

@@ -9,8 +9,9 @@ import numpy as np
 from softsense.arrays import Floats
 from softsense.bundle.summary import verdict_text
 from softsense.text.table import Cell, format_cell
-from softsense.times import SECOND, format_duration
+from softsense.times import SECOND, format_duration, format_stamp
 from softsense_train.calibration.gains import sample_features, steady_gains
+from softsense_train.evaluation.holdout import Holdout
 from softsense_train.numerics.metrics import rmse
 from softsense_train.report import figures
 from softsense_train.report.comparison import COMPARISON_HEADS, ComparisonResult, comparison_tables
@@ -22,6 +23,7 @@ MAX_DEAD_TIME_CURVES = 12  # keeps the page short; the table lists every input
 LOAD_BANDS = 5  # the chart's axis calls them fifths
 GAIN_SAMPLE_ROWS = 300  # each input's effect is worked out at this many rows of the history
 GAIN_QUANTILES = (0.1, 0.5, 0.9)  # the effect's low end, its middle and its high end
+SCORE_HEADS = ("", "RMSE", "MAE", "Bias", "True R2", "Correlation")
 LOAD_NAME = re.compile(r"load|power|\bMW\b|负荷|功率", re.IGNORECASE)
 
 
@@ -41,6 +43,7 @@ def render_report(trained: Trained, results: Sequence[ComparisonResult] = ()) ->
     sections = [
         *(Section(f"By {name}", heads=["", *COMPARISON_HEADS], rows=rows) for name, rows in comparison_tables(results)),
         _accuracy_section(trained),
+        _references_section(trained),
         _inputs_section(trained),
         _tuning_section(trained),
         _left_out_section(trained),
@@ -60,17 +63,40 @@ def render_report(trained: Trained, results: Sequence[ComparisonResult] = ()) ->
 
 
 def _accuracy_section(trained: Trained) -> Section:
-    scores = trained.holdout.scores()
+    times = trained.holdout.estimates.time
     return Section(
         title="How well it does",
         text=(
-            "On the last fifth of the history, which nothing was fitted or chosen on, "
-            "beside what one could use instead."
+            f"On the test data, from {format_stamp(int(times[0]))} to {format_stamp(int(times[-1]))}, which nothing "
+            "was fitted or chosen on, beside what one could use instead."
         ),
-        heads=["", "RMSE", "MAE", "Bias", "True R2", "Correlation"],
-        rows=[[name, score.rmse, score.mae, score.bias, score.r2, score.r] for name, score in scores.items()],
+        heads=SCORE_HEADS,
+        rows=_score_rows(trained.holdout),
         figures=_accuracy_charts(trained) if trained.holdout.scored.any() else [],
     )
+
+
+def _references_section(trained: Trained) -> Section:
+    title = "How well it does with references"
+    if not trained.corrected or not trained.corrected.holdout.scored.any():
+        return Section(title)
+    holdout = trained.corrected.holdout
+    spec = trained.bundle.spec
+    return Section(
+        title=title,
+        text=(
+            f"The same test data, with {trained.corrected.references:,} references that correct the sensor as on a "
+            "gateway, beside holding the last one. No row is corrected by its own measurement. "
+            f"Of the scored rows, {holdout.covered():.0%} lay inside the interval."
+        ),
+        heads=SCORE_HEADS,
+        rows=_score_rows(holdout),
+        figures=[figures.trend(holdout, f"{spec.output.tag} with references", spec.horizon, trained.recipe.limit)],
+    )
+
+
+def _score_rows(holdout: Holdout) -> list[list[Cell]]:
+    return [[name, score.rmse, score.mae, score.bias, score.r2, score.r] for name, score in holdout.scores().items()]
 
 
 def _accuracy_charts(trained: Trained) -> list[Figure]:
@@ -78,7 +104,7 @@ def _accuracy_charts(trained: Trained) -> list[Figure]:
     spec = trained.bundle.spec
     unit = f" ({spec.output.unit})" if spec.output.unit else ""
     return [
-        figures.trend(holdout, f"{spec.output.tag}{unit} on the last fifth", spec.horizon, trained.recipe.limit),
+        figures.trend(holdout, f"{spec.output.tag}{unit} on the test data", spec.horizon, trained.recipe.limit),
         figures.parity(holdout),
         figures.error_histogram(holdout),
         _error_by_load(trained),
@@ -90,7 +116,7 @@ def _error_by_load(trained: Trained) -> Figure:
     """Chart the test data's error in bands of the tag that is named like a load, or else of the strongest input."""
     holdout = trained.holdout
     tag = next(filter(LOAD_NAME.search, trained.selection.dead_times), trained.selection.ranked[0])
-    load = trained.dataset.column(tag)[-len(holdout.measured) :]
+    load = trained.dataset.column(tag)[trained.test_rows]
     errors = holdout.estimates.value - holdout.measured
     rows = np.flatnonzero(holdout.scored & np.isfinite(load))
     bands = [band for band in np.array_split(rows[load[rows].argsort()], LOAD_BANDS) if len(band)]
@@ -102,7 +128,7 @@ def _error_by_load(trained: Trained) -> Figure:
 def _error_over_time(trained: Trained) -> Figure:
     """Chart the error on each fold of the cross-validation, and then on the test data."""
     heights = {f"fold {number}": rmse(fold.errors) for number, fold in enumerate(trained.validation.folds, 1)}
-    heights["last fifth"] = trained.holdout.scores()["model"].rmse or 0.0
+    heights["test data"] = trained.holdout.scores()["model"].rmse or 0.0
     return figures.bars("Error over time", list(heights), list(heights.values()), x_title="", y_title="RMSE")
 
 

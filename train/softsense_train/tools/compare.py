@@ -93,7 +93,7 @@ def _score_against(old: Bundle, base: Trained, table: Table) -> list[ComparisonR
     if learned:
         rows &= (times < learned.first) | (times > learned.last)
     if not rows.any():
-        raise InputError(f"the last fifth of {table.name} has no row that is new to model {old.id}; give later data.")
+        raise InputError(f"the test data of {table.name} has no row that is new to model {old.id}; give later data.")
     return [
         ComparisonResult("against", label, score(values[rows], measured[rows])) for label, values in estimates.items()
     ]

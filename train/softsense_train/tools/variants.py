@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from softsense_train.dataset.dataset import MIN_TARGET_ROWS
@@ -18,7 +19,6 @@ MAX_EQUAL_WEIGHT_EVALUATIONS = 5 * EQUAL_EVALUATIONS  # limits the time, as ever
 DEFAULT_WEIGHT_EVALUATIONS = 30_000  # for tuned hidden weights, if the recipe itself does not tune them
 MAX_PREFIXES = 10  # each costs a training; there are more only if more inputs were chosen
 HISTORY_SHARES = (0.125, 0.5, 1.0)  # of the training rows, newest first
-TRAINING_ROWS_PER_TEST_ROW = 4  # the test data is the last 20%
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def _by_alignment(base: Trained) -> Iterator[Variant]:
 
 def _by_training_size(base: Trained) -> Iterator[Variant]:
     """Train on ever more of the newest history, leaving out the shares that have too few rows."""
-    training_rows = TRAINING_ROWS_PER_TEST_ROW * len(base.holdout.measured)
+    training_rows = np.isfinite(base.dataset.target[: base.test_rows.start]).sum()
     for share in HISTORY_SHARES:
         if share * training_rows <= 2 * MIN_TARGET_ROWS:
             continue

@@ -14,6 +14,7 @@ from softsense_train.calibration.validated_rows import with_validated_inputs
 from softsense_train.dataset.dataset import Dataset
 from softsense_train.dataset.prepare import prepare
 from softsense_train.dataset.split import Split, split_in_time
+from softsense_train.evaluation.corrected import CorrectedHoldout, replay_with_references
 from softsense_train.evaluation.holdout import Holdout, replay_holdout, unseen_test_rows
 from softsense_train.evaluation.record import training_record
 from softsense_train.evaluation.warnings import twins
@@ -43,6 +44,8 @@ class Trained:
     holdout: Holdout
     validation: Validation
     dataset: Dataset  # every row
+    test_rows: slice  # their places in it
+    corrected: CorrectedHoldout | None  # the test rows again, with references
 
     @property
     def dropped(self) -> dict[str, str]:
@@ -60,7 +63,7 @@ class _Tested:
 
 
 def train(table: Table, recipe: Recipe, journal: Path | None = None) -> Trained:
-    """Choose and fit on the first 80% of the history, test on the last 20%, and then refit on all of it.
+    """Choose and fit on the training rows, test on the rows after them, and then refit on all of the history.
 
     With a `journal` file, an interrupted grid search resumes.
     """
@@ -73,7 +76,8 @@ def train(table: Table, recipe: Recipe, journal: Path | None = None) -> Trained:
         tested = _fit_and_test(table, split, searched, validate=True)
         bundle = _refit(split, searched, tested.ensemble) if recipe.refit else tested.bundle
     with_twins = _test_with_twins(table, recipe, selection)
-    return _with_training_record(bundle, split, searched, tested, with_twins)
+    corrected = replay_with_references(tested.bundle, table, split)
+    return _with_training_record(bundle, split, searched, tested, with_twins, corrected)
 
 
 def trial(table: Table, recipe: Recipe, selection: Selection | None = None, journal: Path | None = None) -> Trained:
@@ -90,7 +94,7 @@ def trial(table: Table, recipe: Recipe, selection: Selection | None = None, jour
         else:
             searched = grid_search(training, choose_inputs(training), journal)
         tested = _fit_and_test(table, split, searched, validate=False)
-    return _with_training_record(tested.bundle, split, searched, tested, with_twins=None)
+    return _with_training_record(tested.bundle, split, searched, tested, with_twins=None, corrected=None)
 
 
 def each_target(recipe: Recipe) -> list[Recipe]:
@@ -134,7 +138,7 @@ def _with_final_verdicts(tested: _Tested, table: Table, split: Split) -> _Tested
     bundle = tested.bundle.with_verdicts(verdicts.alone, verdicts.with_references)
     holdout = tested.holdout
     if (verdicts.alone == "no_skill") != (old_spec.verdict == "no_skill"):  # That changes which rows read good.
-        holdout = replace_fields(holdout, estimates=predict(bundle, table)[split.first_test_row :])
+        holdout = replace_fields(holdout, estimates=predict(bundle, table)[split.test_rows])
     return _Tested(replace_fields(tested.ensemble, validation=validation), bundle, holdout)
 
 
@@ -159,13 +163,20 @@ def _test_with_twins(table: Table, recipe: Recipe, selection: Selection) -> Hold
 
 
 def _with_training_record(
-    bundle: Bundle, split: Split, searched: GridResult, tested: _Tested, with_twins: Holdout | None
+    bundle: Bundle,
+    split: Split,
+    searched: GridResult,
+    tested: _Tested,
+    with_twins: Holdout | None,
+    corrected: CorrectedHoldout | None,
 ) -> Trained:
     """Write the tested model's scores and warnings into `bundle`, which may be its refit, and gather the results."""
     ensemble = tested.ensemble
     verdicts = ensemble.validation.verdicts
     skills = (verdicts.skill, verdicts.skill_with_references)
     record = training_record(bundle, split, ensemble.selection, tested.holdout, with_twins, skills)
+    if corrected:
+        record = replace(record, with_references=corrected.record())
     return Trained(
         bundle=bundle.with_training(record),
         recipe=split.dataset.recipe,
@@ -175,4 +186,6 @@ def _with_training_record(
         holdout=tested.holdout,
         validation=ensemble.validation,
         dataset=split.dataset,
+        test_rows=split.test_rows,
+        corrected=corrected,
     )

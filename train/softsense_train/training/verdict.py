@@ -12,6 +12,7 @@ from scipy.signal import lfilter
 
 from softsense.arrays import Floats
 from softsense.sensor.spec import Verdict
+from softsense_train.evaluation.corrected import REFERENCE_EVERY
 from softsense_train.evaluation.unseen import UnseenRows
 from softsense_train.numerics.metrics import rmse
 
@@ -25,7 +26,6 @@ CHANGE_ROWS = (1, 2, 4, 8, 16)
 # criterion. A long history has more lengths and more tags in which to find a chance match, and can bear a harder test.
 MIN_T_SQUARED_PER_LOG_ROW = 1.75
 
-REFERENCE_EVERY = 10  # rows; the references are taken to come this far apart, or as the history's own did if further
 BIAS_GAINS = (0.1, 0.3, 0.6, 1.0)  # With the last, a baseline just holds the last reference.
 
 
