@@ -1,4 +1,4 @@
-"""A model is scored as it will be deployed: on a chosen period, with references, and never on its training rows unsaid."""
+"""A model is scored as it will be deployed: on a chosen period, with references, and apart from its training rows."""
 
 import re
 from dataclasses import replace

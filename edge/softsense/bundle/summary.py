@@ -36,6 +36,7 @@ def as_json(bundle: Bundle) -> dict[str, Any]:
         "model": bundle.id,
         "format_version": bundle.manifest.format_version,
         "target": spec.output.tag,
+        "target_expression": spec.output.expression,
         "unit": spec.output.unit,
         "verdict": spec.verdict,
         "verdict_with_references": spec.verdict_with_references,
@@ -59,6 +60,8 @@ def as_json(bundle: Bundle) -> dict[str, Any]:
 def as_text(bundle: Bundle) -> str:
     spec = bundle.spec
     parts = [_headline(bundle), _inputs_table(spec), _members_table(spec)]
+    if spec.output.expression:
+        parts.append(f"Its target is {format_cell(spec.output.expression)}.")
     if spec.guards:
         guards = format_cell(", ".join(spec.guards))
         parts.append(f"It also watches, where they are wired, tags that never moved: {guards}.")
@@ -130,8 +133,8 @@ def _scores(training: Training) -> str:
     table = _scores_table("Test data", training.scores)
     tested = f" ({' to '.join(map(format_stamp, training.tested))})" if training.tested else ""
     return (
-        f"{table}\nOf those {training.scored_rows:,} rows{tested}, {training.covered or 0:.0%} lay inside the interval and "
-        f"{training.good:.0%} read good.\n"
+        f"{table}\nOf those {training.scored_rows:,} rows{tested}, {training.covered or 0:.0%} lay inside the "
+        f"interval and {training.good:.0%} read good.\n"
         f"History: {training.rows:,} rows, {format_stamp(training.first)} to {format_stamp(training.last)}"
         f"{'; refitted on all of them after scoring' if training.refitted else ''}."
     )

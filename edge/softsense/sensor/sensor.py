@@ -47,7 +47,7 @@ class Sensor:
         self._setup = PipelineSetup(spec)
         self._samples = SampleBuffer(self.grid, self.step)
         self._pipelines: dict[int, RowPipeline] = {}  # by phase
-        self._analyser = Analyser(upkeep.analyser, self.grid) if upkeep.analyser else None
+        self._analyser = Analyser(upkeep.analyser, self.grid, spec.output.expression) if upkeep.analyser else None
         self.correction = Corrector(spec, self.step, model.terms, upkeep)
         self._judge = Judge(spec, self._setup.flag_tags)
 

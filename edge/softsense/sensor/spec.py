@@ -125,6 +125,7 @@ class Output(Record, frozen=True):
     low: float | None = None  # the range of the targets that were fitted
     high: float | None = None
     quiet_ranges: QuietRanges = ()
+    expression: str | None = None  # where it is computed from measured tags
 
 
 class Familiarity(Record, frozen=True):

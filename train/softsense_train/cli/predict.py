@@ -15,10 +15,12 @@ from softsense.files import write_file
 from softsense.gateway.config.load import SensorSettings, load_config
 from softsense.sensor.correction.references import Reference
 from softsense.sensor.estimates import QUALITY_WORDS, Estimates
+from softsense.sensor.expression import Expression
 from softsense.sensor.sensor import Sensor
 from softsense.text.table import format_cell
 from softsense.times import format_stamp
 from softsense_train.cli.options import data_argument, print_notes, read_options
+from softsense_train.derived_target import with_derived_target
 from softsense_train.evaluation.replay import ScoredReplay, score_replay
 from softsense_train.historian.lab_results import read_references
 from softsense_train.historian.options import ReadOptions
@@ -86,6 +88,8 @@ def command(
     replay = score_replay(sensor.spec, estimates, _measured(sensor, table, references, estimates.time))
     for line in _score_lines(bundle.spec.output.tag, replay):
         click.echo(line)
+    if upkeep and upkeep.analyser:
+        click.echo("The analyser corrected these estimates, so a score against its own readings flatters them.")
     if report:
         write_file(report, render_replay(bundle, estimates, replay))
         click.echo(f"Wrote {report}.")
@@ -124,7 +128,10 @@ def _measured(sensor: Sensor, table: Table, references: list[Reference], times: 
     """Give what the estimates at these times should have said: the target's column, or else the lab results."""
     spec = sensor.spec
     source = table
-    if not table.find(spec.output.tag):
+    expression = Expression(spec.output.expression) if spec.output.expression else None
+    if expression and not table.find(spec.output.tag) and all(map(table.find, expression.tags)):
+        source = with_derived_target(table, spec.output.tag, expression)
+    if not source.find(spec.output.tag):
         if not references:
             return np.full(len(times), np.nan)
         results = dict(sorted({reference.time: reference.value for reference in references}.items()))

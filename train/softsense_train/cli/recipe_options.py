@@ -22,7 +22,7 @@ _click_options = stacked(
     click.option("--model", type=click.Choice(["auto", *FAMILIES]), help="The family of model.  [default: auto]"),
     click.option("--inputs", metavar="GLOB", multiple=True, help="Choose inputs among these tags only."),
     click.option("--exclude", metavar="GLOB", multiple=True, help="Never use these tags."),
-    click.option("--derive", metavar="NAME=EXPRESSION", multiple=True, help="Offer a derived tag as an input."),
+    click.option("--derive", metavar="NAME=EXPRESSION", multiple=True, help="A derived input, or target."),
     click.option("--unit", help="The target's unit, as it is to be published."),
     click.option("--reference", metavar="FILE", help="Learn from lab results (time,value), not from a column."),
     click.option("--valid-when", metavar="CONDITION", help="The target is real only while, say, 'blowback == 0'."),

@@ -1,6 +1,6 @@
 """A table and a recipe become a dataset here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -15,6 +15,7 @@ from softsense.sensor.spec import Grid
 from softsense.times import Duration, Interval, format_duration
 from softsense_train.cleaning.exclusions import rule_out
 from softsense_train.dataset.dataset import MAX_DATASET_ROWS, Dataset
+from softsense_train.derived_target import measurements_behind, with_derived_target
 from softsense_train.historian.grid import phase_of, usual_step
 from softsense_train.historian.lab_results import with_references
 from softsense_train.historian.table import Table
@@ -27,9 +28,7 @@ ROUND_MULTIPLES = (2, 5, 10, 30, 60, 300, 3_600, 10**6)  # of a period, to sugge
 
 def prepare(history: Table, given_recipe: Recipe) -> Dataset:
     """Reduce a history to rows of the tags that the recipe allows, beside the targets."""
-    table = history
-    if given_recipe.reference:
-        table = with_references(history, given_recipe.reference, given_recipe.target, given_recipe.reading)
+    table = _with_targets(history, given_recipe)
     recipe = _completed(given_recipe, table)
     targets = [recipe.target, *recipe.other_targets]
 
@@ -38,8 +37,11 @@ def prepare(history: Table, given_recipe: Recipe) -> Dataset:
     row_ends = row_end(table.times, period, grid.phase)
     _check_size(table, row_ends, period)
 
-    expressions = {name: _derived_tag(table, targets, name, text) for name, text in recipe.derived.items()}
-    eligible = _eligible_tags(table, recipe, expressions)
+    expressions = {
+        name: _derived_tag(table, targets, name, text) for name, text in recipe.derived.items() if name not in targets
+    }
+    readings = _readings_behind(table, recipe, targets)
+    eligible = _eligible_tags(table, recipe, expressions, readings)
     sources = {source for expression in expressions.values() for source in expression.tags}
     tags = tuple(tag for tag in table.tags if tag in eligible or tag in sources)
     rows = reduce_samples(row_ends, table.columns(tags), grid)
@@ -62,9 +64,34 @@ def prepare(history: Table, given_recipe: Recipe) -> Dataset:
         expressions=expressions,
         eligible=eligible,
         units=table.units,
-        dropped={**dropped_rows, **_dropped_in_reading(history, table, targets)},
+        dropped={**dropped_rows, **_dropped_in_reading(history, table, targets), **readings},
         off_plc=table.not_on_plc,
     )
+
+
+def _with_targets(history: Table, recipe: Recipe) -> Table:
+    """Add a column for each target that is derived, or that the lab measures. Lab results are of the target itself."""
+    table = history
+    for name in dict.fromkeys([recipe.target, *recipe.other_targets]):
+        if name not in recipe.derived:
+            continue
+        if recipe.own_past:
+            raise InputError(f"{name!r} is derived, so a gateway cannot read its past; leave out --own-past.")
+        table = with_derived_target(table, name, _derived_tag(history, (), name, recipe.derived[name]))
+    if recipe.reference:
+        return with_references(table, recipe.reference, recipe.target, recipe.reading)
+    return table
+
+
+def _readings_behind(table: Table, recipe: Recipe, targets: Sequence[str]) -> dict[str, str]:
+    """Give the tags that are a derived target's own measurement, each with that cause, unless the recipe wants them."""
+    return {
+        tag: f"may be the measurement behind {target!r}; if it is not, give --keep"
+        for target in targets
+        if target in recipe.derived
+        for tag in measurements_behind(table, target, Expression(recipe.derived[target]))
+        if tag not in (*recipe.keep, *recipe.forced)
+    }
 
 
 def _completed(recipe: Recipe, table: Table) -> Recipe:
@@ -132,12 +159,14 @@ def _derived_tag(table: Table, targets: Sequence[str], name: str, text: str) -> 
     return expression
 
 
-def _eligible_tags(table: Table, recipe: Recipe, expressions: Mapping[str, Expression]) -> tuple[str, ...]:
+def _eligible_tags(
+    table: Table, recipe: Recipe, expressions: Mapping[str, Expression], readings: Collection[str]
+) -> tuple[str, ...]:
     """Give the measured and derived tags that may become inputs, in the table's order."""
     known = [*table.tags, *expressions]
     targets = {recipe.target, *recipe.other_targets}
     allowed = {*_matching(known, recipe.inputs), *expressions, *recipe.forced, *recipe.keep}
-    allowed -= {*_matching(known, recipe.exclude), *targets, *table.not_on_plc}
+    allowed -= {*_matching(known, recipe.exclude), *targets, *readings, *table.not_on_plc}
 
     # A calibration flag says nothing of the plant. But load may stand in a condition too, so only flags are barred.
     if recipe.valid_when:
@@ -146,8 +175,8 @@ def _eligible_tags(table: Table, recipe: Recipe, expressions: Mapping[str, Expre
             if len(np.unique(values)) <= MAX_FLAG_STATES:
                 allowed.discard(tag)
 
-    # A derived tag must be computable on the gateway, and must not carry a signed one past its sign.
-    barred_sources = {*table.not_on_plc, *recipe.signs}
+    # A derived tag must be computable on the gateway, and must carry no barred reading, nor a tag past its sign.
+    barred_sources = {*table.not_on_plc, *recipe.signs, *readings}
     allowed -= {name for name, expression in expressions.items() if barred_sources.intersection(expression.tags)}
 
     barred = set(recipe.forced) - allowed

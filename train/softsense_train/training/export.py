@@ -89,6 +89,7 @@ def _describe_output(dataset: Dataset, interval: float) -> Output:
         spread=float(np.nanstd(dataset.target)),
         low=float(lowest),
         high=float(highest),
+        expression=dataset.recipe.derived.get(dataset.recipe.target),
         quiet_ranges=_quiet_ranges_of_analyser(dataset),
     )
 

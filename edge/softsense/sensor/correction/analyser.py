@@ -15,23 +15,30 @@ SAME_READING = 1e-12  # relative; the means of different numbers of equal sample
 
 
 class Analyser:
-    """Reads the columns of `tags`: the analyser's own tag, and then any others that its `valid_when` names."""
+    """Reads the columns of `tags`: the analyser's own tag, and then any others that its `valid_when` names.
 
-    def __init__(self, settings: AnalyserSettings, grid: Grid) -> None:
+    Where the analyser's tag is a part of a derived `target`, its readings are converted by that expression.
+    """
+
+    def __init__(self, settings: AnalyserSettings, grid: Grid, target: str | None = None) -> None:
         self._delay = settings.delay
         self._valid_when = Expression(settings.valid_when) if settings.valid_when else None
         self._hold_off = HOLD_OFF_ROWS * grid.period if settings.hold_off is None else settings.hold_off
         condition_tags = self._valid_when.tags if self._valid_when else []
-        self.tags = list(dict.fromkeys([settings.tag, *condition_tags]))
+        expression = Expression(target) if target else None
+        self._conversion = expression if expression and settings.tag in expression.tags else None
+        conversion_tags = self._conversion.tags if self._conversion else []
+        self.tags = list(dict.fromkeys([settings.tag, *condition_tags, *conversion_tags]))
         self._samples = SampleBuffer(grid, grid.period)
         self._invalid_at = BEFORE_ANY_STAMP  # when `valid_when` last failed
         self._last_reading = np.nan
 
     def add(self, times: Ints, values: Floats) -> None:
         """Take (samples, tags) values. The condition is tested on samples, as a mean would hide a short blow-back."""
-        readings = values[:, :1]
+        columns = dict(zip(self.tags, values.T, strict=True))
+        readings = self._conversion(columns)[:, None] if self._conversion else values[:, :1]
         if self._valid_when and len(times):
-            is_valid = np.nan_to_num(self._valid_when(dict(zip(self.tags, values.T, strict=True)))) != 0
+            is_valid = np.nan_to_num(self._valid_when(columns)) != 0
             invalid_at = np.maximum.accumulate(np.where(is_valid, self._invalid_at, times))
             self._invalid_at = int(invalid_at[-1])
             has_flushed = times - invalid_at > self._hold_off
