@@ -6,17 +6,21 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from softsense.arrays import Floats, Ints
 from softsense.bundle import Bundle
 from softsense.sensor.correction.references import Reference
 from softsense.sensor.estimates import QUALITY_WORDS, Estimates
+from softsense.sensor.expression import condition_tags
 from softsense.sensor.rows import reduce_samples, row_end
 from softsense.sensor.sensor import Sensor
-from softsense.sensor.spec import Grid
+from softsense.sensor.spec import Grid, Spec
 from softsense.sensor.upkeep import Upkeep
+from softsense.tag_names import mode_word
 from softsense_train.historian.grid import phase_of
 from softsense_train.historian.table import Table, write_csv
+from softsense_train.modes import code_column, with_made_up_codes, words_in
 
 
 def predict(
@@ -28,7 +32,7 @@ def predict(
 ) -> Estimates:
     """Estimate each period that has data. The target's column plays no part, unless it is made the analyser."""
     sensor = sensor_for(bundle, table, references, update_every, upkeep)
-    return sensor.replay(table.times, table.columns(sensor.tags))
+    return sensor.replay(table.times, samples_for(sensor, table))
 
 
 def sensor_for(
@@ -39,11 +43,32 @@ def sensor_for(
     upkeep: Upkeep | None = None,
 ) -> Sensor:
     """Make a sensor on the table's own grid, which asks for no guard or spare that the table lacks."""
-    present = [tag for tag in bundle.spec.tags if table.find(tag)]
+    present = [tag for tag in bundle.spec.tags if table.find(tag) or words_in(table, tag)]
+    upkeep = _with_mode_codes(upkeep or Upkeep(), bundle.spec)
     sensor = bundle.sensor(update_every, phase_of(table.times, bundle.spec.grid.period), upkeep, present)
     for reference in references:
         sensor.add_reference(reference)
     return sensor
+
+
+def samples_for(sensor: Sensor, table: Table) -> Floats:
+    """Give the table's (samples, sensor.tags) values, with each operating mode as its code."""
+    codes = {tag: sensor.mode_codes[tag] for tag in sensor.tags if tag in sensor.mode_codes and not table.find(tag)}
+    if not codes:
+        return table.columns(sensor.tags)
+    return np.column_stack(
+        [code_column(table, tag, codes[tag]) if tag in codes else table.columns([tag]) for tag in sensor.tags]
+    )
+
+
+def _with_mode_codes(upkeep: Upkeep, spec: Spec) -> Upkeep:
+    conditions = [spec.running_when, upkeep.running_when, upkeep.analyser.valid_when if upkeep.analyser else None]
+    tags = [*spec.tags, *(tag for condition in conditions for tag in condition_tags(condition))]
+    modes = dict(upkeep.modes)
+    for mode in spec.modes:
+        named = [word for tag in tags if (word := mode_word(tag, mode.tag)) is not None]
+        modes[mode.tag] = with_made_up_codes([*mode.words, *named], modes.get(mode.tag, {}))
+    return structs.replace(upkeep, modes=modes)
 
 
 def after_their_rows(references: Sequence[Reference], grid: Grid) -> list[Reference]:

@@ -48,6 +48,7 @@ def as_json(bundle: Bundle) -> dict[str, Any]:
         "tags": spec.needed,
         "guards": spec.guards,
         "spares": spec.spares,
+        "modes": {mode.tag: mode.words for mode in spec.modes},
         "running_when": spec.running_when,
         "inputs": [_input_as_json(entry, spec) for entry in spec.selected],
         "members": [
@@ -62,8 +63,13 @@ def as_text(bundle: Bundle) -> str:
     parts = [_headline(bundle), _inputs_table(spec), _members_table(spec)]
     if spec.output.expression:
         parts.append(f"Its target is {format_cell(spec.output.expression)}.")
-    if spec.guards:
-        guards = format_cell(", ".join(spec.guards))
+    for mode in spec.modes:
+        parts.append(
+            format_cell(f"It has learned these modes of {mode.tag}: {', '.join(mode.words)}. No other reads good.")
+        )
+    still_tags = [tag for tag in spec.guards if all(tag != mode.tag for mode in spec.modes)]
+    if still_tags:
+        guards = format_cell(", ".join(still_tags))
         parts.append(f"It also watches, where they are wired, tags that never moved: {guards}.")
     if spec.spares:
         spares = format_cell(", ".join(spec.spares))

@@ -9,6 +9,7 @@ import numpy as np
 
 from softsense.arrays import Floats
 from softsense.errors import InputError, choose_from
+from softsense.tag_names import mode_tag
 
 MAX_CHARACTERS = 1_000
 MAX_NESTING = 100
@@ -43,7 +44,10 @@ _FUNCTIONS: dict[str, np.ufunc] = {
 
 
 class Expression:
-    """Arithmetic on tags, such as `slurry / "flue gas flow"`. A tag whose name is not a plain word goes in quotes."""
+    """Arithmetic on tags, such as `slurry / "flue gas flow"`. A tag whose name is not a plain word goes in quotes.
+
+    But quotes after `==` or `!=` hold the word of an operating mode, so `Grade == 'HD'` reads the tag `Grade=HD`.
+    """
 
     def __init__(self, text: str) -> None:
         self.text = text.strip()
@@ -86,6 +90,14 @@ class Expression:
             case ast.BoolOp(joiner, [first, *others]):
                 rest = others[0] if len(others) == 1 else ast.BoolOp(joiner, others)
                 return self._call(_OPERATORS[type(joiner)], [first, rest], depth)
+            case ast.Compare(
+                ast.Name() | ast.Constant(value=str()) as left,
+                [ast.Eq() | ast.NotEq() as relation],
+                [ast.Constant(value=str(word))],
+            ):
+                column = str(left.value) if isinstance(left, ast.Constant) else self._source(left)
+                is_in_mode: list[ast.expr] = [ast.Constant(mode_tag(column, word)), ast.Constant(1)]
+                return self._call(_OPERATORS[type(relation)], is_in_mode, depth)
             case ast.Compare(left, [relation], [right]) if type(relation) in _OPERATORS:
                 return self._call(_OPERATORS[type(relation)], [left, right], depth)
             case ast.Compare(left, [lower, upper], [middle, right]) if {type(lower), type(upper)} <= _OPERATORS.keys():

@@ -13,6 +13,7 @@ from softsense.sensor.correction.corrector import Corrector
 from softsense.sensor.correction.references import Reference
 from softsense.sensor.estimates import NO_ESTIMATES, Estimates
 from softsense.sensor.familiarity import novelty_of
+from softsense.sensor.modes import ModeDecoder
 from softsense.sensor.quality import Judge
 from softsense.sensor.row_pipeline import Model, PipelineSetup, RawEstimates, RowPipeline
 from softsense.sensor.rows import Rows, SampleBuffer
@@ -52,8 +53,11 @@ class Sensor:
         self._judge = Judge(spec, self._setup.flag_tags)
 
         analyser_tags = self._analyser.tags if self._analyser else []
-        self.tags = tuple(dict.fromkeys([*self._setup.tags, *analyser_tags]))  # the columns of a sample
-        self._analyser_columns = [self.tags.index(tag) for tag in analyser_tags]
+        decoded_tags = list(dict.fromkeys([*self._setup.tags, *analyser_tags]))
+        self._analyser_columns = [decoded_tags.index(tag) for tag in analyser_tags]
+        self._decode_modes = ModeDecoder(decoded_tags, spec.modes, upkeep.modes)
+        self.tags = self._decode_modes.wired  # the columns of a sample
+        self.mode_codes = upkeep.modes
 
     def add_samples(self, times: ArrayLike, values: ArrayLike) -> None:
         """Take (samples,) stamps, oldest first, and (samples, tags) values with NaN for a failed reading."""
@@ -61,6 +65,7 @@ class Sensor:
         readings = np.array(values, np.float64, order="C")
         if stamps.ndim != 1 or readings.shape != (len(stamps), len(self.tags)):
             raise InputError(f"values have shape {readings.shape}; give a row a stamp, with the columns {self.tags}")
+        readings = self._decode_modes(readings)
         self._samples.add(stamps, readings[:, : len(self._setup.tags)])
         if self._analyser:
             self._analyser.add(stamps, readings[:, self._analyser_columns])
@@ -107,7 +112,8 @@ class Sensor:
         if self._analyser or values.shape != (len(self.tags),) or not self._samples.try_close_single(time):
             self.add_samples([time], values[None])
             return self.advance(time)
-        row = Rows(np.array([time]), values[None], np.isfinite(values)[None])
+        decoded = self._decode_modes(values[None])
+        row = Rows(np.array([time]), decoded, np.isfinite(decoded))
         return self._estimate({time % self.grid.period: row})
 
     def replay(self, times: ArrayLike, values: ArrayLike) -> Estimates:

@@ -7,6 +7,7 @@ from msgspec import Meta
 from softsense.errors import InputError
 from softsense.sensor.expression import condition_tags
 from softsense.settings.record import Record
+from softsense.tag_names import mode_word
 from softsense.times import MAX_DURATION, format_duration
 
 # Far beyond any plant's dead time, yet small enough that no model file can exhaust a gateway's memory.
@@ -128,6 +129,13 @@ class Output(Record, frozen=True):
     expression: str | None = None  # where it is computed from measured tags
 
 
+class Mode(Record, frozen=True):
+    """A tag whose code says which operating mode the plant is in. `modes.ModeDecoder` reads it."""
+
+    tag: str
+    words: Annotated[tuple[str, ...], Meta(min_length=1)]  # the modes that the model has learned
+
+
 class Familiarity(Record, frozen=True):
     """How far from the fitted rows a healthy plant usually gets, by each measure in `familiarity`."""
 
@@ -151,6 +159,7 @@ class Spec(Record, frozen=True):
     familiarity: Familiarity | None = None
     verdict_with_references: Verdict | None = None  # against holding the last reference; `verdict` is without any
     history: tuple[int, int] | None = None  # the first and last stamp of the data that it learned from
+    modes: tuple[Mode, ...] = ()  # Each is also a guard, which is 1 in any other mode.
 
     def __post_init__(self) -> None:
         period = self.grid.period
@@ -186,7 +195,17 @@ class Spec(Record, frozen=True):
     def needed(self) -> list[str]:
         """The tags that must be wired."""
         measured = [entry.tag for entry in self.used if entry.expression is None]
-        return list(dict.fromkeys([*measured, *condition_tags(self.running_when)]))
+        return list(dict.fromkeys(map(self.wired_as, [*measured, *condition_tags(self.running_when)])))
+
+    @property
+    def quantities(self) -> list[Input]:
+        """The inputs, guards and spares that are read as they are: those that are neither derived nor of a mode."""
+        modes = {mode.tag for mode in self.modes}
+        return [entry for entry in self.inputs if entry.expression is None and self.wired_as(entry.tag) not in modes]
+
+    def wired_as(self, tag: str) -> str:
+        """Give the tag that must be read to know this one: `Grade` for the mode `Grade=HD`, and else itself."""
+        return next((mode.tag for mode in self.modes if mode_word(tag, mode.tag) is not None), tag)
 
     @property
     def guards(self) -> tuple[str, ...]:

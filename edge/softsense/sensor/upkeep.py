@@ -55,9 +55,15 @@ class Upkeep(Record, frozen=True, kw_only=True):
     inputs: dict[str, InputOverrides] = field(default_factory=dict)
     correction: CorrectionSettings = field(default_factory=CorrectionSettings)
     analyser: AnalyserSettings | None = None
+    modes: Annotated[dict[str, dict[str, int]], Meta(description="For a tag of codes, the code of each mode.")] = field(
+        default_factory=dict
+    )
 
     def __post_init__(self) -> None:
         condition_tags(self.running_when)
+        for tag, codes in self.modes.items():
+            if len(set(codes.values())) < len(codes):
+                raise InputError(f"two modes of {tag!r} have the same code; give each its own")
 
     def applied(self, spec: Spec, absent: Collection[str] = ()) -> Spec:
         """Give the spec with the overrides in it, and without those of its guards and spares that are `absent`."""
@@ -70,6 +76,12 @@ class Upkeep(Record, frozen=True, kw_only=True):
         running_when = spec.running_when
         if self.running_when is not None:
             running_when = self.running_when or None  # An empty condition switches the trained one off.
+        named = [*condition_tags(running_when), *condition_tags(self.analyser.valid_when if self.analyser else None)]
+        for mode in spec.modes:
+            if mode.tag in named:
+                raise InputError(
+                    f"{mode.tag!r} is a mode; in a condition, put its word in quotes: == '{mode.words[0]}'"
+                )
         return replace(spec, inputs=tuple(inputs), relations=self._relations(spec, unwired), running_when=running_when)
 
     def _relations(self, spec: Spec, unwired: Collection[str]) -> tuple[Relation, ...]:

@@ -38,7 +38,7 @@ def _learn_cross_check(
 ) -> tuple[list[Input], tuple[Relation, ...]]:
     """Give the spares, and the relations among them and the measured inputs."""
     measured = [entry.tag for entry in spec.used if entry.expression is None]
-    unsuitable = {*dataset.expressions, *spec.guards, *dataset.own_past}
+    unsuitable = {*dataset.expressions, *spec.guards, *dataset.own_past, *dataset.mode_tags}
     offered = dataset.inputs([tag for tag in dict.fromkeys([*measured, *candidates]) if tag not in unsuitable])
     ranges = {entry.tag: (entry.low, entry.high) for entry in offered}
     checked = [tag for tag in measured if tag in ranges]

@@ -24,6 +24,9 @@ def with_validated_inputs(dataset: Dataset) -> Dataset:
     period = dataset.grid.period
     described = {}
     for entry in without_checks.inputs(dataset.tags):
+        if entry.tag in dataset.mode_tags:  # A mode has no spikes, and may last for any time.
+            described[entry.tag] = entry
+            continue
         described[entry.tag] = with_own_limits(entry, dataset.rows.time, without_checks.running(entry.tag), period)
     return replace(without_checks, rows=_validated(without_checks, list(described.values())), described=described)
 
@@ -33,6 +36,7 @@ def _without_instrument_checks(dataset: Dataset) -> Dataset:
     is_check = np.column_stack(
         [instrument_checks(dataset.running(tag), dataset.present_target) for tag in dataset.tags]
     )
+    is_check[:, [tag in dataset.mode_tags for tag in dataset.tags]] = False
     if not is_check.any():
         return dataset
     dropped = {}

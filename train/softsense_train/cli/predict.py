@@ -1,13 +1,15 @@
 """`softsense predict` replays history through a model."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import click
 import numpy as np
+from msgspec import structs
 
 from softsense.arrays import Floats, Ints
-from softsense.bundle import load
+from softsense.bundle import Bundle, load
 from softsense.cli.options import FILE, INTERVAL
 from softsense.cli.outputs import PREDICTED_ESTIMATES, REPLAY_REPORT, check_outputs
 from softsense.errors import InputError, choose_from
@@ -26,7 +28,7 @@ from softsense_train.historian.lab_results import read_references
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
 from softsense_train.historian.table import Table
-from softsense_train.predict import after_their_rows, measured_at, predict, save_estimates, sensor_for
+from softsense_train.predict import after_their_rows, measured_at, predict, samples_for, save_estimates, sensor_for
 from softsense_train.report.replay import render_replay
 from softsense_train.time_spans import ALL_TIME, parse_span
 
@@ -67,12 +69,12 @@ def command(
     if upkeep and not update_every:
         update_every = upkeep.update_every or None
     bundle = load(model)
-    table = read(data, reading)
+    table = _read_with_modes(data, reading, bundle)
     references, notes = _read_lab_results(reference, reading, table, bundle.spec.output.tag) if reference else ([], [])
     print_notes([*table.notes, *notes])
 
     sensor = sensor_for(bundle, table, references, update_every, upkeep)
-    estimates = sensor.replay(table.times, table.columns(sensor.tags))
+    estimates = sensor.replay(table.times, samples_for(sensor, table))
     estimates = _within(estimates, span, table)
     save_estimates(estimates, out, bundle.spec.horizon)
 
@@ -101,6 +103,15 @@ def _sensor_settings(path: Path, name: str | None) -> SensorSettings:
     if name is None and len(config.sensors) != 1:
         raise InputError(f"{path} has {len(config.sensors)} sensors; give --sensor, and {choose_from(config.sensors)}.")
     return config.sensor(name or next(iter(config.sensors)))
+
+
+def _read_with_modes(data: tuple[Path, ...], reading: ReadOptions, bundle: Bundle) -> Table:
+    """Read the model's columns of modes as such, since a file with one mode in it does not show that it is one."""
+    if bundle.spec.modes and not reading.mode_columns:
+        # The data may lack such a column. Any other fault is raised again by the plain reading.
+        with suppress(InputError):
+            return read(data, structs.replace(reading, mode_columns=tuple(mode.tag for mode in bundle.spec.modes)))
+    return read(data, reading)
 
 
 def _read_lab_results(path: Path, reading: ReadOptions, table: Table, target: str) -> tuple[list[Reference], list[str]]:

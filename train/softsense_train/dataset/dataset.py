@@ -17,6 +17,7 @@ from softsense.sensor.row_pipeline import BLOCK_ROWS
 from softsense.sensor.rows import Rows
 from softsense.sensor.spec import Feature, Grid, Input
 from softsense.sensor.validation.range import RangeCheck
+from softsense.tag_names import mode_tag
 from softsense.times import format_stamp
 from softsense_train.cleaning.analyser_faults import suspect_spans
 from softsense_train.cleaning.decimal_slips import decimal_slips
@@ -50,6 +51,7 @@ class Dataset:
     units: Mapping[str, str]
     dropped: Mapping[str, str]  # rows and tags that were ruled out, with the cause
     off_plc: frozenset[str]  # the tags that a gateway cannot read
+    modes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the words of each column of modes
     described: Mapping[str, Input] = field(default_factory=dict)  # the measured tags' checks, once they are learned
     dropped_cells: Mapping[str, str] = field(default_factory=dict)  # as `dropped`, for some rows of single tags
     stops: Stops | None = None  # those that the history shows, where no `running_when` is given
@@ -71,6 +73,10 @@ class Dataset:
     def required(self) -> list[str]:
         """The inputs that selection may not drop."""
         return list(dict.fromkeys([*self.own_past, *self.recipe.forced]))
+
+    @property
+    def mode_tags(self) -> list[str]:
+        return [mode_tag(column, word) for column, words in self.modes.items() for word in words]
 
     @cached_property
     def near_targets(self) -> Bools:
@@ -143,7 +149,7 @@ class Dataset:
         """Treat the stops that the history shows as if `running_when` had named them."""
         if self.recipe.running_when or self.recipe.keep_suspect:
             return self
-        on_plc = [tag for tag in self.tags if tag not in self.own_past]
+        on_plc = [tag for tag in self.tags if tag not in self.own_past and tag not in self.mode_tags]
         stops = find_stops({tag: self.column(tag) for tag in on_plc}, self.present_target)
         if stops is None:
             return self
@@ -277,6 +283,8 @@ class Dataset:
     def _describe_input(self, tag: str) -> Input:
         if tag in self.described:
             return self.described[tag]
+        if tag in self.mode_tags:
+            return Input(tag, 0.0, 1.0)
         values = self.column(tag)[self.near_targets]
         limits = None if self.recipe.clean == "spikes" else plausible_limits(values, self.recipe.clean)
         low, high = trained_range(within(values, limits) if limits else values)

@@ -9,9 +9,10 @@ from msgspec import structs
 from softsense.arrays import Ints
 from softsense.errors import InputError, choose_from
 from softsense.sensor.correction.analyser import HOLD_OFF_ROWS
-from softsense.sensor.expression import Expression
+from softsense.sensor.expression import Expression, condition_tags
 from softsense.sensor.rows import reduce_samples, row_end
 from softsense.sensor.spec import Grid
+from softsense.tag_names import mode_tag
 from softsense.times import Duration, Interval, format_duration
 from softsense_train.cleaning.exclusions import rule_out
 from softsense_train.dataset.dataset import MAX_DATASET_ROWS, Dataset
@@ -19,6 +20,7 @@ from softsense_train.derived_target import measurements_behind, with_derived_tar
 from softsense_train.historian.grid import phase_of, usual_step
 from softsense_train.historian.lab_results import with_references
 from softsense_train.historian.table import Table
+from softsense_train.modes import modes_in, with_whole_modes
 from softsense_train.predict import at_times, measured_at
 from softsense_train.recipe import Recipe
 
@@ -28,7 +30,7 @@ ROUND_MULTIPLES = (2, 5, 10, 30, 60, 300, 3_600, 10**6)  # of a period, to sugge
 
 def prepare(history: Table, given_recipe: Recipe) -> Dataset:
     """Reduce a history to rows of the tags that the recipe allows, beside the targets."""
-    table = _with_targets(history, given_recipe)
+    table = _with_targets(with_whole_modes(history), given_recipe)
     recipe = _completed(given_recipe, table)
     targets = [recipe.target, *recipe.other_targets]
 
@@ -43,7 +45,11 @@ def prepare(history: Table, given_recipe: Recipe) -> Dataset:
     readings = _readings_behind(table, recipe, targets)
     eligible = _eligible_tags(table, recipe, expressions, readings)
     sources = {source for expression in expressions.values() for source in expression.tags}
-    tags = tuple(tag for tag in table.tags if tag in eligible or tag in sources)
+    modes = _modes_in_use(
+        table, [*eligible, *sources, *condition_tags(recipe.running_when), *condition_tags(recipe.valid_when)]
+    )
+    mode_tags = {mode_tag(column, word) for column, words in modes.items() for word in words}
+    tags = tuple(tag for tag in table.tags if tag in eligible or tag in sources or tag in mode_tags)
     rows = reduce_samples(row_ends, table.columns(tags), grid)
 
     stopped, invalid, dropped_rows = rule_out(table, recipe, grid, rows.time)
@@ -66,6 +72,7 @@ def prepare(history: Table, given_recipe: Recipe) -> Dataset:
         units=table.units,
         dropped={**dropped_rows, **_dropped_in_reading(history, table, targets), **readings},
         off_plc=table.not_on_plc,
+        modes=modes,
     )
 
 
@@ -188,6 +195,12 @@ def _eligible_tags(
     if recipe.own_past:
         allowed |= targets
     return tuple(tag for tag in known if tag in allowed)
+
+
+def _modes_in_use(table: Table, tags: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """Give all the words of each column of modes that any of these tags belongs to."""
+    modes = modes_in(table)
+    return {column: words for column, words in modes.items() if any(mode_tag(column, word) in tags for word in words)}
 
 
 def _matching(tags: Sequence[str], patterns: Sequence[str]) -> list[str]:

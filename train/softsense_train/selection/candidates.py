@@ -5,8 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from softsense.arrays import Bools, Floats
+from softsense.errors import InputError
 from softsense.sensor.rows import BEFORE_ANY_STAMP
-from softsense.sensor.spec import Input
+from softsense.sensor.spec import Input, Mode
+from softsense.tag_names import mode_tag
 from softsense_train.cleaning.constant_tags import NEVER_MOVES, idle_cause, is_noise, resting_range
 from softsense_train.cleaning.duplicates import DuplicateFinder
 from softsense_train.cleaning.smoothed_target import is_smoothed_target
@@ -16,6 +18,7 @@ from softsense_train.dataset.dataset import Dataset
 # A tag that is absent more often than this would leave the sensor `bad` too often to be worth having.
 MAX_ABSENT_SHARE = 0.3
 MAX_GUARDS = 200  # each is one more tag for the gateway to watch
+MIN_MODE_TARGETS = 3  # Fewer values of the target show nothing of a mode.
 TWIN = "is a twin of the target"
 SMOOTHED_TARGET = "is the target's own smoothed past"
 
@@ -64,9 +67,27 @@ def choose_guards(dataset: Dataset, left_out: Mapping[str, str], candidates: lis
     """Give the measured tags that never moved, or only as noise does. The sensor warns if one of them moves."""
     still = [tag for tag, cause in left_out.items() if cause == NEVER_MOVES]
     still += [tag for tag in candidates if is_noise(dataset.running(tag))]
-    watched = [tag for tag in dataset.tags if tag in still][:MAX_GUARDS]
+    watched = [tag for tag in dataset.tags if tag in still and tag not in dataset.mode_tags][:MAX_GUARDS]
     guards = []
     for tag in watched:
         low, high = resting_range(dataset.running(tag))
         guards.append(Input(tag, low, high, unit=dataset.units.get(tag, ""), guard=True))
     return tuple(guards)
+
+
+def learned_modes(dataset: Dataset, left_out: Mapping[str, str]) -> tuple[Mode, ...]:
+    """Give the modes in which the target was measured. One that was too rare to be a candidate does not count."""
+    has_target = np.isfinite(dataset.target)
+    modes = []
+    for column, words in dataset.modes.items():
+        learned = []
+        for word in words:
+            tag = mode_tag(column, word)
+            is_on = dataset.column(tag)[has_target] == 1
+            is_too_rare = left_out.get(tag) == NEVER_MOVES and is_on.mean() < 0.5
+            if is_on.sum() >= MIN_MODE_TARGETS and not is_too_rare:
+                learned.append(word)
+        if not learned:
+            raise InputError(f"no mode of {column!r} has {MIN_MODE_TARGETS} values of the target; check --mode-column.")
+        modes.append(Mode(column, tuple(learned)))
+    return tuple(modes)

@@ -7,9 +7,9 @@ import numpy as np
 from msgspec import structs
 
 from softsense.errors import InputError
-from softsense.sensor.spec import Feature, Input, Member
+from softsense.sensor.spec import Feature, Input, Member, Mode
 from softsense_train.dataset.dataset import Dataset
-from softsense_train.selection.candidates import choose_guards, set_aside
+from softsense_train.selection.candidates import choose_guards, learned_modes, set_aside
 from softsense_train.selection.dead_times import DeadTime
 from softsense_train.selection.selector import InputSelector
 from softsense_train.selection.windows import window_features
@@ -31,6 +31,7 @@ class Selection:
     left_out: Mapping[str, str]  # each eligible tag that was no candidate, with the cause
     guards: tuple[Input, ...] = ()  # with their ranges from when the inputs were chosen; a refit must not widen them
     extra_features: tuple[Feature, ...] = ()  # the further features that the members of `auto` use
+    modes: tuple[Mode, ...] = ()  # those that the choice of inputs could allow for; a refit must not add to them
 
     def top(self, count: int, dataset: Dataset) -> "Selection":
         """Give the same selection with the first `count` of the ranking as the inputs. Required tags always stay."""
@@ -46,7 +47,8 @@ class Selection:
             else:  # it only stands behind a derived tag
                 inputs.append(entry)
         used = {entry.tag for entry in inputs}
-        return (*inputs, *(guard for guard in self.guards if guard.tag not in used))
+        mode_guards = [Input(mode.tag, 0.0, 0.0, guard=True) for mode in self.modes]
+        return (*inputs, *(guard for guard in self.guards if guard.tag not in used), *mode_guards)
 
     def features(self, dataset: Dataset, sequential: bool = False) -> tuple[Feature, ...]:
         """Give the windows of the chosen inputs. For a `sequential` family they are consecutive rows."""
@@ -87,6 +89,7 @@ def choose_inputs(dataset: Dataset) -> Selection:
         dead_times=dead_times,
         left_out=left_out,
         guards=choose_guards(dataset, left_out, candidates),
+        modes=learned_modes(dataset, left_out),
     )
 
 

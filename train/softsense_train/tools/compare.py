@@ -17,7 +17,7 @@ from softsense.times import format_duration
 from softsense_train.historian.table import Table
 from softsense_train.numerics.metrics import score
 from softsense_train.parallel import run_jobs
-from softsense_train.predict import at_times, predict, sensor_for
+from softsense_train.predict import at_times, predict, samples_for, sensor_for
 from softsense_train.recipe import Comparison, Recipe
 from softsense_train.report.comparison import ComparisonResult
 from softsense_train.tools.variants import VARIANTS, Variant
@@ -103,7 +103,7 @@ def gateway_cost(bundle: Bundle, table: Table) -> float:
     """Measure the median microseconds that the whole sensor needs to take one sample and give its estimate."""
     sensor = sensor_for(bundle, table)
     seconds = []
-    for row, values in enumerate(table[-TIMED_ROWS:].columns(sensor.tags)):
+    for row, values in enumerate(samples_for(sensor, table[-TIMED_ROWS:])):
         stamp = sensor.grid.phase + row * sensor.step
         began = time.perf_counter()
         sensor.take(stamp, values)

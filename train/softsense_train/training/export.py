@@ -42,6 +42,7 @@ def build_bundle(dataset: Dataset, ensemble: TunedEnsemble, signed: SignConstrai
         horizon=dataset.horizon,
         verdict=validation.verdicts.alone,
         verdict_with_references=validation.verdicts.with_references,
+        modes=ensemble.selection.modes,
         history=(int(dataset.rows.time[0]), int(dataset.rows.time[-1])),
     )
     typical = {tag: float(np.nanmedian(dataset.running(tag))) for tag in bare_spec.tags if tag not in bare_spec.guards}

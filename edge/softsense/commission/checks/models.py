@@ -127,7 +127,7 @@ def _judge_model(config: Config, name: str, bundle: Bundle) -> Iterator[Finding]
     else:
         remedy = "ask for a model trained on more history or more tags"
         yield Finding("model", name, "warn" if bundle.spec.has_skill else "fail", detail, remedy=remedy)
-    unwired = [tag for tag in bundle.spec.tags if tag not in config.columns]
+    unwired = [tag for tag in bundle.spec.tags if bundle.spec.wired_as(tag) not in config.columns]
     if unwired:
         detail = f"it could check its inputs and the plant's state better with {', '.join(unwired)}"
         yield Finding("model", name, "warn", detail, remedy="add to [tags] any of these that the PLC has")

@@ -64,9 +64,7 @@ class _LiveTag(NamedTuple):
 
 def trained_ranges(models: Sequence[LoadedModel]) -> dict[str, Input]:
     """Collect the measured inputs of all the models by tag. Where models share a tag, the first model's counts."""
-    return {
-        entry.tag: entry for model in reversed(models) for entry in model.sensor.spec.inputs if entry.expression is None
-    }
+    return {entry.tag: entry for model in reversed(models) for entry in model.sensor.spec.quantities}
 
 
 def check_values(config: Config, check: SourceCheck, entries: Mapping[str, Input]) -> list[Finding]:

@@ -10,6 +10,7 @@ from softsense.commission.init.io_list import ListedTag
 from softsense.commission.init.plc import OPCUA_SCHEME, Kind, Plc, parse_plc
 from softsense.errors import InputError
 from softsense.mqtt.settings import PLAIN_PORT
+from softsense.sensor.modes import code_of
 from softsense.sensor.rows import MAX_PHASES
 from softsense.sensor.spec import Input
 from softsense.settings.toml import as_toml, convert, key_path
@@ -76,9 +77,10 @@ def tag_lines(bundles: Mapping[str, Bundle], site: Site) -> list[TagLine]:
     """
     specs = [bundle.spec for bundle in bundles.values()]
     needed = dict.fromkeys(tag for spec in specs for tag in spec.needed)
-    entries = {entry.tag: entry for spec in specs for entry in spec.inputs if entry.expression is None}
+    entries = {entry.tag: entry for spec in specs for entry in spec.quantities}
     notes = {tag: _note(entries.get(tag)) for tag in needed | entries}
     for spec in specs:
+        notes |= {mode.tag: "the code of the operating mode" for mode in spec.modes}
         notes.setdefault(spec.output.tag, _TARGET_NOTE)
     lines = []
     for tag, note in notes.items():
@@ -214,6 +216,10 @@ def _sensor_section(name: str, path: str, bundle: Bundle, wired: Collection[str]
     minutes, remainder = divmod(bundle.spec.grid.period, MINUTE)
     if remainder == 0 and 1 < minutes <= MAX_PHASES:
         text += '\nupdate_every = "1min"  # or it would speak only once in each of its long periods'
+    for mode in bundle.spec.modes:
+        if any(code_of(word, {}) is None for word in mode.words):
+            codes = ", ".join(f"{as_toml(word)} = ?" for word in mode.words)
+            text += f"\n# Give the PLC's code for each mode: {key_path('modes', mode.tag)} = {{ {codes} }}"
     target = bundle.spec.output.tag
     analyser = f"analyser = {{ tag = {as_toml(target)} }}"
     if target in wired:

@@ -76,7 +76,7 @@ def _field(field: msgspec.structs.FieldInfo) -> Schema:
     if isinstance(field.default, Duration):
         if field.default:
             schema["default"] = format_duration(field.default)
-    elif not field.required and field.default not in (None, "", ()):
+    elif field.default not in (msgspec.NODEFAULT, None, "", ()):
         schema["default"] = field.default
     return schema
 

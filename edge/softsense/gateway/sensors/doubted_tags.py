@@ -55,7 +55,8 @@ def _reaches(spec: Spec) -> dict[str, int]:
     def extend(tag: str, reach: int) -> None:
         expression = inputs[tag].expression
         if expression is None:
-            reaches[tag] = max(reaches.get(tag, 0), reach)
+            wired = spec.wired_as(tag)
+            reaches[wired] = max(reaches.get(wired, 0), reach)
         for term in condition_tags(expression):
             extend(term, reach)
 

@@ -25,7 +25,8 @@ NO_FINGERPRINT = TagFingerprint(inputs="", all_tags="")
 
 
 def fingerprint_tags(config: Config, bundle: Bundle) -> TagFingerprint:
-    inputs = [inline_table(config.tags[entry.tag]) for entry in bundle.spec.used if entry.tag in config.tags]
+    used = [bundle.spec.wired_as(entry.tag) for entry in bundle.spec.used]
+    inputs = [inline_table(config.tags[tag]) for tag in used if tag in config.tags]
     all_tags = [tag_identity(config, tag) for tag in bundle.spec.tags if tag in config.tags]
     return TagFingerprint(inputs=_hash(inputs), all_tags=_hash(all_tags))
 

@@ -66,6 +66,9 @@ class RunningSensor:
         analyser = upkeep.analyser if upkeep else None
         self.correction_key = f"{bundle.id} {fingerprint.inputs}"
         self.history_key = f"{sensor.step} {self.tags} {analyser} {fingerprint.all_tags}"
+        if sensor.mode_codes:  # Other codes make other inputs of the same scans.
+            self.correction_key += f" {sensor.mode_codes}"
+            self.history_key += f" {sensor.mode_codes}"
 
         self._doubted = DoubtedTags(sensor.spec, self.tags, analyser.tag if analyser else None)
         self._clock = SensorClock(
