@@ -177,6 +177,7 @@ INDEPENDENT = {
     "linear": linear,
     "bp": perceptron,
     "trees": boosted_trees,
+    "sklearn": lambda x, y, settings, arrays: Ridge().fit(x, y).predict(x),
 }
 
 

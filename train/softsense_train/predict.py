@@ -95,6 +95,11 @@ def at_times(times: Ints, values: Floats, wanted: Ints) -> Floats:
 
 def save_estimates(estimates: Estimates, path: Path, horizon: int = 0) -> None:
     """Write the CSV file of `softsense predict`."""
+    write_csv(path, estimates.time, estimate_columns(estimates, horizon))
+
+
+def estimate_columns(estimates: Estimates, horizon: int) -> dict[str, Floats | pl.Series]:
+    """Give the columns that follow `time` in a table of estimates."""
     columns: dict[str, Floats | pl.Series] = {
         "value": estimates.value,
         "low": estimates.low,
@@ -105,4 +110,4 @@ def save_estimates(estimates: Estimates, path: Path, horizon: int = 0) -> None:
     }
     if horizon:
         columns["for_time"] = pl.Series(estimates.time + horizon).cast(pl.Datetime("ms"))
-    write_csv(path, estimates.time, columns)
+    return columns

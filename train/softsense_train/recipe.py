@@ -73,6 +73,7 @@ class Recipe(Record, frozen=True, kw_only=True):
     # The model
     model: str = "auto"
     settings: Settings = msgspec.field(default_factory=dict)
+    estimator: dict[str, Any] = msgspec.field(default_factory=dict)  # for "sklearn": its `class` and parameters
     budget: Interval | None = None
     search: Method = "grid"
     evaluations: Count | None = None

@@ -23,6 +23,7 @@ FAMILIES = {
     "linear": "softsense_train.models.linear",
     "pls": "softsense_train.models.pls",
     "trees": "softsense_train.models.trees",
+    "sklearn": "softsense_train.models.estimator",
     "lstm": "softsense_train.models.recurrent.family:LSTM",
     "rnn": "softsense_train.models.recurrent.family:RNN",
 }

@@ -31,10 +31,11 @@ class Variant:
 
 
 def _by_model(base: Trained) -> Iterator[Variant]:
-    """Try the recipe's rivals, or else every family. A recurrent family is tried only if it is the recipe's own."""
+    """Try the recipe's rivals, or else every family. Some are tried only if they are the recipe's own."""
     recipe = base.recipe
     selection = base.selection
-    models = recipe.rivals or [name for name in ("auto", *FAMILIES) if name not in RECURRENT or name == recipe.model]
+    on_request = (*RECURRENT, "sklearn")
+    models = recipe.rivals or [name for name in ("auto", *FAMILIES) if name not in on_request or name == recipe.model]
     for model in models:
         yield Variant(model, _with_model(recipe, model), selection)
     if recipe.model in RECURRENT and len(selection.tags) < len(selection.ranked):
