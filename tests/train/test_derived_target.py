@@ -54,6 +54,14 @@ def test_an_analysers_raw_readings_are_converted_before_they_correct():
     assert np.mean((estimates.value - CORRECTED)[300:]) == pytest.approx(2, abs=0.4)
 
 
+def test_a_frozen_analyser_is_neither_learned_from_nor_a_reference():
+    history = table(COLUMNS | {"AI7": np.where(np.arange(600) // 100 == 3, COLUMNS["AI7"][299], COLUMNS["AI7"])})
+    result = train(history, Recipe(target="NOx_ref", derived={"NOx_ref": FORMULA}, model="relm"))
+    assert np.isnan(result.dataset.target[305:400]).all()
+    estimates = predict(result.bundle, history, upkeep=Upkeep(analyser=AnalyserSettings("AI7")))
+    assert np.abs(estimates.value - CORRECTED)[300:400].max() < 5
+
+
 @pytest.mark.parametrize(
     ("name", "text", "readings"),
     [

@@ -24,12 +24,14 @@ Ranking = Literal["mrmr", "mifs", "mi", "grey"]
 SelectionMethod = Literal["auto", "prefix", "grade", "all"]
 Comparison = Literal["model", "optimiser", "prefix", "weight-tuning", "alignment", "training-size"]
 
+_SHOWN_IF_GIVEN = ("test_period", "force", "sign", "dead_time", "estimator")
+
 
 class Recipe(Record, frozen=True, kw_only=True):
     """The keys of a recipe file, which docs/training.md explains.
 
     Durations are in milliseconds. None leaves the value to be worked out from the data. A grid search's journal holds
-    hashes of this record's `repr`, so a change to the names or the order of the fields makes a saved journal useless.
+    hashes of this record's `repr`, so a new field must be listed in `_SHOWN_IF_GIVEN`, and the others must not change.
     """
 
     # What to estimate, and from what
@@ -87,6 +89,11 @@ class Recipe(Record, frozen=True, kw_only=True):
     rivals: tuple[str, ...] = ()
     # How the files are read
     reading: ReadOptions = msgspec.field(default_factory=ReadOptions)
+
+    def __repr__(self) -> str:
+        fields = msgspec.structs.asdict(self)
+        shown = [f"{name}={value!r}" for name, value in fields.items() if value or name not in _SHOWN_IF_GIVEN]
+        return f"Recipe({', '.join(shown)})"
 
     @property
     def read_options(self) -> ReadOptions:

@@ -51,6 +51,8 @@ class Dataset:
     units: Mapping[str, str]
     dropped: Mapping[str, str]  # rows and tags that were ruled out, with the cause
     off_plc: frozenset[str]  # the tags that a gateway cannot read
+    # (rows,) each reading behind a derived target. An outage shows in these, while the other tags move the target.
+    readings: tuple[Floats, ...] = ()
     modes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the words of each column of modes
     described: Mapping[str, Input] = field(default_factory=dict)  # the measured tags' checks, once they are learned
     dropped_cells: Mapping[str, str] = field(default_factory=dict)  # as `dropped`, for some rows of single tags
@@ -114,6 +116,7 @@ class Dataset:
             other_targets={tag: values[part] for tag, values in self.other_targets.items()},
             present_target=self.present_target[part],
             stopped=self.stopped[part],
+            readings=tuple(values[part] for values in self.readings),
         )
 
     def with_recipe(self, recipe: Recipe) -> "Dataset":
@@ -131,7 +134,10 @@ class Dataset:
             other_tags = other_tags[:, [column for column, tag in enumerate(self.tags) if tag != recipe.target]]
         present_target = self.present_target.copy()
         dropped = dict(self.dropped)
-        for start, stop, cause in suspect_spans(self.present_target, other_tags):
+        watched = [np.where(np.isnan(present_target), np.nan, values) for values in self.readings] or [
+            self.present_target
+        ]
+        for start, stop, cause in (span for values in watched for span in suspect_spans(values, other_tags)):
             last_time = int(times[stop - 1])
             present_target[start : times.searchsorted(last_time + (recipe.hold_off or 0), side="right")] = np.nan
             dropped[f"{format_stamp(int(times[start]))} to {format_stamp(last_time)}"] = f"the target was {cause}"

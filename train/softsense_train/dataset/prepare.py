@@ -72,6 +72,9 @@ def prepare(history: Table, given_recipe: Recipe) -> Dataset:
         units=table.units,
         dropped={**dropped_rows, **_dropped_in_reading(history, table, targets), **readings},
         off_plc=table.not_on_plc,
+        readings=tuple(
+            measured_at(table, tag, grid, rows.time) for tag in _readings_behind(table, recipe, [recipe.target])
+        ),
         modes=modes,
     )
 

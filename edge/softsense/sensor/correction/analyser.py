@@ -36,7 +36,9 @@ class Analyser:
     def add(self, times: Ints, values: Floats) -> None:
         """Take (samples, tags) values. The condition is tested on samples, as a mean would hide a short blow-back."""
         columns = dict(zip(self.tags, values.T, strict=True))
-        readings = self._conversion(columns)[:, None] if self._conversion else values[:, :1]
+        readings = values[:, :1]
+        if self._conversion:  # The raw reading goes along, since only that shows a held output.
+            readings = np.column_stack((readings, self._conversion(columns)))
         if self._valid_when and len(times):
             is_valid = np.nan_to_num(self._valid_when(columns)) != 0
             invalid_at = np.maximum.accumulate(np.where(is_valid, self._invalid_at, times))
@@ -49,12 +51,13 @@ class Analyser:
         """Give the references of the rows that end by `time`. A reading that repeats the last is a held output."""
         references = []
         for rows in self._samples.close(time).values():
-            is_covered = rows.cover[:, 0] >= MIN_COVER
+            is_covered = rows.cover[:, -1] >= MIN_COVER
             ends = rows.time[is_covered]
             readings = np.append(self._last_reading, rows.values[is_covered, 0])
             self._last_reading = readings[-1]
             is_new = ~np.isclose(readings[1:], readings[:-1], rtol=SAME_READING, atol=0)
-            for end, reading in zip(ends[is_new].tolist(), readings[1:][is_new].tolist(), strict=True):
+            converted = rows.values[is_covered, -1]
+            for end, reading in zip(ends[is_new].tolist(), converted[is_new].tolist(), strict=True):
                 references.append(Reference(time=end - self._delay, value=reading, reported=end))
         return references
 
