@@ -27,6 +27,7 @@ FAMILIES = {
     "linear": "softsense.models.linear",
     "pls": "softsense.models.linear",
     "trees": "softsense.models.trees",
+    "sklearn": "softsense.models.estimator",
 }
 
 

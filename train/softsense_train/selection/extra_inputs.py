@@ -32,7 +32,7 @@ MIN_WINDOW_SHARE = 0.05  # of the prior standard deviation of its tag's stronges
 def extra_features(dataset: Dataset, selection: Selection) -> tuple[Feature, ...]:
     """Give the windows that matter, of the chosen tags and of any others that earn a place.
 
-    Manipulated tags take part in the fit, but give no feature, because they act only through their signed member.
+    Tags with a sign take part in the fit, but give no feature, because they act only through their signed member.
     """
     offered = {*selection.tags, *_passed_over(dataset, selection)}
     tags = [tag for tag in dataset.eligible if tag in offered]
@@ -42,7 +42,7 @@ def extra_features(dataset: Dataset, selection: Selection) -> tuple[Feature, ...
         matrix = matrix.of([feature for feature in matrix.features if feature.tag not in weak_tags])
         relevance = fit_high_passed(matrix.x, matrix.y, matrix.features, DRIFT_ROWS, relevance.independent_rows)
     features = _strong_windows(matrix, relevance)
-    return tuple(feature for feature in features if feature.tag not in dataset.recipe.manipulated)
+    return tuple(feature for feature in features if feature.tag not in dataset.recipe.signs)
 
 
 def _passed_over(dataset: Dataset, selection: Selection) -> list[str]:

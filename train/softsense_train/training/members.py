@@ -22,13 +22,13 @@ MAX_FITTED_ROWS = 150_000  # spread evenly; more rows of the same history change
 def member_matrix(dataset: Dataset, selection: Selection, signed: SignConstrainedMember | None = None) -> DesignMatrix:
     """Lay out the chosen inputs as the recipe's family takes them.
 
-    With a `signed` member, the manipulated inputs are left out, and so is their effect on the target.
+    With a `signed` member, the signed inputs are left out, and so is their effect on the target.
     """
     if signed is None:
         return _lay_out(dataset, selection)
-    free_tags = tuple(tag for tag in selection.tags if tag not in dataset.recipe.manipulated)
+    free_tags = tuple(tag for tag in selection.tags if tag not in dataset.recipe.signs)
     if not free_tags:
-        raise InputError("every input is declared as manipulated; a model needs at least one that is not.")
+        raise InputError("every input has a declared sign, which leaves nothing to search; remove the grid.")
     remainder = replace(dataset, target=dataset.target - signed.effect)
     matrix = _lay_out(remainder, replace(selection, tags=free_tags))
     return replace(matrix, explained=signed.effect[matrix.rows] / matrix.y_scaling[1])
