@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Most tests wait on a peer or a clock more than they compute, so three at a time suit two cores.
+PYTEST := $(BIN)/pytest -n 3 --dist loadfile
 
 .PHONY: demo test test-all lint schema clean
 
@@ -8,11 +10,11 @@ demo: $(VENV)/.demo
 	$(BIN)/softsense demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest $(TESTS)
+	$(PYTEST) $(TESTS)
 
 # With the slow tests, and those that build new environments.
 test-all: $(VENV)/.dev
-	$(BIN)/pytest -m "" $(TESTS)
+	$(PYTEST) -m "" $(TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from made_up import START, linear, rows_with, with_spec
 from softsense import Reference
+from softsense.sensor.spec import ErrorModel, Wander
 from softsense.sensor.upkeep import AnalyserSettings, CorrectionSettings, Upkeep
 from softsense.times import HOUR, MINUTE
 
@@ -63,6 +64,15 @@ def test_a_disputed_interval_reaches_the_result_that_was_not_believed():
     estimates = play(sensor_with(lab(40, 0), lab(70, 0), lab(100, 7.5)))
     assert estimates.value[101] == pytest.approx(A[101], abs=0.01)
     assert estimates.high[101] > A[101] + 7.5
+
+
+@pytest.mark.parametrize(("trained_error", "is_wide"), [(1, True), (5, False)])
+def test_an_interval_is_too_wide_only_for_errors_that_training_did_not_show(trained_error, is_wide):
+    error_model = ErrorModel(noise=trained_error**2, lasting=Wander(trained_error**2, 1000 * HOUR))
+    noisy_readings = A + np.random.default_rng(2).normal(0, 5, len(ROWS))
+    estimates = analysed(noisy_readings, bundle=with_spec(BUNDLE, drift=error_model))
+    assert ({*rows_with(estimates, "wide_interval")} >= {*range(400, 600)}) == is_wide
+    assert bool(rows_with(estimates, "wide_interval")) == is_wide
 
 
 def test_a_retraction_ends_a_dispute():

@@ -190,6 +190,7 @@ INDEPENDENT = {
     "bp": perceptron,
     "trees": boosted_trees,
     "extra-trees": randomised_trees,
+    "sklearn": lambda x, y, settings, arrays: Ridge().fit(x, y).predict(x),
 }
 
 

@@ -1,21 +1,26 @@
 """Replaying history through the very sensor that the gateway runs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from softsense.arrays import Floats, Ints
 from softsense.bundle import Bundle
 from softsense.sensor.correction.references import Reference
 from softsense.sensor.estimates import QUALITY_WORDS, Estimates
+from softsense.sensor.expression import condition_tags
 from softsense.sensor.rows import reduce_samples, row_end
 from softsense.sensor.sensor import Sensor
-from softsense.sensor.spec import Grid
+from softsense.sensor.spec import Grid, Spec
 from softsense.sensor.upkeep import Upkeep
+from softsense.tag_names import mode_word
 from softsense_train.historian.grid import phase_of
 from softsense_train.historian.table import Table, write_csv
+from softsense_train.modes import code_column, with_made_up_codes, words_in
 
 
 def predict(
@@ -27,7 +32,7 @@ def predict(
 ) -> Estimates:
     """Estimate each period that has data. The target's column plays no part, unless it is made the analyser."""
     sensor = sensor_for(bundle, table, references, update_every, upkeep)
-    return sensor.replay(table.times, table.columns(sensor.tags))
+    return sensor.replay(table.times, samples_for(sensor, table))
 
 
 def sensor_for(
@@ -38,11 +43,41 @@ def sensor_for(
     upkeep: Upkeep | None = None,
 ) -> Sensor:
     """Make a sensor on the table's own grid, which asks for no guard or spare that the table lacks."""
-    present = [tag for tag in bundle.spec.tags if table.find(tag)]
+    present = [tag for tag in bundle.spec.tags if table.find(tag) or words_in(table, tag)]
+    upkeep = _with_mode_codes(upkeep or Upkeep(), bundle.spec)
     sensor = bundle.sensor(update_every, phase_of(table.times, bundle.spec.grid.period), upkeep, present)
     for reference in references:
         sensor.add_reference(reference)
     return sensor
+
+
+def samples_for(sensor: Sensor, table: Table) -> Floats:
+    """Give the table's (samples, sensor.tags) values, with each operating mode as its code."""
+    codes = {tag: sensor.mode_codes[tag] for tag in sensor.tags if tag in sensor.mode_codes and not table.find(tag)}
+    if not codes:
+        return table.columns(sensor.tags)
+    return np.column_stack(
+        [code_column(table, tag, codes[tag]) if tag in codes else table.columns([tag]) for tag in sensor.tags]
+    )
+
+
+def _with_mode_codes(upkeep: Upkeep, spec: Spec) -> Upkeep:
+    conditions = [spec.running_when, upkeep.running_when, upkeep.analyser.valid_when if upkeep.analyser else None]
+    tags = [*spec.tags, *(tag for condition in conditions for tag in condition_tags(condition))]
+    modes = dict(upkeep.modes)
+    for mode in spec.modes:
+        named = [word for tag in tags if (word := mode_word(tag, mode.tag)) is not None]
+        modes[mode.tag] = with_made_up_codes([*mode.words, *named], modes.get(mode.tag, {}))
+    return structs.replace(upkeep, modes=modes)
+
+
+def after_their_rows(references: Sequence[Reference], grid: Grid) -> list[Reference]:
+    """Hold each reference back until the row of its sample has been estimated, so that it can score that row."""
+    row_ends = row_end(np.array([reference.time for reference in references], np.int64), grid.period, grid.phase)
+    return [
+        replace(reference, reported=max(reference.reported, end + 1))
+        for reference, end in zip(references, row_ends.tolist(), strict=True)
+    ]
 
 
 def measured_at(table: Table, tag: str, grid: Grid, times: Ints) -> Floats:
@@ -60,6 +95,11 @@ def at_times(times: Ints, values: Floats, wanted: Ints) -> Floats:
 
 def save_estimates(estimates: Estimates, path: Path, horizon: int = 0) -> None:
     """Write the CSV file of `softsense predict`."""
+    write_csv(path, estimates.time, estimate_columns(estimates, horizon))
+
+
+def estimate_columns(estimates: Estimates, horizon: int) -> dict[str, Floats | pl.Series]:
+    """Give the columns that follow `time` in a table of estimates."""
     columns: dict[str, Floats | pl.Series] = {
         "value": estimates.value,
         "low": estimates.low,
@@ -70,4 +110,4 @@ def save_estimates(estimates: Estimates, path: Path, horizon: int = 0) -> None:
     }
     if horizon:
         columns["for_time"] = pl.Series(estimates.time + horizon).cast(pl.Datetime("ms"))
-    write_csv(path, estimates.time, columns)
+    return columns

@@ -3,7 +3,7 @@
 from typing import Any
 
 from softsense.bundle import Bundle
-from softsense.bundle.manifest import Training
+from softsense.bundle.manifest import Score, Training, WithReferences
 from softsense.sensor.spec import Input, Spec
 from softsense.text.table import format_cell, format_table
 from softsense.times import SECOND, format_duration, format_stamp
@@ -36,6 +36,7 @@ def as_json(bundle: Bundle) -> dict[str, Any]:
         "model": bundle.id,
         "format_version": bundle.manifest.format_version,
         "target": spec.output.tag,
+        "target_expression": spec.output.expression,
         "unit": spec.output.unit,
         "verdict": spec.verdict,
         "verdict_with_references": spec.verdict_with_references,
@@ -47,6 +48,7 @@ def as_json(bundle: Bundle) -> dict[str, Any]:
         "tags": spec.needed,
         "guards": spec.guards,
         "spares": spec.spares,
+        "modes": {mode.tag: mode.words for mode in spec.modes},
         "running_when": spec.running_when,
         "inputs": [_input_as_json(entry, spec) for entry in spec.selected],
         "members": [
@@ -59,8 +61,15 @@ def as_json(bundle: Bundle) -> dict[str, Any]:
 def as_text(bundle: Bundle) -> str:
     spec = bundle.spec
     parts = [_headline(bundle), _inputs_table(spec), _members_table(spec)]
-    if spec.guards:
-        guards = format_cell(", ".join(spec.guards))
+    if spec.output.expression:
+        parts.append(f"Its target is {format_cell(spec.output.expression)}.")
+    for mode in spec.modes:
+        parts.append(
+            format_cell(f"It has learned these modes of {mode.tag}: {', '.join(mode.words)}. No other reads good.")
+        )
+    still_tags = [tag for tag in spec.guards if all(tag != mode.tag for mode in spec.modes)]
+    if still_tags:
+        guards = format_cell(", ".join(still_tags))
         parts.append(f"It also watches, where they are wired, tags that never moved: {guards}.")
     if spec.spares:
         spares = format_cell(", ".join(spec.spares))
@@ -70,6 +79,8 @@ def as_text(bundle: Bundle) -> str:
     training = bundle.manifest.training
     if training:
         parts.append(_scores(training))
+        if training.with_references:
+            parts.append(_scores_with_references(training.with_references))
         parts += [f"Warning: {format_cell(warning)}" for warning in training.warnings]
     return "\n\n".join(parts)
 
@@ -125,13 +136,25 @@ def _name(entry: Input) -> str:
 
 
 def _scores(training: Training) -> str:
-    table = format_table(
-        ["Last fifth", "RMSE", "MAE", "Bias", "R2"],
-        [[name, score.rmse, score.mae, score.bias, score.r2] for name, score in training.scores.items()],
-    )
+    table = _scores_table("Test data", training.scores)
+    tested = f" ({' to '.join(map(format_stamp, training.tested))})" if training.tested else ""
     return (
-        f"{table}\nOf those {training.scored_rows:,} rows, {training.covered or 0:.0%} lay inside the interval and "
-        f"{training.good:.0%} read good.\n"
+        f"{table}\nOf those {training.scored_rows:,} rows{tested}, {training.covered or 0:.0%} lay inside the "
+        f"interval and {training.good:.0%} read good.\n"
         f"History: {training.rows:,} rows, {format_stamp(training.first)} to {format_stamp(training.last)}"
         f"{'; refitted on all of them after scoring' if training.refitted else ''}."
     )
+
+
+def _scores_with_references(corrected: WithReferences) -> str:
+    return (
+        f"{_scores_table('With references', corrected.scores)}\nWith {corrected.references:,} references in the test "
+        f"data, {corrected.covered or 0:.0%} lay inside the interval and {corrected.good:.0%} read good."
+    )
+
+
+def _scores_table(heading: str, scores: dict[str, Score]) -> str:
+    rows: list[list[str | float | None]] = [
+        [name, score.rmse, score.mae, score.bias, score.r2] for name, score in scores.items()
+    ]
+    return format_table([heading, "RMSE", "MAE", "Bias", "R2"], rows)

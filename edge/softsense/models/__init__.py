@@ -28,6 +28,7 @@ FAMILIES = {
     "pls": "softsense.models.linear",
     "trees": "softsense.models.trees",
     "extra-trees": "softsense.models.trees",
+    "sklearn": "softsense.models.estimator",
 }
 
 

@@ -19,12 +19,18 @@ from softsense.sensor.correction.corrector import Correction
 from softsense.sensor.estimates import Estimates, Quality
 from softsense.sensor.familiarity import DISAGREEMENT, MAX_WIDENING, SLOW_DRIFT, UNFAMILIAR, drift_widening
 from softsense.sensor.row_pipeline import ESTIMATE, RawEstimates
-from softsense.sensor.spec import Spec
+from softsense.sensor.spec import Z_95, Spec
 from softsense.sensor.validation.effects import HARMLESS_SHARE
 
 # The filter's interval is rightly wider than the model's after a long wait for a reference, since it allows for a
 # bias that the model's does not. Beyond this many times the model's, the references show errors that training did not.
 MAX_CORRECTED_WIDENING = 2.5
+
+
+def _trained_half_interval(spec: Spec) -> float:
+    """The filter works with the errors' variance. A few large errors raise that, but not their 95th percentile."""
+    variance = spec.drift.lasting.variance if spec.drift else 0.0
+    return max(spec.output.interval, Z_95 * math.sqrt(variance))
 
 
 class Judge:
@@ -33,7 +39,7 @@ class Judge:
     def __init__(self, spec: Spec, flag_tags: Sequence[str]) -> None:
         self._flag_tags = flag_tags
         self._minimum = -math.inf if spec.output.minimum is None else spec.output.minimum
-        self._widest = MAX_CORRECTED_WIDENING * spec.output.interval or math.inf
+        self._widest = MAX_CORRECTED_WIDENING * _trained_half_interval(spec) or math.inf
         self._harmless = HARMLESS_SHARE * spec.output.interval
         self._has_skill_alone = spec.verdict != "no_skill"
         self._has_skill_with_references = spec.verdict_with_references not in (None, "no_skill")

@@ -22,7 +22,7 @@ _click_options = stacked(
     click.option("--model", type=click.Choice(["auto", *FAMILIES]), help="The family of model.  [default: auto]"),
     click.option("--inputs", metavar="GLOB", multiple=True, help="Choose inputs among these tags only."),
     click.option("--exclude", metavar="GLOB", multiple=True, help="Never use these tags."),
-    click.option("--derive", metavar="NAME=EXPRESSION", multiple=True, help="Offer a derived tag as an input."),
+    click.option("--derive", metavar="NAME=EXPRESSION", multiple=True, help="A derived input, or target."),
     click.option("--unit", help="The target's unit, as it is to be published."),
     click.option("--reference", metavar="FILE", help="Learn from lab results (time,value), not from a column."),
     click.option("--valid-when", metavar="CONDITION", help="The target is real only while, say, 'blowback == 0'."),
@@ -32,6 +32,10 @@ _click_options = stacked(
     click.option("--keep", metavar="TAG", multiple=True, help="Allow a tag that was set aside, such as a twin."),
     click.option("--keep-suspect/--no-keep-suspect", default=None, help="Keep what look like analyser outages."),
     click.option("--manipulated", metavar="TAG:+|TAG:-", multiple=True, help="The sign of a dosed input's effect."),
+    click.option("--sign", metavar="TAG:+|TAG:-", multiple=True, help="The sign of any other input's effect."),
+    click.option("--force", metavar="TAG", multiple=True, help="Make this tag an input, whatever it seems to add."),
+    click.option("--dead-time", metavar="TAG=TIME", multiple=True, help="An input's dead time: 2min, or 1min..5min."),
+    click.option("--test-period", metavar="FROM..TO", help="Score on this span.  [default: the last fifth]"),
     click.option("--limit", type=float, help="Report how exceedances of this value are caught."),
     click.option("--max-delay", type=DURATION, help="The longest dead time to look for."),
     click.option("--horizon", type=DURATION, help="Forecast this far ahead."),
@@ -81,7 +85,9 @@ def _given_keys(options: dict[str, Any], targets: tuple[str, ...], derive: tuple
     """Give the recipe keys that the user set. `options` holds those options that have the name of their key."""
     keys = options | {
         "derived": dict(map(_name_and_expression, derive)),
-        "manipulated": dict(map(_tag_and_sign, options["manipulated"])),
+        "manipulated": dict(_tag_and_sign("--manipulated", text) for text in options["manipulated"]),
+        "sign": dict(_tag_and_sign("--sign", text) for text in options["sign"]),
+        "dead_time": dict(map(_tag_and_dead_time, options["dead_time"])),
     }
     given = {name: value for name, value in keys.items() if value not in (None, (), {})}
     if targets:
@@ -103,10 +109,17 @@ def _name_and_expression(text: str) -> tuple[str, str]:
     return name.strip(), expression
 
 
-def _tag_and_sign(text: str) -> tuple[str, str]:
+def _tag_and_dead_time(text: str) -> tuple[str, str]:
+    tag, _, dead_time = text.rpartition("=")
+    if not tag:
+        raise InputError(f"--dead-time is {text!r}; write it like load=2min, or like load=1min..5min.")
+    return tag.strip(), dead_time
+
+
+def _tag_and_sign(option: str, text: str) -> tuple[str, str]:
     tag, _, sign = text.rpartition(":")
     if not tag or sign not in ("+", "-"):
         raise InputError(
-            f"--manipulated is {text!r}; write TAG:+ if more of it raises the target, or TAG:- if it lowers it."
+            f"{option} is {text!r}; write TAG:+ if more of it raises the target, or TAG:- if it lowers it."
         )
     return tag, sign

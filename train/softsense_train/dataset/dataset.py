@@ -17,6 +17,7 @@ from softsense.sensor.row_pipeline import BLOCK_ROWS
 from softsense.sensor.rows import Rows
 from softsense.sensor.spec import Feature, Grid, Input
 from softsense.sensor.validation.range import RangeCheck
+from softsense.tag_names import mode_tag
 from softsense.times import format_stamp
 from softsense_train.cleaning.analyser_faults import suspect_spans
 from softsense_train.cleaning.decimal_slips import decimal_slips
@@ -50,6 +51,9 @@ class Dataset:
     units: Mapping[str, str]
     dropped: Mapping[str, str]  # rows and tags that were ruled out, with the cause
     off_plc: frozenset[str]  # the tags that a gateway cannot read
+    # (rows,) each reading behind a derived target. An outage shows in these, while the other tags move the target.
+    readings: tuple[Floats, ...] = ()
+    modes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the words of each column of modes
     described: Mapping[str, Input] = field(default_factory=dict)  # the measured tags' checks, once they are learned
     dropped_cells: Mapping[str, str] = field(default_factory=dict)  # as `dropped`, for some rows of single tags
     stops: Stops | None = None  # those that the history shows, where no `running_when` is given
@@ -70,7 +74,11 @@ class Dataset:
     @property
     def required(self) -> list[str]:
         """The inputs that selection may not drop."""
-        return [*self.own_past, *self.recipe.manipulated]
+        return list(dict.fromkeys([*self.own_past, *self.recipe.forced]))
+
+    @property
+    def mode_tags(self) -> list[str]:
+        return [mode_tag(column, word) for column, words in self.modes.items() for word in words]
 
     @cached_property
     def near_targets(self) -> Bools:
@@ -87,7 +95,18 @@ class Dataset:
 
     def earliest_lag(self, tag: str) -> int:
         """Give the newest row of a tag that a model may use. A target's present row would be the answer itself."""
-        return 1 if tag in self.own_past and not self.horizon else 0
+        earliest = 1 if tag in self.own_past and not self.horizon else 0
+        if tag not in self.recipe.dead_time:
+            return earliest
+        shortest, _ = self.recipe.dead_time_bounds(tag)
+        return max(self._lag_of(shortest), earliest)
+
+    def latest_lag(self, tag: str) -> int | None:
+        """Give the most rows that a tag's dead time may be, if the recipe says. Its effect may last for longer."""
+        if tag not in self.recipe.dead_time:
+            return None
+        _, longest = self.recipe.dead_time_bounds(tag)
+        return max(self._lag_of(longest), self.earliest_lag(tag))
 
     def __getitem__(self, part: slice) -> "Dataset":
         return replace(
@@ -97,6 +116,7 @@ class Dataset:
             other_targets={tag: values[part] for tag, values in self.other_targets.items()},
             present_target=self.present_target[part],
             stopped=self.stopped[part],
+            readings=tuple(values[part] for values in self.readings),
         )
 
     def with_recipe(self, recipe: Recipe) -> "Dataset":
@@ -114,7 +134,10 @@ class Dataset:
             other_tags = other_tags[:, [column for column, tag in enumerate(self.tags) if tag != recipe.target]]
         present_target = self.present_target.copy()
         dropped = dict(self.dropped)
-        for start, stop, cause in suspect_spans(self.present_target, other_tags):
+        watched = [np.where(np.isnan(present_target), np.nan, values) for values in self.readings] or [
+            self.present_target
+        ]
+        for start, stop, cause in (span for values in watched for span in suspect_spans(values, other_tags)):
             last_time = int(times[stop - 1])
             present_target[start : times.searchsorted(last_time + (recipe.hold_off or 0), side="right")] = np.nan
             dropped[f"{format_stamp(int(times[start]))} to {format_stamp(last_time)}"] = f"the target was {cause}"
@@ -132,7 +155,7 @@ class Dataset:
         """Treat the stops that the history shows as if `running_when` had named them."""
         if self.recipe.running_when or self.recipe.keep_suspect:
             return self
-        on_plc = [tag for tag in self.tags if tag not in self.own_past]
+        on_plc = [tag for tag in self.tags if tag not in self.own_past and tag not in self.mode_tags]
         stops = find_stops({tag: self.column(tag) for tag in on_plc}, self.present_target)
         if stops is None:
             return self
@@ -253,6 +276,10 @@ class Dataset:
         x = self.feature_values(self.inputs(tags), features, rows)
         return scaled_matrix(tuple(features), x, self.target[rows], rows)
 
+    def _lag_of(self, dead_time: int) -> int:
+        """Give the whole rows back at which a dead time in ms lies. A forecast's horizon uses up some of it."""
+        return (dead_time - self.horizon) // self.grid.period
+
     def _labelled_rows(self, other_outputs: Mapping[str, Floats], max_rows: int) -> Ints:
         """Give the places of the rows that have every target, thinned evenly to at most `max_rows`."""
         rows = np.flatnonzero(np.isfinite([self.target, *other_outputs.values()]).all(axis=0))
@@ -262,6 +289,8 @@ class Dataset:
     def _describe_input(self, tag: str) -> Input:
         if tag in self.described:
             return self.described[tag]
+        if tag in self.mode_tags:
+            return Input(tag, 0.0, 1.0)
         values = self.column(tag)[self.near_targets]
         limits = None if self.recipe.clean == "spikes" else plausible_limits(values, self.recipe.clean)
         low, high = trained_range(within(values, limits) if limits else values)

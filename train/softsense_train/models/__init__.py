@@ -24,6 +24,7 @@ FAMILIES = {
     "pls": "softsense_train.models.pls",
     "trees": "softsense_train.models.trees",
     "extra-trees": "softsense_train.models.extra_trees",
+    "sklearn": "softsense_train.models.estimator",
     "lstm": "softsense_train.models.recurrent.family:LSTM",
     "rnn": "softsense_train.models.recurrent.family:RNN",
 }

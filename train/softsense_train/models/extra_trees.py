@@ -3,18 +3,16 @@
 They average many rough trees, so they are hard to overfit on few rows, and never go beyond the targets that they saw.
 """
 
-from typing import Any
-
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
-from softsense.arrays import Arrays, Floats
+from softsense.arrays import Arrays
 from softsense.models.trees import summarised
 from softsense.sensor.spec import Settings
 from softsense_train.dataset.design_matrix import DesignMatrix
 from softsense_train.models.ard import relevant_directions
 from softsense_train.models.interface import Family
-from softsense_train.models.trees import Nodes, complete_trees
+from softsense_train.models.trees import complete_trees, nodes_of
 from softsense_train.models.tuning import tune_by_fitting
 from softsense_train.numerics.ard import fit_high_passed
 from softsense_train.recipe import Recipe
@@ -42,13 +40,7 @@ def fit(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
     forest = ExtraTreesRegressor(
         TREES, max_depth=depth, min_samples_leaf=MIN_LEAF_ROWS, max_features=FEATURE_SHARE, random_state=recipe.seed
     ).fit(summarised(matrix.x, summary), matrix.y)
-    return {**complete_trees([_nodes(tree.tree_) for tree in forest.estimators_], depth), "summary": summary}
-
-
-def _nodes(tree: Any) -> Nodes:
-    values: Floats = tree.value.ravel() / TREES
-    is_leaf = tree.children_left < 0
-    return Nodes(tree.children_left, tree.children_right, is_leaf, np.maximum(tree.feature, 0), tree.threshold, values)
+    return {**complete_trees([nodes_of(tree, 1 / TREES) for tree in forest.estimators_], depth), "summary": summary}
 
 
 FAMILY = Family(tune=tune, fit=fit, settings=tuple(SPACE))

@@ -77,7 +77,7 @@ def fit(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
         summary["summary"] = relevant_directions(matrix, linear_fit).T
         tree_inputs = replace(matrix, x=summarised(matrix.x, summary["summary"]))
     model = _boost(tree_inputs, int(settings["trees"]), int(settings["depth"]), recipe.seed)
-    arrays = {**_read_trees(model), **summary}
+    arrays = {**read_boosted_trees(model), **summary}
 
     # scikit-learn has no public view of these trees, so what is read out is checked against its own answers.
     exported = estimate("trees", settings, arrays, matrix.thinned(MAX_CHECKED_ROWS).x)
@@ -99,13 +99,21 @@ def _boost(matrix: DesignMatrix, trees: int, depth: int, seed: int) -> Any:
     ).fit(matrix.x, matrix.y)
 
 
-def _read_trees(model: Any) -> Arrays:
+def read_boosted_trees(model: Any) -> Arrays:
     """The model's starting value is added to the leaves of the first tree."""
     fields = ("left", "right", "is_leaf", "feature_idx", "num_threshold", "value")
     trees = [Nodes(*(stage[0].nodes[field] for field in fields)) for stage in model._predictors]
     arrays = complete_trees(trees, model.max_depth)
     arrays["leaves"][0] += model._baseline_prediction.item()
     return arrays
+
+
+def nodes_of(regressor: Any, weight: float) -> Nodes:
+    """Read one of scikit-learn's decision trees, with its values multiplied by `weight`."""
+    tree = regressor.tree_
+    is_leaf = tree.children_left < 0
+    feature = np.maximum(tree.feature, 0)  # A leaf has a negative one.
+    return Nodes(tree.children_left, tree.children_right, is_leaf, feature, tree.threshold, weight * tree.value.ravel())
 
 
 def complete_trees(trees: Sequence[Nodes], depth: int) -> Arrays:

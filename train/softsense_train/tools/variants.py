@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from softsense_train.dataset.dataset import MIN_TARGET_ROWS
@@ -18,7 +19,6 @@ MAX_EQUAL_WEIGHT_EVALUATIONS = 5 * EQUAL_EVALUATIONS  # limits the time, as ever
 DEFAULT_WEIGHT_EVALUATIONS = 30_000  # for tuned hidden weights, if the recipe itself does not tune them
 MAX_PREFIXES = 10  # each costs a training; there are more only if more inputs were chosen
 HISTORY_SHARES = (0.125, 0.5, 1.0)  # of the training rows, newest first
-TRAINING_ROWS_PER_TEST_ROW = 4  # the test data is the last 20%
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,11 @@ class Variant:
 
 
 def _by_model(base: Trained) -> Iterator[Variant]:
-    """Try the recipe's rivals, or else every family. A recurrent family is tried only if it is the recipe's own."""
+    """Try the recipe's rivals, or else every family. Some are tried only if they are the recipe's own."""
     recipe = base.recipe
     selection = base.selection
-    models = recipe.rivals or [name for name in ("auto", *FAMILIES) if name not in RECURRENT or name == recipe.model]
+    on_request = (*RECURRENT, "sklearn")
+    models = recipe.rivals or [name for name in ("auto", *FAMILIES) if name not in on_request or name == recipe.model]
     for model in models:
         yield Variant(model, _with_model(recipe, model), selection)
     if recipe.model in RECURRENT and len(selection.tags) < len(selection.ranked):
@@ -60,11 +61,14 @@ def _by_optimiser(base: Trained) -> Iterator[Variant]:
 
 
 def _by_prefix(base: Trained) -> Iterator[Variant]:
-    """Add the inputs one at a time, in the order of their rank."""
+    """Add the inputs one at a time, in the order of their rank. The inputs that must stay are in every line."""
     selection = base.selection
     max_size = max(MAX_PREFIXES, len(selection.tags))
     for size, tag in enumerate(selection.ranked[:max_size], 1):
-        yield Variant(f"{size}: +{tag}", base.recipe, selection.top(size, base.searched.dataset))
+        if size < len(base.searched.dataset.required):
+            continue
+        recipe = replace(base.recipe, most_inputs=size)  # Without this, `auto` would add the other tags back.
+        yield Variant(f"{size}: +{tag}", recipe, selection.top(size, base.searched.dataset))
 
 
 def _by_weight_tuning(base: Trained) -> Iterator[Variant]:
@@ -80,7 +84,7 @@ def _by_alignment(base: Trained) -> Iterator[Variant]:
 
 def _by_training_size(base: Trained) -> Iterator[Variant]:
     """Train on ever more of the newest history, leaving out the shares that have too few rows."""
-    training_rows = TRAINING_ROWS_PER_TEST_ROW * len(base.holdout.measured)
+    training_rows = np.isfinite(base.dataset.target[: base.test_rows.start]).sum()
     for share in HISTORY_SHARES:
         if share * training_rows <= 2 * MIN_TARGET_ROWS:
             continue

@@ -15,23 +15,32 @@ SAME_READING = 1e-12  # relative; the means of different numbers of equal sample
 
 
 class Analyser:
-    """Reads the columns of `tags`: the analyser's own tag, and then any others that its `valid_when` names."""
+    """Reads the columns of `tags`: the analyser's own tag, and then any others that its `valid_when` names.
 
-    def __init__(self, settings: AnalyserSettings, grid: Grid) -> None:
+    Where the analyser's tag is a part of a derived `target`, its readings are converted by that expression.
+    """
+
+    def __init__(self, settings: AnalyserSettings, grid: Grid, target: str | None = None) -> None:
         self._delay = settings.delay
         self._valid_when = Expression(settings.valid_when) if settings.valid_when else None
         self._hold_off = HOLD_OFF_ROWS * grid.period if settings.hold_off is None else settings.hold_off
         condition_tags = self._valid_when.tags if self._valid_when else []
-        self.tags = list(dict.fromkeys([settings.tag, *condition_tags]))
+        expression = Expression(target) if target else None
+        self._conversion = expression if expression and settings.tag in expression.tags else None
+        conversion_tags = self._conversion.tags if self._conversion else []
+        self.tags = list(dict.fromkeys([settings.tag, *condition_tags, *conversion_tags]))
         self._samples = SampleBuffer(grid, grid.period)
         self._invalid_at = BEFORE_ANY_STAMP  # when `valid_when` last failed
         self._last_reading = np.nan
 
     def add(self, times: Ints, values: Floats) -> None:
         """Take (samples, tags) values. The condition is tested on samples, as a mean would hide a short blow-back."""
+        columns = dict(zip(self.tags, values.T, strict=True))
         readings = values[:, :1]
+        if self._conversion:  # The raw reading goes along, since only that shows a held output.
+            readings = np.column_stack((readings, self._conversion(columns)))
         if self._valid_when and len(times):
-            is_valid = np.nan_to_num(self._valid_when(dict(zip(self.tags, values.T, strict=True)))) != 0
+            is_valid = np.nan_to_num(self._valid_when(columns)) != 0
             invalid_at = np.maximum.accumulate(np.where(is_valid, self._invalid_at, times))
             self._invalid_at = int(invalid_at[-1])
             has_flushed = times - invalid_at > self._hold_off
@@ -42,12 +51,13 @@ class Analyser:
         """Give the references of the rows that end by `time`. A reading that repeats the last is a held output."""
         references = []
         for rows in self._samples.close(time).values():
-            is_covered = rows.cover[:, 0] >= MIN_COVER
+            is_covered = rows.cover[:, -1] >= MIN_COVER
             ends = rows.time[is_covered]
             readings = np.append(self._last_reading, rows.values[is_covered, 0])
             self._last_reading = readings[-1]
             is_new = ~np.isclose(readings[1:], readings[:-1], rtol=SAME_READING, atol=0)
-            for end, reading in zip(ends[is_new].tolist(), readings[1:][is_new].tolist(), strict=True):
+            converted = rows.values[is_covered, -1]
+            for end, reading in zip(ends[is_new].tolist(), converted[is_new].tolist(), strict=True):
                 references.append(Reference(time=end - self._delay, value=reading, reported=end))
         return references
 

@@ -26,7 +26,7 @@ import numpy as np
 
 from softsense.arrays import Floats, Ints
 from softsense.sensor.correction.references import ReferenceStatus
-from softsense.sensor.spec import ErrorModel
+from softsense.sensor.spec import Z_95, ErrorModel
 
 # The first two are in standard errors of the innovation.
 FULL_WEIGHT_LIMIT = 3.0  # Up to here a reference counts in full.
@@ -63,7 +63,7 @@ class FilterState(NamedTuple):
     covariance: Floats  # P
     time: int | None = None  # of the newest sample that counted
     scale: float = 1.0  # the ratio of the real innovations' variance to S
-    z: float = 1.96  # how many standard errors hold 95% of them
+    z: float = Z_95  # how many standard errors hold 95% of them
     bias: float = 0.0  # the error at `time` from x[0] and from every other part with a long memory
     references: int = 0  # how many have calibrated the interval
     outlier: float = 0.0  # what is left of the newest innovation, if it was an outlier

@@ -12,7 +12,7 @@ import numpy as np
 from softsense.arrays import Arrays, Bools, Flags, Floats, Ints
 from softsense.sensor.reasons import DRIFTING, FROZEN, SPIKE, SUBSTITUTED, UNSEEN_STATE, UNUSUAL, flag_where
 from softsense.sensor.rows import BEFORE_ANY_STAMP, Rows, carry_forward
-from softsense.sensor.spec import Input, Relation
+from softsense.sensor.spec import Z_95, Input, Relation
 from softsense.sensor.state_version import VERSION_ARRAY, version_of
 from softsense.sensor.validation.cross_check import CrossCheck
 from softsense.sensor.validation.effects import harmless_errors
@@ -26,7 +26,6 @@ from softsense.sensor.validation.spike_freeze import SpikeFreezeCheck
 from softsense.sensor.validation.steps import StepCheck, StepDoubt
 
 ABSURD_WIDTHS = 100.0  # of the trained range; no plant gets there, so such a value is an error code
-Z_95 = 1.96  # standard errors in half of a 95% interval
 FAILED_INSTRUMENT = 0.2  # of the trained range; a tag this far from the others is named, however little it matters
 VOUCHING_SHARE = 0.5  # of a tag's cross-check limit; with a lower score, the others have moved as it did
 NOTABLE_DRIFT = 0.5  # of its limit; less than this widens no interval, and counts as none
