@@ -13,7 +13,7 @@ from softsense.sensor.expression import Expression
 from softsense.sensor.upkeep import AnalyserSettings
 from softsense.times import format_stamp
 from softsense_train import Recipe, predict, train
-from softsense_train.derived_target import measurements_behind
+from softsense_train.dataset.derived_target import measurements_behind
 
 RNG = np.random.default_rng(0)
 LOAD = wander(RNG, 600)

@@ -19,8 +19,8 @@ from softsense.sensor.spec import Grid, Spec
 from softsense.sensor.upkeep import Upkeep
 from softsense.tag_names import mode_word
 from softsense_train.historian.grid import phase_of
+from softsense_train.historian.modes import code_column, with_made_up_codes, words_in
 from softsense_train.historian.table import Table, write_csv
-from softsense_train.modes import code_column, with_made_up_codes, words_in
 
 
 def predict(

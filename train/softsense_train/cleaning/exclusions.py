@@ -8,8 +8,8 @@ from softsense.sensor.expression import Expression
 from softsense.sensor.rows import row_end
 from softsense.sensor.spec import Grid
 from softsense_train.historian.table import Table
+from softsense_train.historian.time_spans import parse_span
 from softsense_train.recipe import Recipe
-from softsense_train.time_spans import parse_span
 
 
 def rule_out(table: Table, recipe: Recipe, grid: Grid, times: Ints) -> tuple[Bools, Bools, dict[str, str]]:

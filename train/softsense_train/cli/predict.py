@@ -22,15 +22,15 @@ from softsense.sensor.sensor import Sensor
 from softsense.text.table import format_cell
 from softsense.times import format_stamp
 from softsense_train.cli.options import data_argument, print_notes, read_options
-from softsense_train.derived_target import with_derived_target
+from softsense_train.dataset.derived_target import with_derived_target
 from softsense_train.evaluation.replay import ScoredReplay, score_replay
 from softsense_train.historian.lab_results import read_references
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
 from softsense_train.historian.table import Table
+from softsense_train.historian.time_spans import ALL_TIME, parse_span
 from softsense_train.predict import after_their_rows, measured_at, predict, samples_for, save_estimates, sensor_for
 from softsense_train.report.replay import render_replay
-from softsense_train.time_spans import ALL_TIME, parse_span
 
 
 @click.command()

@@ -16,11 +16,11 @@ from softsense.tag_names import mode_tag
 from softsense.times import Duration, Interval, format_duration
 from softsense_train.cleaning.exclusions import rule_out
 from softsense_train.dataset.dataset import MAX_DATASET_ROWS, Dataset
-from softsense_train.derived_target import measurements_behind, with_derived_target
+from softsense_train.dataset.derived_target import measurements_behind, with_derived_target
 from softsense_train.historian.grid import phase_of, usual_step
 from softsense_train.historian.lab_results import with_references
+from softsense_train.historian.modes import modes_in, with_whole_modes
 from softsense_train.historian.table import Table
-from softsense_train.modes import modes_in, with_whole_modes
 from softsense_train.predict import at_times, measured_at
 from softsense_train.recipe import Recipe
 

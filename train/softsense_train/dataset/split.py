@@ -8,8 +8,8 @@ from softsense.arrays import Floats, Ints
 from softsense.errors import InputError
 from softsense.times import format_stamp
 from softsense_train.dataset.dataset import MIN_TARGET_ROWS, Dataset
+from softsense_train.historian.time_spans import parse_span
 from softsense_train.numerics.splits import SCORED_SHARE
-from softsense_train.time_spans import parse_span
 
 
 @dataclass(frozen=True)

@@ -64,10 +64,10 @@ class MqttSink(ForwardingSink):
         self._refused_rows.clear()
         self._outbox.set_online(online=True)
         self._start_waiting_for_scada()
-        own = [Subscription(self._topics.status, qos=0, wants_retained=True)]
+        subscriptions = [Subscription(self._topics.status, qos=0, wants_retained=True)]
         if connection.version != "5":
-            own.append(Subscription(self._topics.all_estimates, qos=0))
-        self._subscribe_to_own(connection, own)
+            subscriptions.append(Subscription(self._topics.all_estimates, qos=0))
+        self._subscribe_to_own(connection, subscriptions)
         if not connection.retains:  # No retained status can tell that another gateway is there.
             self._claim.await_answer()
         if self._sensor_of_lab_topic:
