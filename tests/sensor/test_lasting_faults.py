@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
-from made_up import START, dryer, rows_with, table
+from made_up import START, dryer, rows_with, table, with_spec
 from softsense import InputError, Reference
 from softsense.sensor.upkeep import CorrectionSettings, InputOverrides, Upkeep
+from softsense.sensor.validation.cross_check import CrossCheck
 from softsense.times import DAY
 from softsense_train import Recipe, predict, train
 
@@ -171,6 +173,14 @@ def test_a_flickering_input_is_frozen_once_the_related_tags_move_away(bundle):
     assert set(np.flatnonzero(is_far)) <= set(rows_with(play(bundle.sensor(), feed=feed), "frozen:feed"))
 
 
+def test_related_tags_excuse_a_flickering_input_only_if_they_tell_it_closely_enough(bundle):
+    feed = LIVE["feed"].copy()
+    feed[300:] = feed[300] + 0.01 * (ROWS[300:] % 2)
+    inputs = tuple(replace(entry, gain=100 * entry.gain) for entry in bundle.spec.inputs)
+    estimates = play(with_spec(bundle, inputs=inputs).sensor(), feed=feed)
+    assert set(range(350, len(ROWS))) <= set(rows_with(estimates, "frozen:feed"))
+
+
 def test_slow_drift_among_related_tags_is_named_before_any_one_row_is_unusual(bundle):
     estimates = play(bundle.sensor(), feed=LIVE["feed"] + np.minimum(ROWS / 200, 1.8))
     drifting = rows_with(estimates, "drifting:feed")
@@ -184,6 +194,18 @@ def test_references_that_agree_vouch_for_slow_drift(bundle):
     sensor = bundle.sensor(upkeep=Upkeep(correction=CorrectionSettings(enabled=False)))
     sensor.add_reference(lab(800, play(bundle.sensor(), feed=feed).value[800]))
     assert rows_with(play(sensor, feed=feed), "drifting:feed")[-1] == 800
+
+
+def test_drift_that_may_be_a_spares_or_an_inputs_widens_the_interval(bundle):
+    check = CrossCheck(bundle.spec.relations, bundle.spec.spares)
+    tags = [relation.tag for relation in bundle.spec.relations]
+
+    def drift(steam):
+        scores = {"feed": -1.5, "steam": steam, "fan": -1.5}
+        return check.blame_drift(np.array([[scores.get(tag, 0.0) for tag in tags]]))[0].item()
+
+    assert drift(steam=1.8) == 1
+    assert drift(steam=3.0) < 0.2
 
 
 def test_a_spare_that_drifts_is_nothing_to_the_estimate(bundle):

@@ -15,6 +15,7 @@ import numpy as np
 from softsense.arrays import Bools, Floats, Ints
 from softsense.sensor.spec import Relation
 
+CLEAR_LEAD = 0.5  # standard errors; two smoothed scores differ by less than this through chance
 BLAMED_SHARE = 0.9  # of the largest score; so of two tags that only vouch for each other, both are blamed
 MAX_ERROR = 0.5  # of a tag's own spread: reconstructed any worse than this, it is better called lost
 DRIFT_LIMIT_SHARE = 0.75  # of one row's limit, for a model file that has learned none for slow drift
@@ -71,7 +72,8 @@ class CrossCheck:
         """Give the slow drift in each row, as a share of its limit, and the (rows, tags) inputs to blame for it.
 
         A spare that drifts by itself also shifts the inputs' scores. Where a spare's is the largest, its part is
-        therefore taken out of the others, and what is left is judged.
+        therefore taken out of the others, and what is left is judged. But a small lead may be chance. The inputs'
+        own drift then still counts up to its limit, so that it widens the interval without naming a tag.
         """
         scores = smoothed_scores.copy()
         scoring = self.with_all_known().scoring
@@ -83,8 +85,13 @@ class CrossCheck:
         shift = spare_is_alone * scores[rows, largest] / scoring[largest, largest]
         scores -= shift[:, None] * scoring[largest]
         shares = np.abs(scores) / self.drift_limit * ~self._is_spare
-        drift: Floats = shares.max(axis=1)
-        return drift, (shares >= BLAMED_SHARE * drift[:, None]) & (shares > 0)
+        drift = shares.max(axis=1)
+        blamed = (shares >= BLAMED_SHARE * drift[:, None]) & (shares > 0)
+
+        lead = np.abs(smoothed_scores[rows, largest]) - largest_of_inputs
+        unexcused = (np.abs(smoothed_scores) / self.drift_limit * ~self._is_spare).max(axis=1)
+        doubt = np.where(lead < CLEAR_LEAD, np.minimum(unexcused, 1), 0)
+        return np.maximum(drift, doubt), blamed
 
     def residuals(self, values: Floats, known: Bools) -> tuple[Floats, Bools]:
         """Give how far each blamed tag is from what the others say, and the (rows,) in which any tag is blamed.

@@ -29,6 +29,7 @@ ABSURD_WIDTHS = 100.0  # of the trained range; no plant gets there, so such a va
 FAILED_INSTRUMENT = 0.2  # of the trained range; a tag this far from the others is named, however little it matters
 VOUCHING_SHARE = 0.5  # of a tag's cross-check limit; with a lower score, the others have moved as it did
 NOTABLE_DRIFT = 0.5  # of its limit; less than this widens no interval, and counts as none
+WITNESSED_ERRORS = 3.0  # harmless errors; a calm tag is most likely sound, so its worst case may be this large
 USUAL_MOVEMENT = 0.25  # of the trained range: about how far a stuck tag's true value will wander from it
 
 
@@ -139,16 +140,20 @@ class InputValidator:
             self._reconstructor.restore_state(state)
 
     def _agrees_with_others(self, cells: "_Cells") -> Bools:
-        """Tell which (rows, tags) cells lie as near to what the related tags say as matters."""
+        """Tell which (rows, tags) cells the related tags confirm so closely that a stuck tag would do little harm.
+
+        A stuck tag's true value may be off by its disagreement, and also by the error of what the others say.
+        """
         agrees = np.zeros_like(cells.trusted)
         check = self._limits.cross_check
         if check:
             related = self._limits.related_columns
             trusted = cells.trusted[:, related]
             scores = np.abs(check.scores(cells.measured[:, related], trusted))
-            harmless_scores = self._limits.harmless[related] / (check.with_all_known().error * check.spread)
-            allowed = np.clip(harmless_scores, VOUCHING_SHARE * check.limit, check.limit)
-            agrees[:, related] = check.is_witnessed(trusted) & (scores <= allowed)
+            possible_errors = np.hypot(scores, Z_95) * check.with_all_known().error * check.spread
+            is_close = possible_errors <= WITNESSED_ERRORS * self._limits.harmless[related]
+            is_close |= ~self._limits.is_used[related] & (scores <= VOUCHING_SHARE * check.limit)
+            agrees[:, related] = check.is_witnessed(trusted) & (scores <= check.limit) & is_close
         return agrees
 
     def _cross_check(
