@@ -1,5 +1,7 @@
 """The default model, on plants whose truth is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import gmean
@@ -11,8 +13,12 @@ from softsense.models import load_forward
 from softsense.sensor.spec import Feature
 from softsense.times import HOUR, SECOND
 from softsense_train import Recipe, predict, train
+from softsense_train.dataset.prepare import prepare
 from softsense_train.numerics.ard import fit_relevance, independent_rows
 from softsense_train.numerics.metrics import rmse
+from softsense_train.selection.choose import choose_inputs
+from softsense_train.selection.dead_times import DeadTime
+from softsense_train.selection.extra_inputs import extra_features
 from softsense_train.training.validation import small_sample_factor
 
 
@@ -39,6 +45,15 @@ def test_the_allowance_for_few_independent_errors_brings_the_cover_nearer_to_95_
         for more in (lambda _: 1, small_sample_factor)
     )
     assert plain < allowed == pytest.approx(0.95, abs=0.01)
+
+
+@pytest.mark.parametrize(("sure", "finds_it"), [(0.3, True), (1.0, False)])
+def test_the_second_opinion_does_not_share_a_doubtful_dead_time(sure, finds_it):
+    dataset = prepare(planted(lags=(3, 2, 1)), Recipe(target="y"))
+    selection = choose_inputs(dataset)
+    mistaken = replace(selection, dead_times={**selection.dead_times, "a": DeadTime(55, sure)})
+    delays = [feature.delay for feature in extra_features(dataset, mistaken) if feature.tag == "a"]
+    assert (30 * SECOND in delays) == finds_it
 
 
 def multiplying(seed):

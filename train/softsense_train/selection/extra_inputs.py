@@ -19,6 +19,7 @@ from softsense_train.selection.windows import MAX_REACH_DIVISOR
 
 LONG_REACH = 32  # rows; the fit fades the windows that it does not need
 SHARP_REACH = 3  # single rows around a dead time that the scan was sure of
+MIN_SURE = 0.5  # With few rows, luck alone gives peaks that are less sure than this.
 DRIFT_ROWS = 300  # in the trailing mean that is taken off, so that no tag earns a place by matching slow drift
 MAX_RELEVANCE_ROWS = 20_000  # spread evenly; this bounds the time for the repeated fits
 
@@ -60,11 +61,12 @@ def _passed_over(dataset: Dataset, selection: Selection) -> list[str]:
 
 def _long_windows(dataset: Dataset, selection: Selection, tags: Sequence[str]) -> tuple[Feature, ...]:
     reach = max(selection.reach, min(LONG_REACH, len(dataset.rows) // MAX_REACH_DIVISOR))
-    # A short dead time is left for the fit to find, so that this opinion does not share the first one's mistakes.
+    # A short or doubtful dead time is left for the fit to find, so that it does not share the first opinion's mistakes.
     dead_times = {}
     for tag, dead_time in selection.dead_times.items():
         is_short = 2 * dead_time.lag <= reach
-        dead_times[tag] = DeadTime(dataset.earliest_lag(tag) if is_short else dead_time.lag)
+        is_doubtful = dead_time.sure < MIN_SURE and tag not in dataset.recipe.dead_time
+        dead_times[tag] = DeadTime(dataset.earliest_lag(tag) if is_short or is_doubtful else dead_time.lag)
     long = replace(selection, tags=tuple(tags), reach=reach, dead_times=dead_times)
     sure_tags = tuple(tag for tag in tags if selection.dead_times[tag].sure)
     sharp = replace(selection, tags=sure_tags, reach=SHARP_REACH)
