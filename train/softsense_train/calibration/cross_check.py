@@ -26,6 +26,9 @@ SCORE_QUANTILE = 0.998  # The few scores beyond this may be faults in the histor
 SCORE_MARGIN = 1.3
 MIN_LIMIT = 5.0  # in standard errors, which normal noise passes less than once in a million rows
 DRIFT_MARGIN = 1.25  # times the most that the history drifted, since it holds only a few such slow swings
+# A history whose swings were all alike has not yet shown its largest. So the limit is also this many times their RMS,
+DRIFT_SIGMAS = 3.75
+MAX_DRIFT_MARGIN = 1.6  # but never more than this many times the largest.
 MIN_DRIFT_LIMIT = 1.0  # A shift of less than one standard error is lost in the tag's usual scatter.
 
 
@@ -77,7 +80,7 @@ def learn_relations(columns: Mapping[str, Floats]) -> tuple[Relation, ...]:
     # Each score stands for `stride` rows, so that they are smoothed over as long a time as on the gateway.
     every_row = np.clip(signed_scores, -limits, limits).repeat(stride, axis=0)
     drift = np.abs(smoothed(np.zeros(len(tags)), every_row))
-    drift_limits = np.maximum(DRIFT_MARGIN * drift.max(axis=0), MIN_DRIFT_LIMIT)
+    drift_limits = _drift_limits(drift)
     beats_holding = _beats_holding(check, all_values, stride)
     return tuple(
         replace(
@@ -110,6 +113,14 @@ def _beats_holding(check: CrossCheck, values: Floats, stride: int) -> Bools:
     holding_error = changes.std(axis=0)
     beats: Bools = reconstruction_error < np.maximum(MAX_ERROR * holding_error, HARMLESS_ERROR)
     return beats
+
+
+def _drift_limits(drift: Floats) -> Floats:
+    """Give each tag's limit from the (rows, tags) sizes of its smoothed score in the history."""
+    largest = drift.max(axis=0)
+    by_spread = DRIFT_SIGMAS * np.sqrt(np.mean(drift**2, axis=0))
+    limits: Floats = np.clip(by_spread, DRIFT_MARGIN * largest, MAX_DRIFT_MARGIN * largest).clip(MIN_DRIFT_LIMIT)
+    return limits
 
 
 def _fit_relations(tags: Sequence[str], values: Floats) -> list[Relation]:
