@@ -2,8 +2,10 @@
 
     python benchmarks/gateway_cost.py [PYTHON]
 
-PYTHON is that of an environment with thingsboard-gateway. Since that one would call home and run pip, it is measured
-only where there is no network but loopback: unshare -n sh -c 'ip link set lo up; python benchmarks/...'
+PYTHON is that of an environment with thingsboard-gateway 3.8.5, pymodbus 3.9.2 and pyserial-asyncio. Since that gateway
+would call home and run pip, it is measured only where there is no network but loopback:
+
+    unshare -n sh -c 'ip link set lo up; python benchmarks/...'
 """
 
 import json
