@@ -75,9 +75,9 @@ def train(table: Table, recipe: Recipe, journal: Path | None = None) -> Trained:
         searched = grid_search(training, selection, journal)
         tested = _fit_and_test(table, split, searched, validate=True)
         bundle = _refit(split, searched, tested.ensemble) if recipe.refit else tested.bundle
-    with_twins = _test_with_twins(table, recipe, selection)
-    corrected = replay_with_references(tested.bundle, table, split)
-    return _with_training_record(bundle, split, searched, tested, with_twins, corrected)
+        with_twins = _test_with_twins(table, recipe, selection)
+        corrected = replay_with_references(tested.bundle, table, split)
+        return _with_training_record(bundle, split, searched, tested, with_twins, corrected)
 
 
 def trial(table: Table, recipe: Recipe, selection: Selection | None = None, journal: Path | None = None) -> Trained:
@@ -94,7 +94,7 @@ def trial(table: Table, recipe: Recipe, selection: Selection | None = None, jour
         else:
             searched = grid_search(training, choose_inputs(training), journal)
         tested = _fit_and_test(table, split, searched, validate=False)
-    return _with_training_record(tested.bundle, split, searched, tested, with_twins=None, corrected=None)
+        return _with_training_record(tested.bundle, split, searched, tested, with_twins=None, corrected=None)
 
 
 def each_target(recipe: Recipe) -> list[Recipe]:
