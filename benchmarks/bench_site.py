@@ -22,7 +22,7 @@ from softsense_train import Recipe, simulate, train
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from peers.libmodbus import Libmodbus, compile_server
-from peers.mosquitto import Mosquitto
+from peers.mosquitto import SUBSCRIBER_USER, Mosquitto
 from peers.programs import program, wait_for
 from site_under_test import Site, holding
 
@@ -65,7 +65,7 @@ def site(sensors, tags, scan, model="relm", rows=1_500, **sections):
         bundles = {f"y{i}": on_tags(bundle, len(TAGS) * i) for i in range(sensors)}
         wiring = {f"t{i}": holding(2 * i) for i in range(tags)}
         gateway.configure(bundles, wiring, plc.port, broker.start().port, format_duration(scan), **sections)
-        yield SimpleNamespace(folder=folder, plc=plc, broker=broker, gateway=gateway)
+        yield SimpleNamespace(folder=folder, plc=plc, broker=broker, user=SUBSCRIBER_USER, gateway=gateway)
 
 
 def cpu_ms(pid):

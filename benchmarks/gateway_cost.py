@@ -44,7 +44,8 @@ def thingsboard(bench, scan):
     device = {"host": "127.0.0.1", "port": bench.plc.port, "type": "tcp", "method": "socket", "unitId": 1, "timeout": 5}
     device |= {"byteOrder": "BIG", "wordOrder": "BIG", "pollPeriod": scan, "deviceName": "plc", "timeseries": ranges}
     server = {"host": "127.0.0.1", "port": bench.broker.port, "remoteConfiguration": False, "qos": 1}
-    server |= {"security": {"type": "accessToken", "accessToken": "x"}, "statistics": {"enable": False}}
+    # The token is sent as the user's name, so it must be one that the broker's access list knows.
+    server |= {"security": {"type": "accessToken", "accessToken": bench.user}, "statistics": {"enable": False}}
     server |= dict.fromkeys(("messagesRateLimits", "telemetryRateLimits", "telemetryDpRateLimits"), "0:0")
     server |= dict.fromkeys(
         ("deviceMessagesRateLimits", "deviceTelemetryRateLimits", "deviceTelemetryDpRateLimits"), "0:0"
