@@ -5,6 +5,7 @@ import random
 import shlex
 import tomllib
 from itertools import count
+from pathlib import Path
 
 import pytest
 import xlsxwriter
@@ -60,7 +61,10 @@ PLAIN = "--table holding --first-address 0"
         (f"{HEAD},Decimals|a,40001,REAL,2", wired(type="float32")),
         (f"{HEAD},Unit|a,40001,INT,0.1°C", wired(scale=0.1)),
         (f"{HEAD},Assigned to,Note|a,40001,INT,Li,Box 10 of 2x100 MW", wired()),
-        (f"{HEAD},Range|a,40001,INT,0-100", wired()),
+        (f"{HEAD},Range|a,40001,REAL,0-100", wired(type="float32")),
+        (f"{HEAD},Range,Unit|a,40001,INT,0-100,0.1V", wired(scale=0.1)),
+        (f"{HEAD},Range,Decimals|a,40001,INT,0-100,0", wired()),
+        (f"{HEAD},Range,Scaling|a,40001,INT,0-100,None", wired()),
         (f"{HEAD},Raw Range,Range|a,40001,INT,4000-20000,-50~150 °C", wired(scale=0.0125, offset=-100)),
         (f"{HEAD},Raw,,EU,|,,,Min,Max,Min,Max|a,40001,INT,0,4000,0,800", wired(scale=0.2)),
         (f"{HEAD},Scaling,Raw Low,Raw High,EU Low,EU High|a,40001,INT,None,0,10,0,5", wired()),
@@ -99,6 +103,10 @@ def test_what_a_list_settles_needs_no_option(init, listed, keys):
         (f"{HEAD},SF|a,40001,INT,1|b,40002,INT,-2", "", "--gain exponent", wired(scale=10)),
         (f"{HEAD},Scale,Decimals|a,40001,INT,0.1,2", "", "--ignore-column Decimals", wired(scale=0.1)),
         (f"{HEAD},CT Factor|a,40001,INT,40", "", "--column 'scale=CT Factor'", wired(scale=40)),
+        (f"{HEAD},Span|a,40001,INT,0-800", "", "--raw-span 0..4000", wired(scale=0.2)),
+        (f"{HEAD},Min,Max|a,40001,INT,0,800", "", "--raw-span 0..4000", wired(scale=0.2)),
+        (f"{HEAD},Range|a,40001,INT,0-800", "", "--ignore-column Range", wired()),
+        (f"{HEAD},Span|a,40001,INT,800", "", "--ignore-column Span", wired()),
         (f"{HEAD},I/O,Range|a,40001,INT,4-20mA,0-800", "", "--raw-span 0..4000", wired(scale=0.2)),
         (f"{HEAD},Raw,量程|a,40001,INT,4-20 mA,0-80", "", "--raw-span 400..2000", wired(scale=0.05, offset=-20)),
         (f"{HEAD},Scaling|a,40001,INT,Square Root", "", "--means 'Square Root=linear'", wired()),
@@ -150,6 +158,12 @@ def test_a_failed_formula_is_no_blank_scale(init, tmp_path):
         sheet.write_row(1, 0, ["a", 40_001, "INT"])
         sheet.write_formula(1, 3, "=1/0", None, "#DIV/0!")
     said, tags = init(tmp_path / "list.xlsx")
+    assert tags is None
+    assert "#DIV/0!" in said
+
+
+def test_an_error_in_an_old_workbook_is_no_blank_scale(init):
+    said, tags = init(Path(__file__).with_name("failed_scale.xls"))  # one line, whose Scale is the error #DIV/0!
     assert tags is None
     assert "#DIV/0!" in said
 

@@ -52,7 +52,7 @@ class AddressReader:
         self._has_modicon = any(_is_modicon_register(_start_of(line)) for line in whole_list)
 
     def place(self, line: ListedTag) -> Place:
-        parts = _PARTS.fullmatch(narrow(line.cells.get("address", "")))
+        parts = _parts_of(line)
         if not parts:
             raise InputError("it has no address; write it like 40001, or name its column with --column address=HEADING")
         place = self._locate(parts["start"], line)._replace(bit=parts["bit"] or "")
@@ -106,8 +106,10 @@ class AddressReader:
 
     def _means_coil(self, text: str) -> bool:
         """Tell whether an address such as 0x100 is the Modicon coil 100, and not a hexadecimal number."""
-        if not _MODICON.fullmatch(text) or self._said.notation is not None:
-            return self._said.notation == "modicon" and bool(_MODICON.fullmatch(text))
+        if not _MODICON.fullmatch(text):
+            return False
+        if self._said.notation is not None:
+            return self._said.notation == "modicon"
         if self._has_hex == self._has_modicon:
             if self._has_hex and self._said.first_address is not None:
                 return False
@@ -142,7 +144,8 @@ class AddressReader:
         return _checked_place(text, table, number - self._said.first_address)
 
     def _locate_modicon(self, modicon: re.Match[str], line: ListedTag) -> Place:
-        text, table = modicon[0], MODICON_TABLES[modicon[1]]
+        text = modicon[0]
+        table = MODICON_TABLES[modicon[1]]
         number = int(modicon[2] or modicon[3])
         if "table" in line.cells and self._table_of(line) != table:
             raise InputError(
@@ -180,7 +183,9 @@ class AddressReader:
 
     def _locate_iec(self, iec: re.Match[str], line: ListedTag) -> Place:
         """As at Schneider, %MW20 and %MF20 are the holding register 20, and %M5 is coil 5."""
-        text, width, number = iec[0], iec["width"].upper(), int(iec["number"])
+        text = iec[0]
+        width = iec["width"].upper()
+        number = int(iec["number"])
         if not width and re.search("[.:]", line.cells["address"]):  # a byte and a bit, as in %M4.7
             raise _no_one_place(line)
         if iec["area"]:
@@ -202,8 +207,12 @@ class AddressReader:
         )
 
 
+def _parts_of(line: ListedTag) -> re.Match[str] | None:
+    return _PARTS.fullmatch(narrow(line.cells.get("address", "")))
+
+
 def _start_of(line: ListedTag) -> str:
-    parts = _PARTS.fullmatch(narrow(line.cells.get("address", "")))
+    parts = _parts_of(line)
     return parts["start"] if parts else ""
 
 

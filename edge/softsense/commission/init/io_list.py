@@ -33,8 +33,11 @@ class ListedTag:
     @property
     def same_device(self) -> list["ListedTag"]:
         """The lines of its section that have its host and unit id. It is one of them."""
-        host, unit = self.cells.get("host"), self.cells.get("unit")
-        return [line for line in self.section if (line.cells.get("host"), line.cells.get("unit")) == (host, unit)]
+        return [line for line in self.section if line._device == self._device]
+
+    @property
+    def _device(self) -> tuple[str | None, str | None]:
+        return self.cells.get("host"), self.cells.get("unit")
 
 
 class IoList(NamedTuple):

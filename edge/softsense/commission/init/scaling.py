@@ -66,6 +66,7 @@ def scaling_keys(line: ListedTag, said: Conventions, is_integer: bool) -> tuple[
     scalings += _from_remark(line, said)
     if is_integer and not scalings:
         _check_no_scale_is_missed(line)
+        _check_no_range_is_missed(line, said)
     keys = {}
     used = {column for scaling in scalings for column in scaling.columns}
     if scalings:
@@ -100,7 +101,8 @@ def _agreed(line: ListedTag, key: str, values: dict[str, float]) -> float:
     (column, value), *others = values.items()
     for other_column, other in others:
         if not math.isclose(value, other, rel_tol=AGREEMENT):
-            one, another = line.headings[column], line.headings[other_column]
+            one = line.headings[column]
+            another = line.headings[other_column]
             raise InputError(
                 f"its {key} is {value:g} by {one!r}, but {other:g} by {another!r}; leave one out with --ignore-column"
             )
@@ -120,7 +122,8 @@ def _factors(line: ListedTag, said: Conventions, is_integer: bool) -> Iterator[S
 
 
 def _factor(line: ListedTag, column: str, said: Conventions) -> float:
-    heading, cell = line.headings[column], line.cells[column]
+    heading = line.headings[column]
+    cell = line.cells[column]
     if not _QUANTITY.fullmatch(cell) or not cell[-1].isdigit():  # --means is for words, and leaves numbers alone
         cell = said.translate(cell)
     if division := _DIVISION.fullmatch(narrow(cell)):
@@ -226,6 +229,13 @@ def _check_no_scale_is_missed(line: ListedTag) -> None:
         )
 
 
+def _check_no_range_is_missed(line: ListedTag, said: Conventions) -> None:
+    """Refuse to leave an integer unscaled beside a range, which may be that of its instrument or of its register."""
+    is_said_to_be_unscaled = _has(line, "decimals") or _has(line, "exponent") or not _is_linear(line, said)
+    if not is_said_to_be_unscaled and (span := _span(line, "range-low", "range-high", "range")):
+        raise _no_raw_span(line, span, span)
+
+
 def _from_spans(line: ListedTag, said: Conventions, needs_scale: bool) -> list[Scaling]:
     """Map the raw span onto the engineering span. `needs_scale` says that an integer has no other scale."""
     if not _is_linear(line, said):
@@ -238,7 +248,7 @@ def _from_spans(line: ListedTag, said: Conventions, needs_scale: bool) -> list[S
         return []
     has_signal = any(_SIGNAL.search(narrow(cell)) for cell in line.other_cells.values())
     engineering = _span(line, "eng-low", "eng-high", "eng-span")
-    if engineering is None and (raw or has_signal or said.raw_span):  # alone, a range only says what values may occur
+    if engineering is None and (raw or has_signal or said.raw_span):  # alone, a range may not be about scaling
         engineering = _span(line, "range-low", "range-high", "range")
     if engineering is None:
         if raw and ((needs_scale and not is_electric) or "curve" in line.cells):
@@ -249,17 +259,21 @@ def _from_spans(line: ListedTag, said: Conventions, needs_scale: bool) -> list[S
         return []
     if raw is None or is_electric:
         if said.raw_span is None:
-            raise InputError(
-                f"it spans {engineering.low:g} to {engineering.high:g}, but the list does not say what the register "
-                "holds at those ends; give --raw-span, such as 0..27648 or 4000..20000. "
-                f"If the PLC has scaled it already, give {_ignoring(line, raw or engineering)}"
-            )
+            raise _no_raw_span(line, engineering, raw or engineering)
         raw = Span((), *parse_span("--raw-span", said.raw_span))
     if raw.low == raw.high or engineering.low == engineering.high:
         raise InputError(f"one of its spans is empty; correct it, or give {_ignoring(line, raw, engineering)}")
     scale = (engineering.high - engineering.low) / (raw.high - raw.low)
     offset = (engineering.low * raw.high - engineering.high * raw.low) / (raw.high - raw.low)
     return [Scaling(engineering.columns + raw.columns, scale, offset)]
+
+
+def _no_raw_span(line: ListedTag, engineering: Span, needless: Span) -> InputError:
+    return InputError(
+        f"it spans {engineering.low:g} to {engineering.high:g}, but the list does not say what the register "
+        "holds at those ends; give --raw-span, such as 0..27648 or 4000..20000. "
+        f"If the PLC has scaled it already, give {_ignoring(line, needless)}"
+    )
 
 
 def _ignoring(line: ListedTag, *spans: Span) -> str:

@@ -3,7 +3,6 @@
 import csv
 import io
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -46,29 +45,27 @@ def _workbook_sheets(path: Path, content: bytes) -> Iterator[Sheet]:
     calamine = import_extra("python_calamine", "xlsx")
     has_merges = not content.startswith(ODS_MARK, ODS_MARK_AT)  # calamine cannot give those of an ods file
     try:
-        if has_merges and content.startswith(ZIP_START):
-            content = _with_errors_as_text(path, content)
+        if content.startswith(ZIP_START):
+            _check_unpacked_size(path, content)
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         for name in book.sheet_names:
             sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
-            rows = [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+            cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)  # A blank scale would mean 1.
+            rows = [
+                [cell.value if isinstance(cell, calamine.CellError) else _cell_text(cell) for cell in row]
+                for row in cells
+            ]
             corners = sheet.merged_cell_ranges if has_merges else ()
             merged = [(left, range(top, bottom + 1)) for (top, left), (bottom, _) in corners if bottom > top]
             yield Sheet(name, rows, merged)
-    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error) as error:
+    except (calamine.CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is not a workbook that can be read ({error}); save it again.") from None
 
 
-def _with_errors_as_text(path: Path, content: bytes) -> bytes:
-    """Retype an xlsx file's error cells as text. Calamine gives #DIV/0! as a blank, and a blank scale means 1."""
-    retyped = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(content)) as book, zipfile.ZipFile(retyped, "w") as copy:
+def _check_unpacked_size(path: Path, content: bytes) -> None:
+    with zipfile.ZipFile(io.BytesIO(content)) as book:
         if sum(entry.file_size for entry in book.infolist()) > MAX_UNPACKED_BYTES:
             raise InputError(f"{path} unpacks to over {MAX_UNPACKED_BYTES // 2**20} MiB. Is it the I/O list?")
-        for name in book.namelist():
-            part = book.read(name)
-            copy.writestr(name, part.replace(b' t="e"', b' t="str"') if "worksheets/" in name else part)
-    return retyped.getvalue()
 
 
 def _cell_text(cell: object) -> str:
