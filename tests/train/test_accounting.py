@@ -14,6 +14,7 @@ from peers.programs import softsense
 from softsense import InputError
 from softsense_train import ReadOptions, read, read_references
 from softsense_train.historian.grid import usual_step
+from softsense_train.historian.time_spans import parse_span
 
 NAN = np.nan
 MINUTE = 60_000
@@ -130,7 +131,7 @@ ZIGZAG = [f"2026-01-01 08:{i // 2:02},{i % 2 * 100 + i // 2}" for i in range(24)
             {"time_columns": ("x",), "time_format": "%y%j %Hh%M"},
             {"a": 1},
         ),
-        (["t~a", *minutes("{t}~{i}")], "--", {"separator": "~"}, {"a": 1}),
+        (["t~a", *minutes("{t}~{i}")], "--separator", {"separator": "~"}, {"a": 1}),
     ],
 )
 def test_a_refusal_names_the_option_that_settles_it(tmp_path, lines, asked, options, expected):
@@ -408,6 +409,102 @@ def test_a_row_for_each_day_and_a_column_for_each_hour_is_one_tag(tmp_path):
     table = read_lines(tmp_path, ["Date,06:00,12:00,18:00,24:00", "2026-03-16,1,2,3,4", "2026-03-17,5,6,7,8"])
     assert table.values.ravel().tolist() == [1, 2, 3, 4, 5, 6, 7, 8]
     assert clock(table)[3] == "2026-03-17 00:00:00"
+
+
+def two_days_across(headings, date="2026-03-{}", label="Date"):
+    """Give a row for each of two days. The values count up from 0 through both."""
+    values = np.arange(2 * len(headings)).reshape(2, -1).astype(str)
+    return [",".join([label, *map(str, headings)]), *(",".join([date.format(16 + i), *values[i]]) for i in (0, 1))]
+
+
+@pytest.mark.parametrize(
+    ("headings", "first", "step"),
+    [
+        (range(1, 25), "01:00", HOUR),
+        (range(24), "00:00", HOUR),
+        ([f"HE{hour:02}" for hour in range(1, 25)], "01:00", HOUR),
+        (range(1, 49), "00:30", HOUR // 2),
+        (["06:00", "12:00", "18:00", "00:00"], "06:00", 6 * HOUR),
+    ],
+)
+@pytest.mark.parametrize("is_workbook", [False, True])
+def test_the_hours_across_a_day_are_read_in_their_order(tmp_path, headings, first, step, is_workbook):
+    lines = two_days_across(headings)
+    table = read(workbook(tmp_path / "x.xlsx", {"data": lines})) if is_workbook else read_lines(tmp_path, lines)
+    assert table.values.tolist() == [[value] for value in range(2 * len(headings))]
+    assert clock(table)[0] == f"2026-03-16 {first}:00"
+    assert set(np.diff(table.times)) == {step}
+
+
+def test_numbered_tags_are_no_hours(tmp_path):
+    lines = two_days_across(range(1, 25))
+    assert len(read_lines(tmp_path, lines, value_columns=("1",)).tags) == 24
+    assert len(read_lines(tmp_path, two_days_across(range(1, 25), "2026-03-16 08:{}")).tags) == 24
+    assert len(read_lines(tmp_path, two_days_across(range(1, 25), "2026-03-16,08:{}", "Date,Time")).tags) == 24
+    assert len(read_lines(tmp_path, two_days_across([f"T{number}" for number in range(1, 25)])).tags) == 24
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (two_days_across(range(1, 26)), "may be hours or days; give --value-column"),
+        (two_days_across(range(1, 25), "2026,3,{}", "Year,Month,Day"), "may be hours or days"),
+        (two_days_across(["12:00", "18:00", "00:00", "06:00"]), "run through midnight"),
+        (["Date,Hour,a", *(f"2026-03-{day},{h},{h}.5" for day in (16, 17) for h in range(1, 26))], "parts of each day"),
+        (["Date Time a b", *minutes("{t} {a} 20.5", a=[1, " ", 3, 4, 5, 6])], "line 3.*too few values"),
+    ],
+)
+def test_cells_whose_time_or_tag_is_in_doubt_are_refused(tmp_path, lines, message):
+    with pytest.raises(InputError, match=message):
+        read_lines(tmp_path, lines)
+
+
+def test_numbered_half_hours_are_neither_minutes_nor_assets(tmp_path):
+    rows = [f"2026-03-{day},{slot},{slot}.5" for day in (16, 17) for slot in range(1, 49)]
+    with pytest.raises(InputError, match="'Period' may number the parts of each day; give --time-column"):
+        read_lines(tmp_path, ["Date,Period,a", *rows])
+    named = read_lines(tmp_path, ["Date,Period,a", *rows], time_columns=("Date", "Period"))
+    for table in (named, read_lines(tmp_path, ["Date,Time,a", *rows])):
+        assert clock(table)[0] == "2026-03-16 00:30:00"
+        assert np.diff(table.times).tolist() == [HOUR // 2] * 95
+
+
+@pytest.mark.parametrize("is_across", [False, True])
+def test_a_workbooks_24_00_ends_its_day(tmp_path, is_across):
+    shares = [0.2, 0.4, 0.6, 0.8, 1]
+    with xlsxwriter.Workbook(tmp_path / "x.xlsx") as book:
+        sheet = book.add_worksheet()
+        as_clock = book.add_format({"num_format": "hh:mm"})
+        if is_across:
+            sheet.write_column(0, 0, ["Date", "2026-03-16"])
+            sheet.write_row(0, 1, shares, as_clock)
+            sheet.write_row(1, 1, range(5))
+        else:
+            sheet.write_column(0, 0, ["Date", *["2026-03-16"] * 5])
+            sheet.write_column(0, 1, ["Time", *shares], as_clock)
+            sheet.write_column(0, 2, ["a", *range(5)])
+    table = read(tmp_path / "x.xlsx")
+    assert table.values.ravel().tolist() == list(range(5))
+    assert clock(table)[-1] == "2026-03-17 00:00:00"
+
+
+def test_two_boilers_whose_files_have_one_name_are_never_averaged(tmp_path):
+    paths = [tmp_path / boiler / "trend.csv" for boiler in ("B1", "B2")]
+    for path, row in zip(paths, ["{t},{i}", "{t},10{i}"], strict=True):
+        path.parent.mkdir()
+        path.write_text("\n".join(["time,load", *minutes(row)]))
+    with pytest.raises(InputError, match="named 'trend'.*rename one"):
+        read(paths)
+
+
+def test_a_unit_that_changes_between_sheets_is_noted(tmp_path):
+    sheets = {"old": ["time,a", ",t/h", *minutes("{t},{i}")], "new": ["time,a", ",kg/h", "2026-01-02 08:00,9000"]}
+    assert "'a' is in 't/h' and in 'kg/h'" in read(workbook(tmp_path / "x.xlsx", sheets)).notes[0]
+
+
+def test_only_a_bare_date_ends_a_span_with_its_whole_day():
+    assert parse_span("..1970-01-02", ReadOptions())[1] == 2 * DAY - 1
+    assert parse_span("..1970-01-02 8 AM", ReadOptions())[1] == DAY + 8 * HOUR
 
 
 @pytest.mark.parametrize(

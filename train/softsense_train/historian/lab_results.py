@@ -20,7 +20,7 @@ from softsense_train.historian.parsing import headings
 from softsense_train.historian.parsing.columns import Columns
 from softsense_train.historian.parsing.header import NoTable, find_layout
 from softsense_train.historian.parsing.kinds import Kind
-from softsense_train.historian.parsing.reshaping import upright
+from softsense_train.historian.parsing.reshaping import TURNED, upright
 from softsense_train.historian.parsing.roles import find_tables
 from softsense_train.historian.parsing.samples import read_samples
 from softsense_train.historian.parsing.series import Series
@@ -58,8 +58,8 @@ def read_references(
 
 def _add_results(sheet: Sheet, options: ReadOptions, results: dict[str, list[Reference]]) -> list[str]:
     """Add a sheet's results to those of each analysis, and give the notes."""
-    sheet = upright(sheet)
-    columns = Columns(sheet, find_layout(sheet), options)
+    turned = upright(sheet, options)
+    columns = Columns(turned, find_layout(turned), options)
     time_columns = columns.layout.columns(Kind.STAMP, Kind.CLOCK, Kind.EMPTY)
     reported_columns = columns.headed(REPORTED, time_columns)
     tables = find_tables(columns, set_aside=reported_columns)
@@ -79,7 +79,7 @@ def _add_results(sheet: Sheet, options: ReadOptions, results: dict[str, list[Ref
             has_result = np.isfinite(values)
             rows = zip(*(array[has_result].tolist() for array in (series.times, values, known)), strict=True)
             results.setdefault(tag, []).extend(Reference(taken, result, int(at)) for taken, result, at in rows)
-    return screen.notes
+    return screen.notes if turned is sheet else [TURNED, *screen.notes]
 
 
 def _reported_times(columns: Columns, reported_columns: Sequence[int]) -> Floats:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from softsense.errors import InputError
 from softsense_train.historian.parsing.series import Series
 
 # Exports that follow one another share a few rows at their ends, and those may differ a little.
@@ -27,6 +28,11 @@ def kept_apart(sources: Sequence[Source]) -> tuple[list[Series], list[str]]:
     clashing = set()
     for (first_place, first), (second_place, second) in combinations(enumerate(sources), 2):
         if _sources_clash(first, second):
+            if first.name == second.name:
+                raise InputError(
+                    f"two files or sheets named {first.name!r} give the same tags other values; rename one, such as "
+                    "after its boiler, so that their tags stay apart."
+                )
             clashing |= {first_place, second_place}
     all_series = []
     for place, source in enumerate(sources):

@@ -1,7 +1,7 @@
 """`read` takes exports to one tidy table: it opens their sheets, finds the series in each, and merges those."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from softsense_train.historian.parsing.columns import Columns
 from softsense_train.historian.parsing.header import Layout
 from softsense_train.historian.parsing.roles import Roles
 from softsense_train.historian.parsing.samples import RowClock, read_samples
+from softsense_train.historian.parsing.series import Series
 from softsense_train.historian.sheets import ExportFile
 from softsense_train.historian.table import Table
 from softsense_train.historian.tag_list import with_tag_list
@@ -95,7 +96,7 @@ class _TableBuilder:
         """Merge all that was added into one table, which messages will call `name`."""
         parts, prefixes = kept_apart(self._sources)
         merged = merge(parts, self._options.period, self._options.hold)
-        notes = [*self._notes, *(f"{name}: {note}." for note in merged.notes)]
+        notes = [*_unit_changes(parts), *self._notes, *(f"{name}: {note}." for note in merged.notes)]
         if prefixes:
             sources = ", ".join(map(repr, prefixes))
             notes.insert(0, f"{sources} give the same tags other values, so their tags begin with those names.")
@@ -119,3 +120,14 @@ class _TableBuilder:
             not_on_plc=frozenset(tag for part in parts for tag in part.not_on_plc),
             resolution=resolution or None,
         )
+
+
+def _unit_changes(parts: Sequence[Series]) -> Iterator[str]:
+    """Give a note for each tag whose sheets or files differ in its unit. They may only spell it differently."""
+    units: dict[str, dict[str, None]] = {}
+    for part in parts:
+        for tag, unit in part.units.items():
+            units.setdefault(tag, {})[unit] = None
+    for tag, spellings in units.items():
+        if len(spellings) > 1:
+            yield f"{tag!r} is in {' and in '.join(map(repr, spellings))}, and its values are joined as they are."

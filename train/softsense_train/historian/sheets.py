@@ -28,8 +28,8 @@ class ExportFile:
         self._path = path
         self._options = options
         sheets = open_sheets(path, options.encoding, options.separator)
-        self._sheets = {sheet.name: upright(sheet) for sheet in sheets}
-        self._turned = [sheet.name for sheet in sheets if self._sheets[sheet.name] is not sheet]
+        self._sheets = {sheet.name: sheet for sheet in sheets}
+        self._turned: list[str] = []
         self._left_out: dict[str, NoTable] = {}
         self._has_several = len(sheets) > 1
 
@@ -51,7 +51,10 @@ class ExportFile:
         for name, sheet in self._sheets.items():
             with self.reading(name):
                 self._check_chosen(name, chosen)
-                layouts[name] = find_layout(sheet, self._options.heading_row)
+                self._sheets[name] = upright(sheet, self._options)
+                if self._sheets[name] is not sheet:
+                    self._turned.append(name)
+                layouts[name] = find_layout(self._sheets[name], self._options.heading_row)
         return layouts
 
     def find_tables(self, layouts: dict[str, Layout]) -> dict[str, SheetTables]:

@@ -7,6 +7,7 @@ from softsense.errors import InputError
 from softsense.sensor.rows import BEFORE_ANY_STAMP
 from softsense.times import DAY
 from softsense_train.historian.options import ReadOptions
+from softsense_train.historian.parsing.stamp_spellings import is_bare_date
 from softsense_train.historian.parsing.timestamps import read_stamps
 
 ALL_TIME = (BEFORE_ANY_STAMP, -BEFORE_ANY_STAMP)
@@ -22,7 +23,7 @@ def parse_span(span: str, options: ReadOptions) -> tuple[int, int]:
     if len(ends) != 2 or not any(ends):
         raise unreadable
     written = read_stamps(pl.Series([end for end in ends if end]), options.date_order)
-    if ends[1] and ":" not in ends[1]:
+    if ends[1] and ":" not in ends[1] and is_bare_date(ends[1]):
         written.values[-1] += DAY - 1
     if not written.values[0] <= written.values[-1]:
         raise unreadable

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from softsense.arrays import Bools
+from softsense.arrays import Bools, Floats
 from softsense.times import DAY, HOUR
 from softsense_train.historian.parsing.columns import Columns
-from softsense_train.historian.parsing.kinds import WORKBOOK_DAY_ZERO, Kind
+from softsense_train.historian.parsing.kinds import WORKBOOK_DAY_END, WORKBOOK_DAY_ZERO, Kind
 from softsense_train.historian.parsing.stamp_spellings import PADDING
 from softsense_train.historian.parsing.timestamps import Stamps, read_stamps
 from softsense_train.historian.parsing.titles import named_day
@@ -16,7 +16,18 @@ MAX_STEP_BACK = HOUR  # The clocks go back this far in autumn. A longer step bac
 
 
 def clock_cells(columns: Columns, column: int) -> pl.Series:
-    return columns.text(column).str.strip_chars(PADDING).str.replace(rf"^{WORKBOOK_DAY_ZERO}\d ", "")
+    return plain_clocks(columns.text(column))
+
+
+def plain_clocks(cells: pl.Series) -> pl.Series:
+    """Give times of day without the date that a workbook stores them on."""
+    clocks = cells.str.strip_chars(PADDING).replace(WORKBOOK_DAY_END, "24:00:00")
+    return clocks.str.replace(rf"^{WORKBOOK_DAY_ZERO}\d ", "")
+
+
+def since_midnight(clocks: pl.Series) -> Floats:
+    """Read plain times of day as ms, with NaN for any other cell."""
+    return read_stamps(f"{NO_DAY} " + clocks, None).values
 
 
 def holds_half_days(columns: Columns, column: int, stamps: pl.Series) -> bool:
@@ -30,11 +41,10 @@ def holds_half_days(columns: Columns, column: int, stamps: pl.Series) -> bool:
 
 def stamps_from_clocks(columns: Columns, column: int) -> Stamps:
     """Count times of day from the date in the last title above them. A day ends where the clock starts again."""
-    since_midnight = read_stamps(f"{NO_DAY} " + clock_cells(columns, column), None).values
-    titles = _titles(columns, np.isnan(since_midnight))
+    stamps = since_midnight(clock_cells(columns, column))
+    titles = _titles(columns, np.isnan(stamps))
     days = read_stamps(pl.Series(list(titles.values())), columns.options.date_order).values
-    direction = -1 if np.nansum(np.sign(np.diff(since_midnight))) < 0 else 1
-    stamps = since_midnight.copy()
+    direction = -1 if np.nansum(np.sign(np.diff(stamps))) < 0 else 1
     for day, part in zip(days, np.split(stamps, list(titles)[1:]), strict=True):
         oldest_first = np.flatnonzero(np.isfinite(part))[::direction]
         midnights = np.cumsum(np.diff(part[oldest_first], prepend=0) < -MAX_STEP_BACK)

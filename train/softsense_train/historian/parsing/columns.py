@@ -11,7 +11,7 @@ from softsense.errors import InputError
 from softsense_train.historian.formats.sheet import Sheet
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.parsing.header import Layout
-from softsense_train.historian.parsing.kinds import Kind
+from softsense_train.historian.parsing.kinds import Kind, kind_of
 from softsense_train.historian.parsing.numbers import (
     SWITCH_WORDS,
     is_grouped_by_points,
@@ -47,6 +47,7 @@ class Columns:
         self._reread_as_text(grouped)
         self._reread_incomplete([column for column in numeric if column not in grouped])
         self._check_width()
+        self._check_spaced_rows()
 
     def name(self, column: int) -> str:
         """Give a column's name for a message, as an option would take it."""
@@ -185,6 +186,19 @@ class Columns:
                 raise InputError(
                     f"{self.cite(rows[0], column)} lies beyond the last named column, so values may have shifted. "
                     f"Look for a stray separator, or give --heading-row or --ignore-column {column + 1}"
+                )
+
+    def _check_spaced_rows(self) -> None:
+        """Refuse a row that lacks a value where spaces split the cells, since those after it have moved to the left."""
+        numeric = self.layout.columns(Kind.NUMBER)
+        if self._sheet.separator != " " or len(numeric) < 2:
+            return
+        is_short = self.written(numeric[0]) & ~self.written(numeric[-1])
+        for row in is_short.head(-1).arg_true():  # A copy may have been cut off in its last row.
+            if kind_of(self.text(0)[row] or "") is self.layout.kinds[0]:
+                raise InputError(
+                    f"{self.cite(row, 0)} begins a row with too few values, and spaces do not show which is missing; "
+                    "export it as CSV, or remove that line"
                 )
 
 

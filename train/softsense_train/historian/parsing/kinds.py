@@ -9,6 +9,7 @@ from softsense_train.historian.parsing.numbers import LEDGER_NEGATIVE, NUMBER
 from softsense_train.historian.parsing.stamp_spellings import is_clock, is_stamp
 
 WORKBOOK_DAY_ZERO = "1899-12-3"  # a workbook stores a bare time of day on the 30th or 31st of that month
+WORKBOOK_DAY_END = "1900-01-01 00:00:00"  # and 24:00 as this
 
 _NUMBER = re.compile(f"{NUMBER}|{LEDGER_NEGATIVE}")
 _PLAIN_NUMBER = re.compile(r"-?\d{1,9}(?:[.,]\d+)?")  # Most cells are such, and are too short for a compact stamp.

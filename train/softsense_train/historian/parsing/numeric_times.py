@@ -4,6 +4,7 @@ import numpy as np
 
 from softsense.arrays import Floats
 from softsense.times import DAY, HOUR, MINUTE, SECOND
+from softsense_train.historian.parsing.day_slots import slot_length
 from softsense_train.historian.parsing.timestamps import Stamps
 
 SERIAL_DAY_RANGE = (20_000, 80_000)  # a spreadsheet's days, from about 1954 to 2119
@@ -13,6 +14,7 @@ MIN_STEP_IN_SECONDS = 0.8 * SECOND  # serial days have so few digits that a step
 EPOCH_SECOND_RANGE = (3e8, 5e9)  # from about 1979 to 2128
 EPOCH_UNITS = (SECOND, 1, 1e-3, 1e-6)  # in ms: seconds, milliseconds, microseconds and nanoseconds
 YEAR_RANGE = (1970, 2100)
+FIRST_HOUR_AS_HHMM = 100
 MIN_VALID_SHARE = 0.98  # of a column must be real dates; of other numbers, only a few are by chance
 
 
@@ -60,13 +62,16 @@ def from_parts(years: Floats, months: Floats, days: Floats) -> Floats:
 
 
 def times_of_day(numbers: Floats) -> Floats | None:
-    """Read a share of a day, an hour, `hhmm` or `hhmmss` as ms since midnight. Give None for other numbers."""
+    """Read a share of a day, an hour or other slot, `hhmm` or `hhmmss` as ms since midnight. Else give None."""
     known = numbers[np.isfinite(numbers)]
     if not len(known) or known.min() < 0:
         return None
     if (known % 1).any():
         unit = DAY if known.max() <= 1 else HOUR
         return np.round(numbers * unit, -3) if known.max() * unit <= DAY else None
+    if DAY // HOUR < known.max() <= FIRST_HOUR_AS_HHMM:  # No log has only the first hour of each day.
+        length = slot_length(np.unique(known).tolist())
+        return numbers * length if length else None
     to_hhmmss = next((factor for factor in (10_000, 100, 1) if known.max() * factor <= 240_000), 1)
     times = _from_hhmmss(numbers * to_hhmmss)
     return times if np.isfinite(times).sum() == len(known) else None

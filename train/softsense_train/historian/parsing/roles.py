@@ -12,9 +12,11 @@ import numpy as np
 import polars as pl
 
 from softsense.errors import InputError
+from softsense.times import DAY
 from softsense_train.historian.parsing import headings
 from softsense_train.historian.parsing.assets import depends_on, find_assets
 from softsense_train.historian.parsing.columns import Columns
+from softsense_train.historian.parsing.day_slots import may_be_slots, number_in
 from softsense_train.historian.parsing.header import NoTable
 from softsense_train.historian.parsing.kinds import Kind
 from softsense_train.historian.parsing.status_columns import is_status, rated_columns
@@ -189,7 +191,21 @@ class _RoleFinder:
         columns = self._columns
         reserved = {*columns.headed(headings.STATUS, self._free), *columns.headed(headings.VALUE, self._free)}
         candidates = [column for column in self._free if column not in reserved]
-        return self._take(find_assets(columns, times.stamps.values, self._roles.keys, candidates))
+        assets = find_assets(columns, times.stamps.values, self._roles.keys, candidates)
+        for column in assets:
+            is_unheaded_number = not columns.has_text(column) and not columns.headed(headings.ASSET, [column])
+            if is_unheaded_number and self._may_be_times(map(str, columns.labels(column))):
+                raise InputError(
+                    f"{columns.name(column)} may number the parts of each day; give --time-column for the date and "
+                    "for it if there are 24, 48 or 96 of them, or --asset-column if it numbers assets"
+                )
+        return self._take(assets)
+
+    def _may_be_times(self, labels: Iterable[str]) -> bool:
+        """Tell whether labels count up as hours or days do, in a table whose stamps have no time of day."""
+        times = self._roles.times
+        numbers = [number for label in labels if (number := number_in(label)) is not None]
+        return times is not None and may_be_slots(numbers) and not (times.stamps.values % DAY > 0).any()
 
     def _take_unit(self) -> int | None:
         """Depths and limits may have units too. That of the values is the nearest to them."""
@@ -229,7 +245,13 @@ class _RoleFinder:
             nameless = [column for column in self._free if not self._names[column] and column not in named_by_block]
             self._set_aside(nameless, "has no heading")
         if self._is_alone and not (self._free or are_given):
-            raise NoTable("it has no column of values", remedy=f"check --heading-row; it has {columns.layout.listing}")
+            remedy = f"check --separator and --heading-row; it has {columns.layout.listing}"
+            raise NoTable("it has no column of values", remedy)
+        if not are_given and self._may_be_times(self._names[column] for column in self._free):
+            raise InputError(
+                "its numbered columns may be hours or days; give --value-column for one of them if they are tags, or "
+                "else export a date such as 2027-01-05 and the hours 1 to 24"
+            )
         return self._take(self._free)
 
     def _long_table_values(self) -> list[int]:

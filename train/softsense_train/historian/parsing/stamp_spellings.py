@@ -45,6 +45,7 @@ STAMP = re.compile(rf"{_DATE}(?:(?P<gap>[ t_]+|, ){_CLOCK})?$", re.IGNORECASE)
 
 TIME_OF_DAY = r"\d\d?:\d\d(?::\d\d)?"
 SPAN_END = rf" ?(?:-|~|–|to|至) ?(?P<end>{TIME_OF_DAY})$"
+MIDNIGHT = r"[ T]0?0:00(:00(\.0+)?)?$"  # A workbook gives one to every bare date.
 ZONE_NAME = r" ([A-Z]{3,5})$"
 
 _ANY_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
@@ -130,6 +131,11 @@ def is_stamp(cell: str, *, is_number: bool) -> bool:
 def is_clock(cell: str) -> bool:
     """Tell whether a cell holds a time of day alone, or a span of the day."""
     return bool(_DIGIT.search(cell)) and bool(CLOCK.match(_ENDING.sub("", _rewritten(cell))))
+
+
+def is_bare_date(cell: str) -> bool:
+    """Tell whether a stamp has no time of day."""
+    return ":" not in re.sub(MIDNIGHT, "", _rewritten(cell))
 
 
 def sample_of(cells: pl.Series) -> list[str]:

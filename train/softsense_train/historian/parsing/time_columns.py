@@ -1,6 +1,5 @@
 """Which columns hold a table's stamps, whole or in parts. Tables that stand side by side each have their own."""
 
-import re
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from softsense.arrays import Floats
 from softsense.errors import InputError
 from softsense.times import DAY, HOUR, MINUTE, SECOND
 from softsense_train.historian.parsing import headings
-from softsense_train.historian.parsing.clocks import NO_DAY, clock_cells, holds_half_days, stamps_from_clocks
+from softsense_train.historian.parsing.clocks import clock_cells, holds_half_days, since_midnight, stamps_from_clocks
 from softsense_train.historian.parsing.columns import Columns
 from softsense_train.historian.parsing.kinds import Kind
 from softsense_train.historian.parsing.numeric_times import (
@@ -22,10 +21,9 @@ from softsense_train.historian.parsing.numeric_times import (
     stamps_from_numbers,
     times_of_day,
 )
-from softsense_train.historian.parsing.stamp_spellings import PADDING, sample_of
+from softsense_train.historian.parsing.stamp_spellings import MIDNIGHT, PADDING, is_bare_date, sample_of
 from softsense_train.historian.parsing.timestamps import Stamps, read_formatted, read_stamps
 
-_MIDNIGHT = r"[ T]0?0:00(:00(\.0+)?)?$"  # A workbook gives one to every bare date.
 MIN_MERGED_SHARE = 0.4  # of the rows lack a time where even two rows share each
 FIRST_SHORT_YEAR = 70  # A year of two digits is from 1970 to 2069.
 
@@ -73,9 +71,9 @@ def times_from(columns: Columns, column: int, neighbours: Sequence[int] = ()) ->
     else:
         dates = columns.text(column).str.strip_chars(PADDING)
     used: tuple[int, ...] = (column,)
-    if clocks and not any(":" in re.sub(_MIDNIGHT, "", cell) for cell in sample_of(dates)):
+    if clocks and all(map(is_bare_date, set(sample_of(dates)))):
         clock = clock_cells(columns, clocks[0])
-        dates = _filled_down(dates, clock).str.replace(_MIDNIGHT, "") + " " + clock
+        dates = _filled_down(dates, clock).str.replace(MIDNIGHT, "") + " " + clock
         used += (clocks[0],)
         for end in columns.headed(headings.SPAN_END, clocks[1:2]):
             if not clock.str.contains("(?i)m").any():  # Spans are read only on a 24-hour clock.
@@ -227,11 +225,10 @@ def _with_finer_parts(columns: Columns, times: TimeColumns, among: Sequence[int]
 def _with_time_of_day(columns: Columns, times: TimeColumns, candidates: Sequence[int]) -> TimeColumns:
     for column in candidates:
         if columns.layout.kinds[column] is Kind.CLOCK:
-            cells = f"{NO_DAY} " + clock_cells(columns, column)
-            return _plus(times, column, read_stamps(cells, None).values)
-        since_midnight = times_of_day(columns.numbers(column))
-        if since_midnight is not None:
-            return _plus(times, column, since_midnight)
+            return _plus(times, column, since_midnight(clock_cells(columns, column)))
+        milliseconds = times_of_day(columns.numbers(column))
+        if milliseconds is not None:
+            return _plus(times, column, milliseconds)
     return times
 
 
