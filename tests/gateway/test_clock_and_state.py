@@ -12,6 +12,7 @@ from made_up import START, linear
 from softsense import InputError
 from softsense.gateway.clock.scan_clock import ScanClock
 from softsense.gateway.sensors.running_sensor import RunningSensor
+from softsense.gateway.sensors.scan_buffer import ScanBuffer
 from softsense.gateway.state import State
 from softsense.gateway.system.logging import LimitedHandler
 
@@ -104,6 +105,39 @@ def test_no_good_value_is_shifted_by_a_restart_whatever_the_clock_did_meanwhile(
     assert np.abs(errors).max() <= 6
     assert qualities[-1] == "good"
     assert (qualities[0] == "good") == (down < 4000 and step != 25_000)
+
+
+def test_a_restart_soon_after_a_clock_step_does_not_make_a_shifted_value_good():
+    now = FakeTime()
+    clock = now.scan_clock()
+    bundle = linear({("a", 2, 1): 1}, 60_000, high=1000)
+    sensor = running_sensor(bundle)
+    errors = []
+    for second in range(900):
+        if second == 305:
+            now.wall_offset += 25_000
+        if second == 310:
+            saved = sensor.export_history()
+            sensor = running_sensor(bundle)
+            sensor.resume(saved)
+        errors += errors_of_good(scan_the_seconds(now, clock, sensor), now)
+    assert len(errors) >= 8
+    assert np.abs(errors).max() <= 6
+
+
+def test_a_model_that_joins_just_after_the_clock_is_set_back_misses_no_estimate():
+    now = FakeTime()
+    clock = now.scan_clock()
+    recent = ScanBuffer(scan=1000, tag_count=1, look_back=4000)
+    for _ in range(10):
+        now.monotonic += 1000
+        recent.add(clock.begin(), np.array([now.monotonic / 1000]))
+    now.wall_offset -= 3_600_000
+    clock.follow_wall_clock()
+    sensor = running_sensor(linear({("a", 3, 1): 1}))
+    sensor.warm_up(*recent.samples(), None, clock_lead=clock.lead_at_last_scan)
+    (payload,) = scan_the_seconds(now, clock, sensor)
+    assert (payload.value, payload.quality) == (8, "good")
 
 
 def test_seq_does_not_start_again_while_a_spool_may_hold_old_numbers(tmp_path):

@@ -64,7 +64,7 @@ def test_the_reason_outlasts_a_restart_and_reaches_a_new_model():
     for second in range(11):
         recent.add(scan_at(second), np.full(3, 10.0), {"a": "overridden"} if second == 10 else {})
     swapped = running(DELAYED)
-    swapped.warm_up(*recent.samples(), None, recent.doubts())
+    swapped.warm_up(*recent.samples(), None, recent.doubts(), clock_lead=START)
     for sensor in (restarted, swapped):
         assert run(sensor, range(11, 20), {}) == dict.fromkeys(range(11, 15), ("overridden:a",))
 

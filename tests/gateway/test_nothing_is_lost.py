@@ -173,6 +173,18 @@ def test_a_step_survives_a_restart_after_which_the_rows_are_too_old(is_downtime_
     assert after.last_payload.reasons == ("step:a",)
 
 
+def test_a_second_step_of_a_tag_is_to_be_saved_at_once_though_the_first_was_accepted():
+    upkeep = Upkeep(inputs={"a": InputOverrides(spike=5)})
+    sensor = RunningSensor("y", linear({("a", 0, 1): 1}), scan=1000, columns={"a": 0}, upkeep=upkeep)
+    play(sensor, [[10]] * 20 + [[40]] * 20, start=0)
+    sensor.accept_step("a")
+    sensor.export_history()
+    assert not sensor.has_unsaved_doubt()
+    play(sensor, [[40]] * 20 + [[95]] * 20, start=40)
+    assert sensor.last_payload.reasons == ("step:a",)
+    assert sensor.has_unsaved_doubt()
+
+
 def test_a_stuck_analyser_is_logged_once(caplog):
     caplog.set_level(logging.INFO)
     upkeep = Upkeep(analyser=AnalyserSettings("b"))

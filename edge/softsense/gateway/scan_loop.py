@@ -289,7 +289,7 @@ class Gateway:
             sensor.use_columns(runtime.columns)
             if sensor not in old_sensors:
                 saved = self.state.take_history(sensor.name, sensor.correction_key)
-                sensor.warm_up(stamps, values, saved, recent_scans.doubts())
+                sensor.warm_up(stamps, values, saved, recent_scans.doubts(), clock_lead=self._clock.lead_at_last_scan)
 
         old_pollers = set(old.pollers.values())
         new_pollers = set(runtime.pollers.values())

@@ -53,6 +53,11 @@ class ScanClock:
         self.overruns = 0  # scans that were missed
         self.steps = 0  # times that the wall clock was set
 
+    @property
+    def lead_at_last_scan(self) -> float:
+        """The wall clock less the monotonic clock, without any step that no scan has yet told of."""
+        return self._wall_offset - self._stepped
+
     def start_at_once(self) -> None:
         """Make up the scan that has just begun, if there is still time to connect and read within it."""
         if self._next_stamp - self._wall_offset - self._monotonic() > MIN_TIME_FOR_FIRST_SCAN:

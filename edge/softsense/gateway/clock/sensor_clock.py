@@ -29,13 +29,14 @@ class SensorClock:
         self.misaligned_until = -math.inf  # Estimates before this stamp of the sensor have a jump in their windows.
         self.resuming = False  # It has been restored, and has not yet seen a scan.
 
-    def resume(self, newest: int, lead: float) -> None:
+    def resume(self, newest: int, lead: float, misaligned_until: float) -> None:
         """Go on from an earlier run. Call `skip_downtime` with the first scan."""
         self.join(newest, lead)
+        self.misaligned_until = misaligned_until
         self.resuming = True
 
     def join(self, newest: int, lead: float) -> None:
-        """Go on from scans that were stamped by the wall clock as it is now."""
+        """Go on from scans that were stamped by the wall clock, when that was `lead` ahead of the monotonic one."""
         self.newest = newest
         self.lead = lead
 

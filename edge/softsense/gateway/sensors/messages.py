@@ -42,15 +42,13 @@ class MessageMaker:
         sensor_stamp = estimates.time.item(row)
         quality = QUALITY_WORDS[estimates.quality.item(row)]
         reasons = estimates.reasons[row]
-        if doubts:
-            reasons = (*reasons, *doubts)
-            if quality == "good":
-                quality = "uncertain"
+        if sensor_stamp < self._clock.misaligned_until:
+            doubts = (*doubts, "clock_step")
         if self._self_test.failed:
             quality = "bad"
             reasons = ("self_test_failed",)
-        elif sensor_stamp < self._clock.misaligned_until:
-            reasons = (*reasons, "clock_step")
+        elif doubts:
+            reasons = (*reasons, *doubts)
             if quality == "good":
                 quality = "uncertain"
         stamp = sensor_stamp + self._clock.shift

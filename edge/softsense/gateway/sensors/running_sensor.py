@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from softsense.arrays import Floats, Ints
 from softsense.bundle import Bundle
 from softsense.errors import InputError
-from softsense.gateway.clock.scan_clock import Scan, monotonic_ms, wall_ms
+from softsense.gateway.clock.scan_clock import Scan, wall_ms
 from softsense.gateway.clock.sensor_clock import SensorClock
 from softsense.gateway.sensors import saved_state
 from softsense.gateway.sensors.doubted_tags import DoubtedTags
@@ -60,6 +60,7 @@ class RunningSensor:
         self.unwatched = [tag for tag in bundle.spec.guards if tag not in columns]
         self.history_needed = _history_needed(sensor.spec)
         self.last_payload: Payload | None = None
+        self._reasons: tuple[str, ...] = ()  # those of the newest estimate, less any that a person has ended since
         self._saved_doubts: set[str] = set()
 
         # The state file holds both keys, so their text must never change. See `SavedHistory`.
@@ -114,6 +115,7 @@ class RunningSensor:
                 reasons = (*reasons, STATE_LOST)
             message = self._messages.make(estimates, row, scan, take_seq(self.name), reasons)
             self.last_payload = message.payload
+            self._reasons = message.payload.reasons
             messages.append(message)
         return messages
 
@@ -143,6 +145,7 @@ class RunningSensor:
 
     def accept_step(self, tag: str) -> None:
         self._guarded.sensor.accept_step(tag)
+        self._reasons = tuple(reason for reason in self._reasons if reason != f"step:{tag}")
 
     def resume(self, saved: SavedHistory | None) -> None:
         """Go on after a restart. The correction is kept even where the history cannot be."""
@@ -150,13 +153,18 @@ class RunningSensor:
             saved_state.restore_after_restart(self._guarded, self._clock, self._doubted, saved, self.history_key)
 
     def warm_up(
-        self, stamps: Ints, values: Floats, saved: SavedHistory | None, doubts: Sequence[Mapping[str, Doubt]] = ()
+        self,
+        stamps: Ints,
+        values: Floats,
+        saved: SavedHistory | None,
+        doubts: Sequence[Mapping[str, Doubt]] = (),
+        *,
+        clock_lead: float,
     ) -> None:
         """Join a running gateway: replay its recent (stamps, tags) values, and take up this model's old correction.
 
-        `doubts` has those of each stamp.
+        `doubts` has those of each stamp. `clock_lead` is the clock of those stamps less the monotonic clock.
         """
-        clock_lead = wall_ms() - monotonic_ms()
         if len(stamps):
             samples = values[:, self._columns]
             for stamp, sample, scan_doubts in zip(stamps.tolist(), samples, doubts, strict=False):
@@ -191,8 +199,7 @@ class RunningSensor:
         )
 
     def _doubts(self) -> set[str]:
-        reasons = self.last_payload.reasons if self.last_payload else ()
-        doubts = {reason for reason in reasons if reason.partition(":")[0] in REMEMBERED_REASONS}
+        doubts = {reason for reason in self._reasons if reason.partition(":")[0] in REMEMBERED_REASONS}
         # This is so even before the first estimate.
         return doubts | {STATE_LOST} if self._guarded.state_lost else doubts
 

@@ -1,6 +1,7 @@
 """Turns a running sensor into arrays for the state file, and takes those arrays up again."""
 
 import logging
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -26,7 +27,11 @@ def export_state(
 ) -> Mapping[str, Arrays]:
     """Past estimates are the bulk of the state. A `brief` state has them only if references are in use."""
     sensor = guarded.sensor
-    gateway_part = {"clock": np.array([clock.newest, clock.shift]), "state_lost": np.array(guarded.state_lost)}
+    gateway_part = {
+        "clock": np.array([clock.newest, clock.shift]),
+        "misaligned_until": np.array(clock.misaligned_until, float),
+        "state_lost": np.array(guarded.state_lost),
+    }
     return sensor.export_state() | {
         CLOCK_PART: {**gateway_part, **doubted.export_state()},
         CORRECTION_PART: sensor.correction.export_state(with_past=not brief or sensor.correction.in_use),
@@ -41,13 +46,14 @@ def restore_after_restart(
         sensor = guarded.sensor
         sensor_parts = dict(saved.state)
         correction = sensor_parts.pop(CORRECTION_PART)
-        newest, saved_shift = sensor_parts.pop(CLOCK_PART)["clock"].tolist()
+        gateway_part = sensor_parts.pop(CLOCK_PART)
+        newest, saved_shift = gateway_part["clock"].tolist()
         guarded.state_lost = _was_lost(saved)
         if saved.history_key == history_key and saved.clock_lead is not None:
             sensor.correction.restore_state(correction)
             sensor.restore_state(sensor_parts)
-            doubted.restore_state(saved.state[CLOCK_PART])
-            clock.resume(newest, saved.clock_lead)
+            doubted.restore_state(gateway_part)
+            clock.resume(newest, saved.clock_lead, float(gateway_part.get("misaligned_until", -math.inf)))
         else:
             # The sensor's clock starts again as the wall clock, and no saved stamp may lie in its future.
             shift = min(saved_shift, int(wall_ms()) - newest)
