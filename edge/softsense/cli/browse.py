@@ -1,6 +1,5 @@
 """`softsense browse` shows an OPC UA server's endpoints, certificate and nodes."""
 
-import json as json_module
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ import click
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
-from softsense.cli.options import FILE, json_option
+from softsense.cli.options import FILE, json_option, json_text
 from softsense.errors import InputError
 from softsense.files import write_file
 from softsense.sources.opcua import browsing
@@ -71,7 +70,7 @@ def command(
         ]
         security = f"{settings.security} {settings.mode}" if settings.is_secured else "none"
         result |= {"security": security, "nodes": nodes, "complete": tree.is_complete, "problem": None}
-    click.echo(json_module.dumps(result, indent=2) if json else _nodes_text(result))
+    click.echo(json_text(result) if json else _nodes_text(result))
     if result["problem"]:
         raise SystemExit(1)
 

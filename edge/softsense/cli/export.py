@@ -1,7 +1,6 @@
 """`softsense export` writes the gateway's recording as CSV files."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -9,14 +8,11 @@ import click
 
 from softsense.cli.options import FILE, config_argument, local_time
 from softsense.cli.outputs import RECORDED_ESTIMATES, RECORDED_LAB_RESULTS, Kind, check_outputs, tag_table
+from softsense.cli.recording import flushed_recording, stamps_between
 from softsense.errors import InputError
 from softsense.files import write_lines
 from softsense.gateway.config.load import load_config
-from softsense.gateway.control_port import NotRunning, ask_gateway
 from softsense.sinks.recorder import export
-from softsense.sinks.recorder import file as recording
-
-END_OF_TIME = 2**62  # ms; no stamp is this far from 1970, in either direction
 
 
 @click.command()
@@ -28,14 +24,12 @@ END_OF_TIME = 2**62  # ms; no stamp is this far from 1970, in either direction
 def command(config: Path, out: Path, sensor: str | None, first: int | None, last: int | None) -> None:
     """Write what the gateway's [recorder] has kept, in the form that `train` reads. The gateway may be running."""
     settings = load_config(config)
-    span = range(first or -END_OF_TIME, (last or END_OF_TIME) + 1)
-    recording_path = settings.state_dir / recording.FILE
+    span = stamps_between(first, last)
     if out.suffix.lower() != ".csv":
         raise InputError(f"--out is {out}; end its name with .csv.")
     if sensor:
         settings.sensor(sensor)  # This refuses an unknown name.
-    with suppress(NotRunning):
-        ask_gateway(settings, "flush")
+    recording_path = flushed_recording(settings)
     history = export.history(recording_path, span)
     header = next(history)
     tags = [*settings.tags, *map(str, header)]

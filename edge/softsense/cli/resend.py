@@ -1,15 +1,13 @@
 """`softsense resend` publishes recorded estimates again, for a SCADA that has missed them."""
 
-from contextlib import suppress
 from pathlib import Path
 
 import click
 
-from softsense.cli.export import END_OF_TIME
 from softsense.cli.options import config_argument, local_time
+from softsense.cli.recording import flushed_recording, stamps_between
 from softsense.errors import InputError
 from softsense.gateway.config.load import load_config
-from softsense.gateway.control_port import NotRunning, ask_gateway
 from softsense.sinks.mqtt.resend import Resender
 from softsense.sinks.mqtt.sink import Settings
 from softsense.sinks.recorder import file as recording
@@ -29,12 +27,11 @@ def command(config: Path, first: int, last: int | None, sensor: str | None) -> N
         raise InputError(f"{config} has no [mqtt]; `softsense export` writes the estimates as CSV.")
     if sensor:
         settings.sensor(sensor)  # This refuses an unknown name.
-    with suppress(NotRunning):
-        ask_gateway(settings, "flush")
-    span = range(first, (last or END_OF_TIME) + 1)
+    recording_path = flushed_recording(settings)
+    span = stamps_between(first, last)
     estimates = (
         (name, payload)
-        for batch in recording.batches(settings.state_dir / recording.FILE)
+        for batch in recording.batches(recording_path)
         for name, payload in batch.estimates
         if sensor in (None, name) and parse_stamp(payload.time) in span
     )

@@ -12,19 +12,19 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
+from softsense.commission.checks.marked_estimate import marked_estimate
 from softsense.commission.checks.models import LoadedModel
-from softsense.commission.checks.topic_rights import TEST_SEQ
 from softsense.commission.findings import Finding
 from softsense.errors import InputError
 from softsense.gateway.clock.scan_clock import wall_ms
 from softsense.gateway.config.load import Config
 from softsense.gateway.running_sinks import RunningSinks
 from softsense.settings.record import Record
-from softsense.sinks import Context, Message, Payload
+from softsense.sinks import Context, Message
 from softsense.sinks.controller import write_back
 from softsense.sinks.health import SinkHealth
 from softsense.sources import Source
-from softsense.times import SECOND, Duration, format_stamp
+from softsense.times import SECOND, Duration
 
 TEST_VALUE_VALID_FOR = 3 * SECOND  # The value expires soon after the test has ended.
 REPEAT_SECONDS = 0.5  # It is repeated well before it expires.
@@ -109,21 +109,8 @@ def _sinks_for_test(config: Config, sensor: str) -> dict[str, Record]:
 
 
 def _test_message(sensor: str, value: float, unit: str) -> Message:
-    stamp = round(wall_ms())
     now = time.monotonic()
-    payload = Payload(
-        time=format_stamp(stamp),
-        valid_until=format_stamp(stamp + TEST_VALUE_VALID_FOR),
-        seq=TEST_SEQ,
-        value=value,
-        low=value,
-        high=value,
-        raw=value,
-        unit=unit,
-        quality="uncertain",
-        reasons=("loop_test",),
-        model="loop_test",
-    )
+    payload = marked_estimate(value, unit, TEST_VALUE_VALID_FOR)
     return Message(sensor, payload, created=now, expires=now + TEST_VALUE_VALID_FOR / SECOND)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from msgspec.json import encode
 from paho.mqtt.client import MQTTMessage
 
+from softsense.commission.checks.marked_estimate import marked_estimate
 from softsense.commission.findings import Finding
 from softsense.gateway.clock.scan_clock import wall_ms
 from softsense.gateway.config.load import Config
@@ -19,13 +20,9 @@ from softsense.mqtt.connection import ANSWER_TIME, Connection, Publication, Subs
 from softsense.mqtt.deliveries import ECHO_TIME, NO_ECHO, describe_refusals
 from softsense.mqtt.dialler import Dialler
 from softsense.mqtt.settings import BrokerSettings
-from softsense.sinks import Payload
 from softsense.sinks.mqtt.status import OFFLINE
 from softsense.sinks.mqtt.topics import Topics
 from softsense.sinks.store_forward.name_claim import WEAKEST_CLAIM
-from softsense.times import format_stamp
-
-TEST_SEQ = -1  # No real estimate has this number.
 
 
 def check_topic_rights(config: Config, kind: str, settings: BrokerSettings) -> Finding:
@@ -83,23 +80,10 @@ def _await_echoes(connection: Connection, probes: Sequence[Publication], heard: 
 
 
 def _mqtt_probes(config: Config) -> list[Publication]:
-    now = format_stamp(round(wall_ms()))
-    no_estimate = Payload(
-        time=now,
-        valid_until=now,
-        seq=TEST_SEQ,
-        value=None,
-        low=None,
-        high=None,
-        raw=None,
-        unit="",
-        quality="bad",
-        reasons=("loop_test",),
-        model="loop_test",
-    )
+    no_estimate = encode(marked_estimate())
     topics = Topics(config.gateway.name)
     names = [topic for sensor in config.sensors for topic in (topics.live(sensor), topics.history(sensor))]
-    return [*(Publication(name, encode(no_estimate)) for name in names), Publication(topics.status, OFFLINE)]
+    return [*(Publication(name, no_estimate) for name in names), Publication(topics.status, OFFLINE)]
 
 
 def _sparkplug_probes(config: Config, settings: Any) -> list[Publication]:
