@@ -1,5 +1,9 @@
 """Independent pieces of work, on this machine's cores or on a Dask cluster. The results are the same on either."""
 
+import multiprocessing
+import os
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -18,6 +22,7 @@ MAX_WORKERS = 8  # each holds its own copy of the work, and maybe of TensorFlow
 ALL_WORKERS = -1  # as joblib spells it
 MIN_SECONDS_FOR_WORKERS = 6.0  # of work left; starting them takes about two
 CONNECT_SECONDS = 10  # for the scheduler to answer, and again for its first worker
+PARENT_CHECK_SECONDS = 0.5  # A worker ends this soon after its command.
 
 _on_cluster = ContextVar("on_cluster", default=False)
 _in_job = ContextVar("in_job", default=False)
@@ -77,8 +82,25 @@ def _run_on_workers(jobs: Iterator[tuple[int, Callable[[], T]]], count: int) -> 
     workers = ALL_WORKERS if _on_cluster.get() else min(cpu_count(), MAX_WORKERS, count)
     # The data goes inside each job. As an argument, Dask would keep it on one worker, and lose it with that worker.
     calls = (delayed(partial(_run_in_worker, number, job))() for number, job in jobs)
-    with closing(Parallel(workers, return_as="generator_unordered", batch_size=1)(calls)) as results:
+    parallel = Parallel(workers, return_as="generator_unordered", batch_size=1, initializer=_watch_parent)
+    with closing(parallel(calls)) as results:
         yield from results
+
+
+def _watch_parent() -> None:
+    """A command that is killed cannot stop its workers, so each on this machine watches for that itself."""
+    threading.Thread(target=_exit_after_parent, name="parent watch", daemon=True).start()
+
+
+def _exit_after_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    if sys.platform == "win32":
+        parent.join()
+    else:  # Here joblib gives a worker nothing to wait on, but an orphan gets another parent.
+        while os.getppid() == parent.pid:
+            time.sleep(PARENT_CHECK_SECONDS)
+    os._exit(1)
 
 
 def _run_in_worker(number: int, job: Callable[[], T]) -> tuple[int, T]:
