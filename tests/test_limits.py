@@ -10,19 +10,22 @@ import pytest
 from made_up import linear
 
 GIB = 2**30
+# On Linux, a process's peak starts at that of its parent. So the command is started by a small one, and not by pytest.
+MEASURING = """
+import pathlib, resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+pathlib.Path("peak-kib").write_text(str(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss))
+sys.exit(status)
+"""
 
 
 def run(*words, cwd, **environment):
     """Give the exit status, all that was printed, and the peak of memory in MiB."""
-    command = [sys.executable, "-m", "softsense", *words]
-    process = subprocess.Popen(
+    command = [sys.executable, "-c", MEASURING, sys.executable, "-m", "softsense", *words]
+    done = subprocess.run(
         command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=os.environ | environment
     )
-    with process.stdout as output:
-        printed = output.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    return process.returncode, printed, usage.ru_maxrss / 1024
+    return done.returncode, done.stdout, int((cwd / "peak-kib").read_text()) / 1024
 
 
 def peak_of_refusal(*words, cwd, cause):
