@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from peers.libmodbus import Libmodbus, compile_server
 from peers.mosquitto import Mosquitto, Subscriber
 from peers.programs import program, unavailable
-from peers.wire import ModbusWire
+from peers.wire import MODBUS, FramedWire
 from site_under_test import Site
 
 settings.register_profile(
@@ -38,7 +38,7 @@ def device(libmodbus_binary, tmp_path, started):
 
 @pytest.fixture
 def wire(device, started):
-    return started(ModbusWire(device.port))
+    return started(FramedWire(device.port, MODBUS))
 
 
 @pytest.fixture

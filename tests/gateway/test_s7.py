@@ -5,7 +5,8 @@ import struct
 import pytest
 
 from peers.programs import free_port, wait_for
-from peers.s7 import S7Cpu, S7Wire
+from peers.s7 import S7Cpu
+from peers.wire import S7, FramedWire
 from reading import read
 from softsense.commission.checks.remedies import read_remedy
 from softsense.errors import InputError
@@ -48,7 +49,7 @@ def cpu(started):
 
 @pytest.fixture
 def wire(cpu, started):
-    return started(S7Wire(cpu.port))
+    return started(FramedWire(cpu.port, S7))
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 
 from made_up import linear
 from peers.programs import free_port, softsense, wait_for
-from peers.wire import ModbusWire
+from peers.wire import MODBUS, FramedWire
 from site_under_test import holding
 
 WRITE_REGISTERS = 16
@@ -57,7 +57,7 @@ def test_a_reload_that_leaves_the_block_in_its_place_never_shows_in_the_plc(site
 
 
 def test_a_plc_that_is_left_for_another_is_told_so(site, device, wire, configure, started):
-    new_wire = started(ModbusWire(device.port))
+    new_wire = started(FramedWire(device.port, MODBUS))
     configure(port=new_wire.port)
     softsense("reload", site.config)
     wait_for(lambda: GOOD in blocks(new_wire))

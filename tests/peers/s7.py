@@ -1,17 +1,14 @@
-"""The S7 CPU of snap7_server.py, and a wire to it that can change its replies."""
+"""The S7 CPU of snap7_server.py."""
 
 import os
-import socket
 import struct
 import subprocess
 import sys
 from pathlib import Path
 
 from peers.programs import free_port, unavailable
-from peers.wire import Wire
 
 C_SNAP7 = Path(__file__).with_name(".snap7")  # where .ci/run installs python-snap7 2.1
-TPKT_HEADER = 4  # bytes before every message; the last two are its whole length
 
 
 class S7Cpu:
@@ -48,30 +45,3 @@ class S7Cpu:
             self._process.kill()
             self._process.communicate()
             self._process = None
-
-
-class S7Wire(Wire):
-    """`fault(request, reply)` gives the bytes that the gateway gets in place of the CPU's reply, or None to hang up."""
-
-    def __init__(self, peer_port):
-        self.requests = []
-        self.fault = None
-        super().__init__(peer_port)
-
-    def _relay(self, near, far):
-        while request := _receive_message(near):
-            self.requests.append(request)
-            far.sendall(request)
-            reply = _receive_message(far)
-            if reply and self.fault:
-                reply = self.fault(request, reply)
-            if not reply:
-                return
-            near.sendall(reply)
-
-
-def _receive_message(end):
-    header = end.recv(TPKT_HEADER, socket.MSG_WAITALL)
-    if len(header) < TPKT_HEADER:
-        return None
-    return header + end.recv(int.from_bytes(header[2:], "big") - TPKT_HEADER, socket.MSG_WAITALL)

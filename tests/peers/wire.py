@@ -4,13 +4,12 @@ import socket
 import struct
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
 # The start of every Modbus TCP request: transaction, protocol, length, unit, function, address and count.
 REQUEST_START = struct.Struct(">HHHBBHH")
-COUNTED_IN_START = 6  # of the bytes that its length field counts
-MAX_REPLY_BYTES = 300  # a Modbus TCP frame has at most 260
 
 
 class Wire:
@@ -77,34 +76,53 @@ class Request(NamedTuple):
     content: bytes
 
 
-class ModbusWire(Wire):
-    """`fault(request, reply)` gives the bytes that the gateway gets in place of the device's reply."""
+class Framing(NamedTuple):
+    """How a protocol's messages are cut from a stream. Each has a header, whose last two bytes are a length."""
 
-    def __init__(self, peer_port):
+    header_bytes: int
+    length_counts_header: bool
+    parse_request: Callable = bytes
+
+    def receive(self, end):
+        """Return the next message, or None once the connection is closed."""
+        header = end.recv(self.header_bytes, socket.MSG_WAITALL)
+        if len(header) < self.header_bytes:
+            return None
+        length = int.from_bytes(header[-2:], "big")
+        rest = length - self.header_bytes if self.length_counts_header else length
+        return header + end.recv(rest, socket.MSG_WAITALL)
+
+
+class FramedWire(Wire):
+    """`fault(request, reply)` gives the bytes that the gateway gets in place of the reply, or None to hang up."""
+
+    def __init__(self, peer_port, framing):
         self.requests = []
         self.fault = None
+        self._framing = framing
         super().__init__(peer_port)
 
     def _relay(self, near, far):
-        while request := _receive_request(near):
+        while content := self._framing.receive(near):
+            request = self._framing.parse_request(content)
             self.requests.append(request)
-            far.sendall(request.content)
-            reply = far.recv(MAX_REPLY_BYTES)
-            if not reply:
-                return
+            far.sendall(content)
+            reply = self._framing.receive(far)
             fault = self.fault  # the test may change it at any moment
-            near.sendall(fault(request, reply) if fault else reply)
+            if reply and fault:
+                reply = fault(request, reply)
+            if reply is None:
+                return
+            near.sendall(reply)
 
 
-def _receive_request(near):
-    """Return the next request, or None once the connection is closed."""
-    content = near.recv(REQUEST_START.size, socket.MSG_WAITALL)
-    if len(content) < REQUEST_START.size:
-        return None
-    transaction, _, length, unit, function, address, count = REQUEST_START.unpack(content)
-    if length > COUNTED_IN_START:
-        content += near.recv(length - COUNTED_IN_START, socket.MSG_WAITALL)
+def _parse_modbus_request(content):
+    transaction, _, _, unit, function, address, count = REQUEST_START.unpack_from(content)
     return Request(transaction, unit, function, address, count, time=time.monotonic(), content=content)
+
+
+MODBUS = Framing(header_bytes=6, length_counts_header=False, parse_request=_parse_modbus_request)
+S7 = Framing(header_bytes=4, length_counts_header=True)
 
 
 def frame(request, body, **changes):
