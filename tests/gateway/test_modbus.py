@@ -196,6 +196,7 @@ def test_a_dead_unit_is_backed_off_and_asked_last(device, wire, connect):
     assert units.count(2) <= 5
     wire.fault = None
     wait_for(lambda: read(source) == [5, 5])
+    assert [request.unit for request in wire.requests[-2:]] == [1, 2]
 
 
 def test_requests_keep_a_configured_pause(device, wire, connect):
@@ -239,3 +240,17 @@ def test_registers_between_the_tags_do_not_end_a_boot(device, connect):
     device.start().set("holding", 5, [1])
     assert same(read(source), [NAN, NAN])
     assert "all zeros" in source.faults()["a"].text
+
+
+def test_a_device_that_is_busy_between_its_silence_and_its_zeros_is_still_booting(device, wire, connect):
+    device.start().set("holding", 0, [5])
+    source = connect({"a": word(0)})
+    assert read(source) == [5]
+    wire.fault = lambda request, reply: exception(request, 11)  # A bridge says that the unit is silent.
+    read(source)
+    wire.fault = lambda request, reply: exception(request, 6)
+    wait_for(lambda: read(source) and source.faults()["a"].kind is FaultKind.REQUEST_DECLINED)
+    device.set("holding", 0, [0])
+    wire.fault = None
+    assert same(read(source), [NAN])
+    assert source.faults()["a"].kind is FaultKind.STILL_BOOTING

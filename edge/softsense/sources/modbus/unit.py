@@ -33,6 +33,7 @@ class UnitReader:
         self._link = link
         self._booting_until = 0.0
         self._breaks_seen = 0
+        self._was_silent = False  # since it last gave data; a device may answer "busy" before it gives zeros
         self._zeros_believed = False  # whether the last read was all zeros, and was believed
 
     def read(self, *, others_answer: bool) -> Floats:
@@ -48,6 +49,7 @@ class UnitReader:
             faults = self._read_into(values)
         except Silent as silence:  # what came just before it may be from a device that was going down
             self.backoff.record_silence(began, holds_up_others=others_answer)
+            self._was_silent = True
             self.plan.forget_splits()
             faults = dict.fromkeys(range(len(values)), silence.fault)
         else:
@@ -69,7 +71,8 @@ class UnitReader:
 
         A unit that was all zeros before the break too is believed at once.
         """
-        after_break = self.backoff.silences > 0 or self._breaks_seen != self._link.breaks
+        after_break = self._was_silent or self._breaks_seen != self._link.breaks
+        self._was_silent = False
         self._breaks_seen = self._link.breaks
         if after_break and not self._zeros_believed:
             self._booting_until = time.monotonic() + BOOT_TIME
