@@ -5,14 +5,15 @@ import subprocess
 import time
 import tracemalloc
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import count
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 
 from made_up import linear
-from peers.mosquitto import Subscriber, WithoutVersion5, refusing_subscriptions
+from peers.mosquitto import OverQuota, Subscriber, WithoutVersion5, refusing_subscriptions
 from peers.node import decode_sparkplug, encode_sparkplug
 from peers.programs import program, wait_for
 from peers.wire import Wire
@@ -20,6 +21,7 @@ from softsense.settings.toml import convert
 from softsense.sinks import Context, Message, Payload
 from softsense.sinks.mqtt import sink as mqtt
 from softsense.sinks.sparkplug import sink as sparkplug
+from softsense.sinks.store_forward.spool import Row, Spool
 from softsense.times import format_stamp
 
 LIVE = "softsense/unit1/sensors/y"
@@ -38,7 +40,7 @@ class Gateway:
         self.kind = kind
         self.made = 0
         self._value = value
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         settings = {"host": "127.0.0.1", "port": port, "history_delay": "0s", **settings}
         if kind is sparkplug:
             settings["group"] = "plant"
@@ -119,6 +121,24 @@ def test_a_denied_history_topic_is_named_and_holds_up_no_other(gateway, broker, 
     assert all(status["online"] for status in scada.on("status"))
 
 
+@pytest.mark.slow
+def test_a_topic_over_its_quota_is_named_and_costs_neither_the_connection_nor_an_estimate(
+    gateway, broker, scada, started
+):
+    wire = started(OverQuota(broker.port))
+    wire.topic = LIVE
+    unit = gateway(mqtt, port=wire.port, version="5")
+    unit.run_until(lambda: f"{LIVE} (Quota exceeded)" in unit.problem())
+    first = unit.made
+    unit.run_until(lambda: unit.made > first + 40)
+    wait_for(lambda: {payload["seq"] for payload in scada.on("sensors/z")} >= set(range(first, unit.made)))
+    assert not on(scada, LIVE)
+    wire.topic = None
+    unit.run_until(lambda: on(scada, LIVE) and not unit.problem())
+    unit.assert_all_arrive(scada)
+    assert [status["online"] for status in scada.on("status")] == [True]
+
+
 @both_kinds
 @both_versions
 @pytest.mark.parametrize("when", ["from the start", "while running", "with no right to read"])
@@ -186,6 +206,23 @@ def test_sparkplug_history_is_split_to_fit_the_broker(gateway, broker, started, 
     unit = gateway(sparkplug, version=version, history_rate=1000)
     unit.estimate(150, valid_for=0)
     unit.assert_all_arrive(scada)
+
+
+def test_spooled_estimates_that_sparkplug_cannot_send_are_counted_as_dropped(broker, scada, tmp_path, started):
+    numbers = dict.fromkeys(("value", "low", "high", "raw"), 1.0)
+    stamp = format_stamp(0)
+    payload = Payload(time=stamp, valid_until=stamp, seq=7, unit="", quality="good", reasons=(), model="", **numbers)
+    content = msgspec.json.encode(payload)
+    path = tmp_path / sparkplug.SPOOL_FILE
+    with closing(Spool(path, 2**20)) as spool:
+        spool.add([Row(1, "no longer in the config", content), Row(2, "y", b"{"), Row(3, "y", content)])
+    unit = started(Gateway(sparkplug, tmp_path, broker.port, 1))
+    wait_for(lambda: not unit.sink.health().backlog)
+    wait_for(lambda: unit.heard(scada) == [7])
+    assert unit.sink.health().dropped == 2
+    unit.stop()
+    with closing(Spool(path, 2**20)) as spool:
+        assert spool.dropped == 2
 
 
 @both_kinds

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from paho.mqtt.client import CallbackAPIVersion, Client
@@ -139,3 +140,31 @@ class WithoutVersion5(Wire):
             near.sendall(b"\x20\x02\x00\x01")  # CONNACK, with the code for an unacceptable protocol version
         else:
             super()._relay(near, far)
+
+
+class OverQuota(Wire):
+    """Answers "quota exceeded" to each MQTT 5 message at QoS 1 on `topic`, and does not pass it on."""
+
+    topic = None
+
+    def _relay(self, near, far):
+        threading.Thread(target=self._pump, args=(far, near), daemon=True).start()
+        with suppress(IndexError), near.makefile("rb") as stream:  # The error comes at the end of the stream.
+            while True:
+                header, body = _read_packet(stream)
+                topic_end = 2 + int.from_bytes(body[:2], "big")
+                is_publish_at_qos_1 = header[0] & 0xF6 == 0x32
+                if is_publish_at_qos_1 and body[2:topic_end].decode() == self.topic:
+                    packet_id = body[topic_end : topic_end + 2]
+                    near.sendall(b"\x40\x03" + packet_id + b"\x97")  # PUBACK, with that reason
+                else:
+                    far.sendall(header + body)
+
+
+def _read_packet(stream):
+    """Give an MQTT packet's header and body. Each byte of its length has seven bits, and a flag for another."""
+    header = stream.read(2)
+    while header[-1] & 0x80:
+        header += bytes([stream.read(1)[0]])
+    length = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(header[1:]))
+    return header, stream.read(length)

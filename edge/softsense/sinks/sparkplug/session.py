@@ -114,7 +114,7 @@ class Session:
         """
         payload = SparkplugPayload(timestamp=now, seq=(self._seq + 1) % SEQUENCE_LENGTH)
         for sensor, estimate in sorted(estimates, key=lambda named: named[1].time):
-            if sensor in self._units:  # The spool may hold a sensor that has left the config, and so the birth.
+            if sensor in self._units:  # The specification allows no metric that was not in the birth.
                 _add_estimate(payload, sensor, estimate, now)
         if historical:
             for metric in payload.metrics:

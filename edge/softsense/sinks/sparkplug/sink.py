@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from paho.mqtt.client import MQTTMessage
@@ -29,7 +29,16 @@ SPOOL_FILE = "spool-sparkplug.db"
 REPLAY_SECONDS = 2.0 * KEEP_ALIVE
 MAX_ESTIMATES_A_MESSAGE = 100  # This bounds the size of one NDATA.
 
-Item = TypeVar("Item", Message, Row)
+
+class _Replayed(NamedTuple):
+    """An estimate from the spool."""
+
+    sensor: str
+    payload: Payload
+    row: Row
+
+
+Item = TypeVar("Item", Message, _Replayed)
 
 
 class Settings(ForwardingSettings, frozen=True, kw_only=True):
@@ -172,42 +181,47 @@ class SparkplugSink(ForwardingSink):
             if not messages:
                 break
             messages.sort(key=lambda message: message.created)
-            self._send_in_parts(connection, messages, self._live_data, self._settle_live)
+            self._send_in_parts(connection, messages, self._settle_live, historical=False)
         if seconds_to_scada := self._seconds_to_scada():
             return seconds_to_scada
         if connection.free_share > MIN_FREE_SHARE_FOR_HISTORY:
-            rows = self._outbox.take_history(MAX_ESTIMATES_A_MESSAGE)
-            if rows:
-                self._send_in_parts(connection, rows, self._historical_data, self._settle_rows)
+            history = self._take_history()
+            if history:
+                self._send_in_parts(connection, history, self._settle_history, historical=True)
         return self._outbox.seconds_to_history()
+
+    def _take_history(self) -> list[_Replayed]:
+        """Drop any row that cannot be read, or whose sensor has left the config and so the birth."""
+        history = []
+        for row in self._outbox.take_history(MAX_ESTIMATES_A_MESSAGE):
+            payload = None
+            with suppress(msgspec.MsgspecError):
+                payload = msgspec.json.decode(row.payload, type=Payload)
+            if payload and row.sensor in self._units:
+                history.append(_Replayed(row.sensor, payload, row))
+            else:
+                self._outbox.drop([row])
+        return history
 
     def _send_in_parts(
         self,
         connection: Connection,
         items: Sequence[Item],
-        make_data: Callable[[Sequence[Item], float], Publication],
         settle: Callable[[Sequence[Item], bool], None],
+        *,
+        historical: bool,
     ) -> None:
         """Send estimates as one NDATA, or in halves if that would be too large for the broker."""
+        estimates = [(item.sensor, item.payload) for item in items]
+        max_bytes = min(self._size_limit.max_bytes, connection.max_packet_bytes)
         try:
-            data = make_data(items, min(self._size_limit.max_bytes, connection.max_packet_bytes))
+            data = self._session.next_data(estimates, _now(), historical=historical, max_bytes=max_bytes)
         except TooLarge:
             half = len(items) // 2
-            self._send_in_parts(connection, items[:half], make_data, settle)
-            self._send_in_parts(connection, items[half:], make_data, settle)
+            for part in (items[:half], items[half:]):
+                self._send_in_parts(connection, part, settle, historical=historical)
         else:
             self._send(connection, data, partial(settle, items))
-
-    def _live_data(self, messages: Sequence[Message], max_bytes: float) -> Publication:
-        estimates = [(message.sensor, message.payload) for message in messages]
-        return self._session.next_data(estimates, _now(), max_bytes=max_bytes)
-
-    def _historical_data(self, rows: Sequence[Row], max_bytes: float) -> Publication:
-        estimates = []
-        for row in rows:
-            with suppress(msgspec.MsgspecError):  # A row that cannot be read must not block those behind it.
-                estimates.append((row.sensor, msgspec.json.decode(row.payload, type=Payload)))
-        return self._session.next_data(estimates, _now(), historical=True, max_bytes=max_bytes)
 
     def _send(self, connection: Connection, publication: Publication, then: Callable[[bool], None]) -> None:
         size = publication.packet_bytes
@@ -219,9 +233,9 @@ class SparkplugSink(ForwardingSink):
         self._size_limit.on_sent(size)
         self._deliveries.send(connection, publication, settle)
 
-    def _settle_rows(self, rows: Sequence[Row], taken: bool) -> None:
+    def _settle_history(self, history: Sequence[_Replayed], taken: bool) -> None:
         if taken:
-            self._outbox.confirm(rows=rows)
+            self._outbox.confirm(rows=[replayed.row for replayed in history])
         self._settle_data(taken)
 
     def _settle_live(self, messages: Sequence[Message], taken: bool) -> None:

@@ -55,7 +55,7 @@ class Outbox:
         self._closing = threading.Event()
         self._online = False
         self._next_id = self._spool.last_id + 1
-        self._dropped_from_memory = 0
+        self._newly_dropped = 0  # The spool has not been told of these yet.
 
         self._live_queue: deque[Message] = deque()  # These wait to go out live.
         self._live_ids: dict[Message, int] = {}  # These wait to go out live, or are on their way.
@@ -79,7 +79,8 @@ class Outbox:
 
     @property
     def dropped(self) -> int:
-        return self._spool.dropped + self._dropped_from_memory
+        with self._lock:
+            return self._spool.dropped + self._newly_dropped
 
     def is_alive(self) -> bool:
         return self._thread.is_alive()
@@ -91,7 +92,7 @@ class Outbox:
                 if len(self._unstored_ids) >= MAX_IN_MEMORY:  # The disk has hung.
                     oldest = next(iter(self._unstored_ids))
                     del self._unstored_ids[oldest]
-                    self._dropped_from_memory += 1
+                    self._newly_dropped += 1
                 self._unstored_ids[message] = self._next_id
                 if live:
                     self._live_queue.append(message)
@@ -141,6 +142,12 @@ class Outbox:
             self._ids_to_remove += [row.id for row in rows]
             if self._ids_to_remove:
                 self._has_work.set()
+
+    def drop(self, rows: Sequence[Row]) -> None:
+        """Forget `rows` of history that can never be sent, and count them as dropped."""
+        with self._lock:
+            self._newly_dropped += len(rows)
+        self.confirm(rows=rows)
 
     def keep_as_history(self, messages: Sequence[Message]) -> None:
         """Give up on sending these `messages` live."""
@@ -216,6 +223,8 @@ class Outbox:
                 del self._unstored_ids[message]
             confirmed = self._ids_to_remove
             self._ids_to_remove = []
+            self._spool.dropped += self._newly_dropped
+            self._newly_dropped = 0
         if due:
             encode = msgspec.json.encode
             self._spool.add([Row(row_id, message.sensor, encode(message.payload)) for message, row_id in due.items()])
