@@ -9,6 +9,7 @@ from peers.certificates import issue
 from peers.mosquitto import Subscriber, refusing_subscriptions
 from peers.programs import free_port, wait_for
 from reading import read
+from softsense.mqtt.json_tags import JsonMessage, read_field
 from softsense.sources.faults import FaultKind
 
 BAD = FaultKind.BAD_QUALITY
@@ -52,6 +53,10 @@ def listen(broker, scada, open_source):
         ({"field": "Value"}, {"Value": 5, "Quality": "Good_LocalOverride"}, 5),
         ({"field": "Value"}, {"Value": 5, "StatusCode": 0}, 5),
         ({"field": "Value"}, {"Value": 5, "StatusCode": {"Code": 0x40000000}}, BAD),
+        ({"field": "Value"}, {"Value": 5, "Status": {"Code": 0x808C0000, "Symbol": "BadSensorFailure"}}, BAD),
+        ({"field": "Value"}, {"Value": 5, "Status": {"Code": 0x40000000}}, BAD),
+        ({"field": "Value"}, {"Value": 5, "Status": {"Code": 0, "Symbol": "Good"}}, 5),
+        ({"field": "Value"}, {"Value": 5, "Status": {"pump": "running"}}, 5),
         ({"field": "data.flow"}, {"quality": 64, "data": {"flow": 5}}, BAD),
         ({"field": "flow"}, {"flow": 5, "status": "BadSensorFailure"}, BAD),
         ({"field": "head"}, {"head": 5, "q": 0, "status": "running"}, 5),  # a pump's flow and state
@@ -64,6 +69,7 @@ def listen(broker, scada, open_source):
         ({"field": "v"}, {"v": "1,5"}, NO_NUMBER),
         ({"field": "v"}, {"v": "NaN"}, NO_NUMBER),
         ({}, b"+07.5", 7.5),
+        ({}, b"7.5\x1c", 7.5),  # Some serial instruments end a line with a separator.
         ({"field": "values.1.v"}, {"values": [{"v": 1, "q": False}, {"v": 2, "q": True}]}, 2),
         ({"field": "values.Plc.Flow.v"}, {"values": [{"id": "Plc.Load", "v": 1}, {"id": "Plc.Flow", "v": 2}]}, 2),
         ({"field": "d.FT.101.pv"}, {"d": {"FT.101": {"pv": 4}}}, 4),
@@ -74,6 +80,26 @@ def listen(broker, scada, open_source):
 )
 def test_a_message_gives_a_number_only_if_it_is_good(listen, tag, message, expected):
     assert listen(**tag)(message) == expected
+
+
+def test_a_message_is_searched_once_however_many_tags_it_holds():
+    class Counted(dict):
+        looks = 0
+
+        def items(self):
+            Counted.looks += len(self)
+            return super().items()
+
+        def get(self, key):
+            Counted.looks += 1
+            return super().get(key)
+
+    names = [f"t{i}" for i in range(300)]
+    flat = Counted.fromkeys(names, 7)
+    message = JsonMessage({"flat": flat, "values": [Counted(id=name, v=7) for name in names]})
+    fields = [field for name in names for field in (f"flat.{name}", f"values.{name}.v")]
+    assert {read_field(message, field).number for field in fields} == {7}
+    assert Counted.looks < 10 * len(names)
 
 
 def test_a_field_that_a_message_leaves_out_is_kept_for_its_max_age(listen):

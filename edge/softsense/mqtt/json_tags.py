@@ -1,13 +1,13 @@
 """Finds a tag's number, and what is said of its quality, in a JSON message."""
 
 import math
-import re
 from collections.abc import Sequence
 from typing import Any, Final, NamedTuple
 
 import msgspec
 
 from softsense.settings.limits import MAX_MESSAGE_BYTES
+from softsense.text.numbers import as_number
 
 ABSENT: Final = object()  # A message may hold only the fields that have changed.
 QualityCode = bool | int | str
@@ -26,9 +26,6 @@ CLASSIC_GOOD_CODES = range(192, 256)  # in classic OPC, with any substatus and l
 UA_GOOD_CODES = range(2**30)  # The top two bits are the severity.
 HTTP_OK = 200  # Some publishers pass on the status of a web request.
 
-_NUMBER = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
-MAX_NUMBER_CHARACTERS = 100  # Longer text is no number, and would make that pattern slow.
-
 
 class Found(NamedTuple):
     item: object  # `ABSENT` if the path leads nowhere
@@ -42,43 +39,70 @@ class Reading(NamedTuple):
     is_good: bool | None
 
 
-def decode(content: bytes) -> object:
-    """Give a message as JSON, or else as text. An oversized one is not parsed, and gives None."""
+class JsonMessage:
+    """A decoded message. It may hold thousands of tags, so each of its arrays and objects is searched only once."""
+
+    def __init__(self, root: object) -> None:
+        self.root = root
+        # These go by the `id` of an array or object, which lives as long as `root` does.
+        self._elements: dict[tuple[int, bool], dict[str, Any]] = {}
+        self._qualities: dict[int, dict[str, Any]] = {}
+
+    def children(self, item: object, *, by_place: bool) -> dict[str, Any]:
+        """Give an object's members, or an array's elements by their place or by their names."""
+        if isinstance(item, dict):
+            return item
+        if not isinstance(item, list):
+            return {}
+        key = (id(item), by_place)
+        if key not in self._elements:
+            self._elements[key] = _by_place(item) if by_place else _by_name(item)
+        return self._elements[key]
+
+    def qualities(self, holder: dict[str, Any]) -> dict[str, Any]:
+        """Give the members of an object whose keys are usual for a quality."""
+        if id(holder) not in self._qualities:
+            self._qualities[id(holder)] = {key: code for key, code in holder.items() if _is_quality_key(key.lower())}
+        return self._qualities[id(holder)]
+
+
+def decode(content: bytes) -> JsonMessage:
+    """Read a message as JSON, or else as text. An oversized one is not parsed, and holds None."""
     if len(content) > MAX_MESSAGE_BYTES:
-        return None
+        return JsonMessage(None)
     try:
-        return msgspec.json.decode(content)
+        return JsonMessage(msgspec.json.decode(content))
     except (msgspec.MsgspecError, RecursionError, UnicodeError):
-        return content.decode(errors="replace")
+        return JsonMessage(content.decode(errors="replace"))
 
 
 def read_field(
-    message: object, field: str, quality_field: str | bool = True, good_quality: Sequence[QualityCode] = ()
+    message: JsonMessage, field: str, quality_field: str | bool = True, good_quality: Sequence[QualityCode] = ()
 ) -> Reading:
     """Read the number at the dotted path `field`. An empty path means the message itself.
 
     `quality_field` is a key beside the number or a path from the top. True stands for the usual keys, False for none.
     """
-    if field and not isinstance(message, dict | list):
+    if field and not isinstance(message.root, dict | list):
         return Reading(math.nan, is_good=None)
-    found = _find(message, field)
-    number = None if found.item is ABSENT else _as_number(found.item)
+    found = _find(message, message.root, field)
+    number = None if found.item is ABSENT else as_number(found.item)
     if isinstance(quality_field, str):
         verdicts = [_named_verdict(message, found, quality_field, good_quality)]
     elif quality_field:
-        verdicts = _usual_verdicts(found, good_quality)
+        verdicts = _usual_verdicts(message, found, good_quality)
     else:
         verdicts = []
     given = [verdict for verdict in verdicts if verdict is not None]
     return Reading(number, is_good=all(given) if given else None)
 
 
-def _find(item: object, path: str) -> Found:
-    """Follow a dotted path. A key may hold dots itself, and the longest key that fits is taken."""
+def _find(message: JsonMessage, item: object, path: str) -> Found:
+    """Follow a dotted path from `item`. A key may hold dots itself, and the longest key that fits is taken."""
     steps = []
     parts = path.split(".") if path else []
     while parts:
-        children = _children(item, first_part=parts[0])
+        children = message.children(item, by_place=parts[0].isdecimal())
         length = next((n for n in range(len(parts), 0, -1) if ".".join(parts[:n]) in children), 0)
         key = ".".join(parts[:length] or parts)
         if isinstance(item, dict):
@@ -90,46 +114,30 @@ def _find(item: object, path: str) -> Found:
     return Found(item, steps)
 
 
-def _children(item: object, first_part: str) -> dict[str, Any]:
-    """Give an object's members, or an array's elements by their place or by their names."""
-    if isinstance(item, dict):
-        return item
-    if not isinstance(item, list):
-        return {}
-    if first_part.isdecimal():
-        return {str(place): element for place, element in enumerate(item)}
-    objects = [element for element in item if isinstance(element, dict)]
+def _by_place(array: list[Any]) -> dict[str, Any]:
+    return {str(place): element for place, element in enumerate(array)}
+
+
+def _by_name(array: list[Any]) -> dict[str, Any]:
+    objects = [element for element in array if isinstance(element, dict)]
     return {element[key]: element for element in objects for key in NAME_KEYS if isinstance(element.get(key), str)}
 
 
-def _as_number(item: object) -> float:
-    if isinstance(item, str):
-        if len(item) > MAX_NUMBER_CHARACTERS or not _NUMBER.fullmatch(item):
-            return math.nan
-    elif not isinstance(item, int | float):
-        return math.nan
-    try:
-        number = float(item)
-    except OverflowError:
-        return math.nan
-    return number if math.isfinite(number) else math.nan
-
-
-def _named_verdict(message: object, found: Found, path: str, good_quality: Sequence[QualityCode]) -> bool | None:
+def _named_verdict(message: JsonMessage, found: Found, path: str, good_quality: Sequence[QualityCode]) -> bool | None:
     nearest = [found.steps[-1][0]] if found.steps else []
-    for start in [*nearest, message]:
-        code = _find(start, path).item
+    for start in [*nearest, message.root]:
+        code = _find(message, start, path).item
         if code is not ABSENT:
             return _is_good(path.rpartition(".")[2].lower(), code, good_quality)
     return None
 
 
-def _usual_verdicts(found: Found, good_quality: Sequence[QualityCode]) -> list[bool | None]:
+def _usual_verdicts(message: JsonMessage, found: Found, good_quality: Sequence[QualityCode]) -> list[bool | None]:
     """Judge the usual keys in each object on the way to the number."""
     verdicts: list[bool | None] = []
     for holder, taken in found.steps:
         beside_value = taken.lower() in VALUE_KEYS
-        qualities = {key: code for key, code in holder.items() if key != taken and _is_quality_key(key.lower())}
+        qualities = {key: code for key, code in message.qualities(holder).items() if key != taken}
         if found.item is ABSENT and not beside_value and len(qualities) < len(holder):
             continue  # This message is about other tags, and so is its quality.
         for key, code in qualities.items():
@@ -142,24 +150,31 @@ def _is_quality_key(key: str) -> bool:
     return key in QUALITY_KEYS or key in LOOSE_QUALITY_KEYS
 
 
+def _plain_code(code: object) -> object:
+    """OPC UA's JSON gives a status as an object with its code and its symbol, and leaves out a code of 0."""
+    if not isinstance(code, dict):
+        return code
+    members = {name.lower(): member for name, member in code.items()}
+    return members.get("symbol", members.get("code", None if code else 0))
+
+
 def _looks_like_quality(code: object, *, beside_value: bool) -> bool:
+    code = _plain_code(code)
     if isinstance(code, bool):
         return beside_value
     if isinstance(code, str) and code.lower().startswith(GOOD_WORDS + BAD_WORDS):
         return True
-    return beside_value and _as_number(code).is_integer()
+    return beside_value and as_number(code).is_integer()
 
 
 def _is_good(key: str, code: object, good_quality: Sequence[QualityCode]) -> bool:
     """Any code that is not known to be good is not."""
-    if isinstance(code, dict):  # OPC UA's JSON gives a status as its code and its symbol.
-        members = {name.lower(): member for name, member in code.items()}
-        code = members.get("symbol", members.get("code", None if code else 0))
+    code = _plain_code(code)
     if good_quality:
         return str(code).lower() in (str(good).lower() for good in good_quality)
     if isinstance(code, bool):
         return code
-    number = _as_number(code)
+    number = as_number(code)
     if not number.is_integer():
         return isinstance(code, str) and code.lower().startswith(GOOD_WORDS)
     if key in UA_STATUS_KEYS:

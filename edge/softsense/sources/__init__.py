@@ -169,11 +169,3 @@ class Source:
 def device_identity(settings: SourceSettings) -> list[object]:
     """Return the device's identity as a plain list. Saved state holds a hash of its `repr`, which must never change."""
     return list(settings.identity)
-
-
-def as_number(value: object) -> float:
-    """Return a finite number or a truth value as a float, and anything else as NaN."""
-    try:
-        return float(value) if isinstance(value, int | float) and math.isfinite(value) else math.nan
-    except OverflowError:  # an integer that no float can hold
-        return math.nan

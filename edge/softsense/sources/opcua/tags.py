@@ -1,18 +1,21 @@
 """Which number of a node is a tag's, and what its status says of that number."""
 
 import math
-import re
 from collections.abc import Hashable
+from contextlib import suppress
+from functools import cache
 from typing import Annotated, Any
 
-import numpy as np
 from asyncua import ua
 from msgspec import Meta
 
-from softsense.sources import Doubt, TagSettings, as_number
+from softsense.errors import InputError
+from softsense.sources import Doubt, TagSettings
 from softsense.sources.faults import Fault, FaultKind
+from softsense.sources.memory.tags import raw_code
 from softsense.sources.opcua.faults import code_of
 from softsense.sources.opcua.node_ids import parse_node
+from softsense.text.numbers import as_number
 
 _CODES = ua.StatusCodes
 _OVERRIDDEN_CODES = {
@@ -25,8 +28,13 @@ _WORD_BITS = {
     for names, bits in (("SByte Byte ByteString", 8), ("Int16 UInt16", 16), ("Int32 UInt32", 32), ("Int64 UInt64", 64))
     for name in names.split()
 }
-# A comma may be a decimal sign or may group thousands, so text with one is not guessed at.
-_DECIMAL = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
+# The types that may hold a code as another number than the config gives, each with its name in a Modbus tag.
+_STORED_TYPES = {
+    ua.VariantType.Float: "float32",
+    ua.VariantType.SByte: "int8",
+    ua.VariantType.Byte: "uint8",
+    **{ua.VariantType[name]: name.lower() for name in ("Int16", "UInt16", "Int32", "UInt32", "Int64", "UInt64")},
+}
 
 
 class Tag(TagSettings, frozen=True):
@@ -59,9 +67,9 @@ class Tag(TagSettings, frozen=True):
             raw = elements[self.element]
         elif isinstance(raw, list):
             return _not_a_number("the node holds an array; choose one of its values, such as element = 0")
-        if isinstance(raw, str) and _DECIMAL.fullmatch(raw):
-            raw = float(raw)
-        if self.no_value and raw in self._codes_as(variant.VariantType):
+        if isinstance(raw, str):
+            raw = as_number(raw)
+        if self.no_value and raw in _codes_as(self.no_value, variant.VariantType):
             return Fault(FaultKind.NO_VALUE_CODE, f"the node holds {raw:g}, which stands for no value", of_link=False)
         if self.bit is not None:
             if not isinstance(raw, int) or self.bit >= _WORD_BITS.get(variant.VariantType, 0):
@@ -69,13 +77,6 @@ class Tag(TagSettings, frozen=True):
             raw = raw >> self.bit & 1
         value = as_number(raw) * self.scale + self.offset
         return value if math.isfinite(value) else _not_a_number("the node holds no finite number")
-
-    def _codes_as(self, node_type: Any) -> tuple[float, ...]:
-        """Round the codes as the node does. In 32 bits, -999.9 is another number than in the config."""
-        if node_type is not ua.VariantType.Float:
-            return self.no_value
-        with np.errstate(over="ignore"):
-            return tuple(np.array(self.no_value, np.float32).tolist())
 
 
 def doubt_of(status: int) -> Doubt | None:
@@ -85,6 +86,18 @@ def doubt_of(status: int) -> Doubt | None:
     if code_of(status) == _CODES.GoodClamped or status & _LIMIT_BITS:
         return "at_limit"
     return None
+
+
+@cache
+def _codes_as(codes: tuple[float, ...], node_type: Any) -> tuple[float, ...]:
+    """Give the codes as a node of this type holds them. A Float rounds -999.9, and an Int16 has 0x8000 as -32768."""
+    if node_type not in _STORED_TYPES:
+        return codes
+    held = []
+    for code in codes:
+        with suppress(InputError):  # The node can never hold this one.
+            held.append(raw_code(code, _STORED_TYPES[node_type]))
+    return tuple(held)
 
 
 def _flatten(array: list[Any] | bytes) -> list[Any] | bytes:
