@@ -47,9 +47,11 @@ def references_in_frame(frame: Frame, options: ReadOptions, target: str) -> list
 def to_frame(data: Table | Estimates, library: Library = "polars", horizon: int = 0) -> Frame:
     """Give a table or estimates as a frame, with the stamps in UTC. They are pandas's index, and polars's `time`."""
     if isinstance(data, Table):
-        times, columns = data.times, dict(zip(data.tags, data.values.T, strict=True))
+        times = data.times
+        columns = dict(zip(data.tags, data.values.T, strict=True))
     else:
-        times, columns = data.time, estimate_columns(data, horizon)
+        times = data.time
+        columns = estimate_columns(data, horizon)
     stamps = pl.Series("time", times).cast(pl.Datetime("ms"))
     frame = pl.DataFrame([stamps, *(pl.Series(name, column, nan_to_null=True) for name, column in columns.items())])
     if library == "polars":

@@ -10,8 +10,9 @@ from softsense.settings.record import Record
 from softsense.tag_names import mode_word
 from softsense.times import MAX_DURATION, format_duration
 
-# Far beyond any plant's dead time, yet small enough that no model file can exhaust a gateway's memory.
 Z_95 = 1.96  # standard errors in half of a 95% interval
+
+# These are far beyond any plant's dead time, yet small enough that no model file can exhaust a gateway's memory.
 MAX_ROWS_BACK = 10_000
 MAX_WINDOW_ROWS = 200_000
 MAX_INPUTS = 1_000

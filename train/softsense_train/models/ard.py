@@ -9,6 +9,7 @@ import numpy as np
 from softsense.arrays import Arrays, Floats
 from softsense.sensor.spec import Settings
 from softsense_train.dataset.design_matrix import DesignMatrix
+from softsense_train.models.change import network_of_level, or_of_change
 from softsense_train.models.interface import Family
 from softsense_train.models.tuning import estimate, option, tune_by_fitting
 from softsense_train.numerics.ard import TINY, Relevance, fit_high_passed
@@ -96,4 +97,4 @@ def _hidden_layer(directions: Floats, size: int, rng: np.random.Generator) -> tu
     return weights, np.maximum(gains, MIN_BIAS_SD) * rng.normal(size=size)
 
 
-FAMILY = Family(tune=tune, fit=fit, settings=("hidden", "root"))
+FAMILY = Family(tune=tune, fit=or_of_change(fit, network_of_level), settings=("hidden", "root"))

@@ -139,11 +139,15 @@ def _kernel(centres: Floats, weights: Floats, gamma: float, intercept: float) ->
 
 
 def _network(model: Any) -> Arrays:
-    weights, output = model.coefs_[0], model.coefs_[1][:, 0]
-    biases, intercept = model.intercepts_[0], model.intercepts_[1][0]
+    weights = model.coefs_[0]
+    biases = model.intercepts_[0]
+    output = model.coefs_[1][:, 0]
+    intercept = model.intercepts_[1][0]
     if model.activation == "logistic":  # The forward pass has tanh, and logistic(z) = (1 + tanh(z / 2)) / 2.
         intercept = intercept + output.sum() / 2
-        weights, biases, output = weights / 2, biases / 2, output / 2
+        weights = weights / 2
+        biases = biases / 2
+        output = output / 2
     direct = np.zeros(len(weights))
     return {"weights": weights, "biases": biases, "direct": direct, "output": output, "intercept": np.array(intercept)}
 

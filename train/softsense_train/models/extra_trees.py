@@ -11,6 +11,7 @@ from softsense.models.trees import summarised
 from softsense.sensor.spec import Settings
 from softsense_train.dataset.design_matrix import DesignMatrix
 from softsense_train.models.ard import relevant_directions
+from softsense_train.models.change import or_of_change, trees_of_level
 from softsense_train.models.interface import Family
 from softsense_train.models.trees import complete_trees, nodes_of
 from softsense_train.models.tuning import tune_by_fitting
@@ -43,4 +44,4 @@ def fit(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
     return {**complete_trees([nodes_of(tree, 1 / TREES) for tree in forest.estimators_], depth), "summary": summary}
 
 
-FAMILY = Family(tune=tune, fit=fit, settings=tuple(SPACE))
+FAMILY = Family(tune=tune, fit=or_of_change(fit, trees_of_level), settings=tuple(SPACE))

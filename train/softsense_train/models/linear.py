@@ -9,6 +9,7 @@ from sklearn.linear_model import Lasso, Ridge
 from softsense.arrays import Arrays
 from softsense.sensor.spec import Settings
 from softsense_train.dataset.design_matrix import DesignMatrix
+from softsense_train.models.change import last_value
 from softsense_train.models.interface import Family
 from softsense_train.models.tuning import option, tune_by_fitting
 from softsense_train.recipe import Recipe
@@ -28,6 +29,8 @@ def tune(matrix: DesignMatrix, recipe: Recipe) -> Tuning:
 
 
 def fit(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
+    if settings["kind"] == "last value":
+        return last_value(matrix, recipe.target)
     penalty = float(settings["penalty"])
     model = Lasso(penalty, precompute=True) if settings["kind"] == "lasso" else Ridge(penalty * len(matrix.y))
     # Neighbouring windows are so alike that lasso creeps towards its last digits, which change no estimate.

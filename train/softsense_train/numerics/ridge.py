@@ -49,9 +49,9 @@ def fold_moments(blocks: Floats) -> tuple[Floats, Floats]:
     training = blocks[:-1].cumsum(axis=0)
     validation = blocks[1:]
     means = means_of(training)
-    return centred_gram(training, means) / training[..., -1:, -1:], centred_gram(validation, means) / validation[
-        ..., -1:, -1:
-    ]
+    training_per_row = centred_gram(training, means) / training[..., -1:, -1:]
+    validation_per_row = centred_gram(validation, means) / validation[..., -1:, -1:]
+    return training_per_row, validation_per_row
 
 
 class _Spectrum:

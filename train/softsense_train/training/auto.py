@@ -100,7 +100,7 @@ def _untuned_members(features: tuple[Feature, ...], networks: int) -> list[Membe
 
 
 def _members_of_change(features: tuple[Feature, ...]) -> list[Member]:
-    """Give the members for a target whose own past is an input. `change` says why they learn its change."""
+    """Give the members for a target whose own past is an input. `models.change` says why they learn its change."""
     network: Settings = {"activation": "sigmoid", "hidden": CHANGE_HIDDEN, "root": False, "change": True}
     trees: Settings = {"depth": CHANGE_TREES_DEPTH, "change": True, "levels": False}
     return [

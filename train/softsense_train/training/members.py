@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from softsense.arrays import Arrays
 from softsense.errors import InputError
 from softsense.sensor.spec import Feature, Member
@@ -17,7 +15,6 @@ from softsense_train.progress import track
 from softsense_train.recipe import Recipe
 from softsense_train.search.space import Tuning
 from softsense_train.selection.choose import Selection
-from softsense_train.training.change import anchor_weights, change_view, network_of_level, trees_of_level
 from softsense_train.training.signed_inputs import SignConstrainedMember
 
 MAX_FITTED_ROWS = 150_000  # spread evenly; more rows of the same history change nothing but the time taken
@@ -63,21 +60,8 @@ def fit_member(matrix: DesignMatrix, member: Member, recipe: Recipe) -> Arrays:
     """Fit a member on all rows of the matrix, and give the arrays that its forward pass loads."""
     high_pass_rows = int(member.settings.get("drift_rows", 0))
     its_matrix = replace(matrix.of(member.features), high_pass_rows=high_pass_rows)
-    if member.settings.get("kind") == "last value":
-        arrays = _last_value(its_matrix, recipe.target)
-    elif member.settings.get("change"):
-        view = change_view(its_matrix, recipe.target, with_levels=bool(member.settings["levels"]))
-        of_change = family(member.family).fit(view.matrix, member.settings, recipe)
-        arrays = (trees_of_level if "leaves" in of_change else network_of_level)(of_change, view)
-    else:
-        arrays = family(member.family).fit(its_matrix, member.settings, recipe)
+    arrays = family(member.family).fit(its_matrix, member.settings, recipe)
     return {**arrays, "x_scaling": its_matrix.x_scaling, "y_scaling": its_matrix.y_scaling}
-
-
-def _last_value(matrix: DesignMatrix, target: str) -> Arrays:
-    """Give the linear member that repeats the target's newest value."""
-    weights = anchor_weights(matrix, target)
-    return {"weights": weights, "intercept": np.array(np.mean(matrix.y - matrix.x @ weights))}
 
 
 def _lay_out(dataset: Dataset, selection: Selection) -> DesignMatrix:

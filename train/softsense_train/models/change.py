@@ -4,14 +4,17 @@ Shrinking such a model leads to "no change", which is the right guess without ev
 leads to the mean. The change is a linear map of the same features, so it is folded back into the member's weights.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from softsense.arrays import Arrays, Floats
-from softsense.sensor.spec import Feature
+from softsense.sensor.spec import Feature, Settings
 from softsense_train.dataset.design_matrix import DesignMatrix
+from softsense_train.models.interface import Fit
+from softsense_train.recipe import Recipe
 
 MIN_SPREAD = 1e-9  # of a scaled column; one that never moves is left as it is
 
@@ -23,6 +26,24 @@ class ChangeView(NamedTuple):
     columns: Floats  # (features, its columns): from the scaled features to `matrix.x`
     anchor: Floats  # (features,): from the scaled features to the target's newest value, scaled as the target is
     y_scale: float  # of `matrix.y`, in the scaled target's units
+
+
+def or_of_change(fit: Fit, of_level: Callable[[Arrays, ChangeView], Arrays]) -> Fit:
+    """Let a family's fit learn the change where a member has the setting `change`. `of_level` is the way back."""
+
+    def fit_level_or_change(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
+        if not settings.get("change"):
+            return fit(matrix, settings, recipe)
+        view = change_view(matrix, recipe.target, with_levels=bool(settings["levels"]))
+        return of_level(fit(view.matrix, settings, recipe), view)
+
+    return fit_level_or_change
+
+
+def last_value(matrix: DesignMatrix, target: str) -> Arrays:
+    """Give the arrays of a linear member that repeats the target's newest value."""
+    weights = anchor_weights(matrix, target)
+    return {"weights": weights, "intercept": np.array(np.mean(matrix.y - matrix.x @ weights))}
 
 
 def anchor_weights(matrix: DesignMatrix, target: str) -> Floats:
