@@ -23,6 +23,9 @@ DISAGREEMENT = 2
 NO_NOVELTY = (1.0, 0.0, 0.0)
 
 MAX_WIDENING = 1.5  # An interval wider than this many times the promised one is no longer what `good` promises.
+# Real plants' errors grow far more slowly than these measures do: at 2.5 to 10 times the usual novelty, they were only
+# 1.3 times as large. So once the estimate is uncertain, its interval grows only by this power of the factor.
+FAR_POWER = 0.15
 MAX_DRIFT_WIDENING = 2.0  # Drift says that the plant has changed, but little of how much that matters.
 LEVERAGE_POWER = 2  # What a smooth model misses grows with the square of the distance from its data.
 SPREAD_ERRORS = 2.0  # The half interval grows by this many times the members' spread beyond their usual one.
@@ -37,6 +40,11 @@ def novelty_of(spec: Spec, raw: RawEstimates) -> Floats:
     novelty[:, SLOW_DRIFT] = raw.drift
     novelty[:, DISAGREEMENT] = raw.extra_interval
     return novelty
+
+
+def unfamiliar_widening(factor: Floats) -> Floats:
+    """Give how much the interval grows for an `UNFAMILIAR` factor: in full up to `MAX_WIDENING`, and then slowly."""
+    return np.minimum(factor, MAX_WIDENING * (factor / MAX_WIDENING) ** FAR_POWER)
 
 
 def drift_widening(drift: Floats) -> Floats:

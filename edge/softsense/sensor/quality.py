@@ -17,7 +17,14 @@ from softsense.arrays import Flags, Floats
 from softsense.sensor import reasons
 from softsense.sensor.correction.corrector import Correction
 from softsense.sensor.estimates import Estimates, Quality
-from softsense.sensor.familiarity import DISAGREEMENT, MAX_WIDENING, SLOW_DRIFT, UNFAMILIAR, drift_widening
+from softsense.sensor.familiarity import (
+    DISAGREEMENT,
+    MAX_WIDENING,
+    SLOW_DRIFT,
+    UNFAMILIAR,
+    drift_widening,
+    unfamiliar_widening,
+)
 from softsense.sensor.row_pipeline import ESTIMATE, RawEstimates
 from softsense.sensor.spec import Z_95, Spec
 from softsense.sensor.validation.effects import HARMLESS_SHARE
@@ -96,11 +103,12 @@ class Judge:
         """Give the factor by which each interval must grow, and flag the rows in which that is too much."""
         unfamiliarity = np.maximum(novelty[:, UNFAMILIAR] / vouched[:, UNFAMILIAR], 1)
         sensor_flags[unfamiliarity > MAX_WIDENING] |= reasons.UNFAMILIAR
+        widening = unfamiliar_widening(unfamiliarity)
         if not np.count_nonzero(novelty[:, SLOW_DRIFT]):
-            return unfamiliarity
+            return widening
         drift = np.maximum(novelty[:, SLOW_DRIFT] - vouched[:, SLOW_DRIFT], 0)
         input_flags[drift <= 1] &= ~np.uint16(reasons.DRIFTING)
-        return np.maximum(unfamiliarity, drift_widening(drift))
+        return np.maximum(widening, drift_widening(drift))
 
     def _require_agreeing_tags(self, novelty: Floats, vouched: Floats, input_flags: Flags) -> Floats:
         """Give what doubtful tags add to each interval. References may have shown that unusual ones do no harm."""

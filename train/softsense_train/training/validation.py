@@ -7,19 +7,21 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from softsense.arrays import Floats, Ints
-from softsense.sensor.spec import Member
+from softsense.sensor.spec import Z_95, Member
 from softsense_train.dataset.dataset import Dataset
 from softsense_train.dataset.design_matrix import DesignMatrix
 from softsense_train.evaluation.unseen import UnseenRows, unseen_rows
 from softsense_train.models import family
 from softsense_train.models.tuning import estimate
 from softsense_train.numerics.ard import independent_rows
+from softsense_train.numerics.metrics import rmse
 from softsense_train.progress import track
 from softsense_train.recipe import Recipe
 from softsense_train.training.members import fit_member
 from softsense_train.training.verdict import NO_VERDICTS, Verdicts, judge
 
 COVERAGE = 0.95
+NEW_ROWS_MARGIN = 1.1  # The members were chosen on the folds, so errors on new rows are somewhat larger.
 MIN_TEST_ROWS = 20  # Fewer have no 95% quantile of their own.
 MIN_INDEPENDENT_ERRORS = 4  # With fewer, Student's t grows so fast that the interval would say nothing.
 
@@ -31,7 +33,7 @@ class Validation:
     folds: tuple[UnseenRows, ...]
     parts: tuple[UnseenRows, ...]  # the folds, and then the test rows once they have been scored
     interval: float  # half the width that holds 95% of new errors, in the target's units
-    error_scale: float  # how much larger than the errors seen the real ones may be; `interval` includes it
+    error_scale: float  # how large new errors are taken to be, beside all those seen; `interval` includes it
     verdicts: Verdicts
 
 
@@ -87,16 +89,22 @@ def with_test_rows(validation: Validation, test: UnseenRows) -> Validation:
 def _from_unseen(folds: Sequence[UnseenRows], test: UnseenRows | None) -> Validation:
     parts = (*folds, test) if test else tuple(folds)
     errors = np.concatenate([part.errors for part in parts])
-    interval = _interval(errors)
+    interval = NEW_ROWS_MARGIN * _typical_half_interval(parts) * small_sample_factor(errors)
     if test and len(test) >= MIN_TEST_ROWS:
         # The size of a model's errors changes with the plant. If it has lately grown, the older errors flatter.
-        interval = max(interval, _interval(test.errors))
+        interval = max(interval, _quantile(test.errors))
     error_scale = interval / max(_quantile(errors), 1e-300)
     return Validation(tuple(folds), parts, interval, error_scale, judge(list(folds), test))
 
 
-def _interval(errors: Floats) -> float:
-    return _quantile(errors) * small_sample_factor(errors)
+def _typical_half_interval(parts: Sequence[UnseenRows]) -> float:
+    """Average what each part says of the interval, so that one bad stretch of history does not set it alone.
+
+    A later part counts for more, since its model had more rows to learn from. A quantile of few errors is noisy, so
+    each part's is averaged with the half interval of normal errors of the same size.
+    """
+    half_intervals = [(_quantile(part.errors) + Z_95 * rmse(part.errors)) / 2 for part in parts]
+    return float(np.average(half_intervals, weights=np.arange(1, len(parts) + 1)))
 
 
 def _quantile(errors: Floats) -> float:
