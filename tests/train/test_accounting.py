@@ -1,6 +1,9 @@
 """Every sheet, column and row of an export is used or named, and an option settles what the file leaves open."""
 
+import csv
+import io
 import json
+import random
 import shlex
 import tomllib
 
@@ -13,6 +16,7 @@ from made_up import planted
 from peers.programs import softsense
 from softsense import InputError
 from softsense_train import ReadOptions, read, read_references
+from softsense_train.historian.formats.delimited import DelimitedSheet
 from softsense_train.historian.grid import usual_step
 from softsense_train.historian.time_spans import parse_span
 
@@ -403,6 +407,37 @@ def test_a_table_on_its_side_is_turned(tmp_path):
     )
     assert table.columns(["a", "b"]).tolist() == [[i, 7] for i in range(12)]
     assert table.units == {"a": "t/h", "b": "%"}
+
+
+@pytest.mark.parametrize("form", ["a row for each tag", "a row for each day"])
+def test_a_turned_workbook_keeps_every_digit(tmp_path, form):
+    values = [float(f"{1.23456789 * i}e-11") for i in range(1, 9)]
+    cells = list(map(str, values))
+    if form == "a row for each tag":
+        lines = [["Tag", *minutes("{t}", 8)], ['leak 6" pipe', *cells]]
+    else:
+        lines = [["Date", "06:00", "12:00", "18:00", "24:00"], ["2026-03-16", *cells[:4]], ["2026-03-17", *cells[4:]]]
+    table = read(workbook(tmp_path / "data.xlsx", {"Data": map(",".join, lines)}))
+    np.testing.assert_allclose(table.values.ravel(), values, rtol=1e-14)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("marks", [1, 2, 12])
+def test_an_inch_mark_in_a_cell_costs_no_row(tmp_path, marks):
+    notes = ['6" valve shut'] * marks + ["fine"] * (12 - marks)
+    table = read_lines(tmp_path, ['time,note,flow 6" pipe', *minutes("{t},{note},{i}", note=notes)])
+    assert table.columns(['flow 6" pipe']).ravel().tolist() == list(range(12))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(20))
+def test_quotation_marks_are_read_as_the_csv_module_reads_them(tmp_path, seed):
+    rng = random.Random(seed)
+    cells = ["1", "a b", '6"', '6" x 8"', 'a "b" c', '"a,b"', '"say ""a"""', '"two\nlines"']
+    text = "".join(",".join(rng.choices(cells, k=3)) + "\r\n" for _ in range(20))
+    (tmp_path / "data.csv").write_bytes(text.encode(rng.choice(["utf-8", "utf-8-sig"])))
+    body = DelimitedSheet(tmp_path / "data.csv", ",").body(0, range(3))
+    assert list(map(list, zip(*body.values(), strict=True))) == list(csv.reader(io.StringIO(text, newline="")))
 
 
 def test_a_row_for_each_day_and_a_column_for_each_hour_is_one_tag(tmp_path):

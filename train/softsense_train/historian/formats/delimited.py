@@ -13,6 +13,7 @@ import charset_normalizer
 import polars as pl
 
 from softsense.errors import InputError
+from softsense_train.historian.formats.quoting import with_stray_quotes_escaped
 from softsense_train.historian.formats.sheet import SAMPLE_ROWS, SheetRow
 
 SEPARATORS = "\t;|,"  # on a tie the earlier wins, because commas turn up inside numbers too
@@ -38,6 +39,7 @@ class DelimitedSheet:
             self._replace_spaces_with_tabs()
             chosen = "\t"
         self._separator = chosen
+        self._content = with_stray_quotes_escaped(self._content, chosen)
 
     def rows(self) -> Iterator[SheetRow]:
         with self._open() as file:

@@ -1,7 +1,6 @@
 """Workbooks and Parquet files, whose numbers are stored as numbers, as sheets of cells."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -16,19 +15,17 @@ class TypedSheet:
     """A `Sheet` whose cells have types.
 
     `headings` are rows that the file keeps apart from its `cells`, as Parquet does its column names.
-    `load_numbers` gives the same rows as `cells` with full precision, which a workbook's numbers lose as text.
+    `numbers` has the same rows as `cells`, and is read for the columns that are wanted as numbers.
     """
 
     separator: str | None = None
 
-    def __init__(
-        self, name: str, headings: list[list[str]], cells: pl.DataFrame, load_numbers: Callable[[], pl.DataFrame]
-    ) -> None:
+    def __init__(self, name: str, headings: list[list[str]], cells: pl.DataFrame, numbers: pl.DataFrame) -> None:
         self.name = name
         self.is_empty = not cells.width
         self._headings = headings
         self._cells = cells
-        self._load_numbers = load_numbers
+        self._numbers = numbers
 
     def rows(self) -> Iterator[SheetRow]:
         yield from (SheetRow(number, cells) for number, cells in enumerate(self._headings))
@@ -50,7 +47,7 @@ class TypedSheet:
     ) -> dict[int, pl.Series]:
         start = max(first_row - len(self._headings), 0)
         cells = self._cells[start:]
-        numbers = self._load_numbers()[start:] if numeric else cells
+        numbers = self._numbers[start:]
         body = {}
         for column in columns:
             if column >= cells.width:
@@ -66,18 +63,21 @@ def workbook_sheets(path: Path) -> list[TypedSheet]:
     """Open the sheets of an xls or xlsx file that are not empty."""
     try:
         book = fastexcel.read_excel(path.read_bytes())
-        sheets = [
-            TypedSheet(
-                name=name,
-                headings=[],
-                cells=_load_sheet(book, name, "string"),
-                load_numbers=partial(_load_sheet, book, name, "float"),
-            )
-            for name in book.sheet_names
-        ]
+        sheets = [_workbook_sheet(book, name) for name in book.sheet_names]
     except fastexcel.FastExcelError as error:
         raise InputError(f"it cannot be opened as a workbook ({str(error).splitlines()[0]}); save it again") from None
     return [sheet for sheet in sheets if not sheet.is_empty]
+
+
+def _workbook_sheet(book: fastexcel.ExcelReader, name: str) -> TypedSheet:
+    """The library writes a number as text with nine decimals at most, so one that has more is written anew."""
+    texts = _load_sheet(book, name, "string")
+    numbers = _load_sheet(book, name, "float")
+    exact = []
+    for text, number in zip(texts, numbers, strict=True):
+        rounded = (text.cast(pl.Float64, strict=False) != number).arg_true()
+        exact.append(text.scatter(rounded, number.gather(rounded).cast(pl.String)) if len(rounded) else text)
+    return TypedSheet(name=name, headings=[], cells=pl.DataFrame(exact), numbers=numbers)
 
 
 def _load_sheet(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> pl.DataFrame:
@@ -92,4 +92,4 @@ def parquet_sheet(path: Path) -> TypedSheet:
     except pl.exceptions.PolarsError as error:
         raise InputError(f"it cannot be opened as Parquet ({error}); export it again") from None
     frame = frame.cast({pl.Boolean: pl.Int8}).fill_nan(None)
-    return TypedSheet(name="", headings=[frame.columns], cells=frame, load_numbers=lambda: frame)
+    return TypedSheet(name="", headings=[frame.columns], cells=frame, numbers=frame)

@@ -12,6 +12,7 @@ from softsense.errors import InputError
 from softsense.times import DAY, MINUTE
 from softsense_train.historian.formats.delimited import DelimitedSheet
 from softsense_train.historian.formats.sheet import Sheet, SheetRow
+from softsense_train.historian.formats.workbook import TypedSheet
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.parsing.body import ROWS_ABOVE
 from softsense_train.historian.parsing.clocks import plain_clocks, since_midnight
@@ -117,7 +118,11 @@ def _row_for_each_hour(sheet: Sheet, heading: SheetRow, clocks: Mapping[int, str
 
 
 def _as_sheet(rows: Iterable[Sequence[str]], original: Sheet) -> Sheet:
-    separator = (original.separator or "").strip() or "\t"
+    if original.separator is None:  # Its stored numbers have a point, whatever mark those in text have.
+        columns = zip_longest(*rows, fillvalue="")
+        cells = pl.DataFrame([pl.Series([cell or None for cell in column], dtype=pl.String) for column in columns])
+        return TypedSheet(original.name, headings=[], cells=cells, numbers=cells)
+    separator = original.separator.strip() or "\t"
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows(rows)
     return DelimitedSheet(text.getvalue().encode(), separator, original.name)
