@@ -93,7 +93,7 @@ def test_without_a_list_the_gaps_keep_the_config_from_loading(init):
         ([["tag", "address", "type"], ["load", 5, "bool"]], "write it like 40001"),
         ([["tag", "address", "type"], ["load", 40000, "real"]], "address is -1"),
         ([["tag", "address"], ["load", 40001]], "it has no type"),
-        ([["tag", "address", "type", "scale"], ["load", 40001, "real", "1,000"]], "write a plain number"),
+        ([["tag", "address", "type", "scale"], ["load", 40001, "real", "1,000"]], "give --decimal point or comma"),
         (
             [["tag", "address", "type"], ["load", 40001, "real"], ["load", 40003, "real"]],
             "again, differently, on line 3",

@@ -18,6 +18,7 @@ from sklearn.svm import SVR
 from made_up import planted
 from softsense import InputError, Reference, load
 from softsense_train import ReadOptions, Recipe, load_recipe, predict, read, to_frame, train
+from softsense_train.tools.batch import read_list
 
 HISTORY = planted(rows=300, lags=(0, 0, 0), useless=0)
 RECIPE = Recipe(target="y", model="pls")
@@ -106,3 +107,13 @@ def test_the_model_file_gives_what_the_users_estimator_does(estimator, tmp_path)
 def test_an_estimator_that_a_gateway_cannot_run_is_refused(estimator):
     with pytest.raises(InputError, match="a gateway cannot run"):
         train(HISTORY, Recipe(target="y"), estimator=estimator)
+
+
+def test_another_model_drops_a_recipes_settings_wherever_it_is_named(tmp_path):
+    (tmp_path / "base.toml").write_text('target = "y"\nmodel = "lstm"\n[settings]\nhidden = 8\n')
+    entry = '[{0}]\ndata = "history.csv"\nrecipe = "base.toml"\nmodel = "{0}"\n'
+    (tmp_path / "list.toml").write_text(entry.format("lstm") + entry.format("linear"))
+    entries = read_list(tmp_path / "list.toml")
+    for model, has_settings in (("lstm", True), ("linear", False)):
+        assert bool(load_recipe(tmp_path / "base.toml", model=model).settings) == has_settings
+        assert bool(entries[model].recipe.settings) == has_settings

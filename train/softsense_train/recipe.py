@@ -131,9 +131,17 @@ def load_recipe(name: str | Path, **changes: object) -> Recipe:
     """Load a built-in recipe by its name, or a TOML file, with any keys changed."""
     document = recipe_document(name)
     try:
-        return msgspec.structs.replace(convert({"target": "", **document}, Recipe), **changes)
+        base = convert({"target": "", **document}, Recipe)
+        return msgspec.structs.replace(base, **with_settings_dropped(changes, base.model))
     except InputError as error:
         raise InputError(f"{name}: {error}.") from None
+
+
+def with_settings_dropped(changes: dict[str, Any], base_model: str) -> dict[str, Any]:
+    """Complete the changes to a recipe. If they name another model, they also drop the settings of the old one."""
+    if changes.get("model", base_model) == base_model:
+        return changes
+    return {"settings": {}} | changes
 
 
 def recipe_document(name: str | Path) -> dict[str, Any]:

@@ -11,11 +11,11 @@ import click
 from msgspec import Meta
 
 from softsense.bundle import load
+from softsense.cli.list_options import list_options, parse_list_options
 from softsense.cli.options import FILE
 from softsense.commission.init.draft import BLANK, Site, TagLine, draft, tag_lines
 from softsense.commission.init.io_list import IoList, read_io_list
 from softsense.commission.init.node_ids import fill_node_ids
-from softsense.commission.init.options import list_options, parse_list_options
 from softsense.errors import InputError, choose_from
 from softsense.files import write_file
 from softsense.settings.network import Name

@@ -1,6 +1,7 @@
 """Kinds of argument that several commands take."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,23 @@ import msgspec
 from softsense.errors import InputError
 from softsense.times import Duration, parse_duration, parse_stamp
 
+Command = Callable[..., Any]
+
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 config_argument = click.argument("config", type=FILE, default="gateway.toml")
 json_option = click.option("--json", "json", is_flag=True, help="Print JSON, for scripts.")
+
+
+def stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Make one decorator of several, which act as if they were written above one another."""
+
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
 
 
 def json_text(result: object) -> str:

@@ -6,29 +6,17 @@ from typing import Any, get_args
 
 import click
 
-from softsense.cli.options import DURATION, FILE, INTERVAL
+from softsense.cli.options import DURATION, FILE, INTERVAL, Command, stacked
 from softsense.errors import InputError
 from softsense.text.table import format_cell
 from softsense_train.historian.options import ReadOptions
 
-Command = Callable[..., Any]
 MAX_NOTES = 12  # a file with many faulty tags must not bury the command's result
 ROW_KINDS = get_args(ReadOptions.__annotations__["rows"])
 
 data_argument = click.argument("data", nargs=-1, required=True, type=FILE)
 
 cluster_option = click.option("--cluster", "address", metavar="URL", help="Work on this Dask scheduler's workers.")
-
-
-def stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    """Make one decorator of several, which act as if they were written above one another."""
-
-    def decorate(command: Command) -> Command:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return decorate
 
 
 def read_options(command: Command) -> Command:

@@ -7,13 +7,13 @@ from typing import Any, get_args
 import click
 from msgspec.structs import replace
 
-from softsense.cli.options import DURATION, INTERVAL
+from softsense.cli.options import DURATION, INTERVAL, Command, stacked
 from softsense.errors import InputError
-from softsense_train.cli.options import Command, given_read_options, stacked
+from softsense_train.cli.options import given_read_options
 from softsense_train.historian.options import ReadOptions
 from softsense_train.models import FAMILIES
 from softsense_train.numerics.ranges import Cleaning
-from softsense_train.recipe import BUILT_IN, Ranking, Recipe, SelectionMethod, load_recipe
+from softsense_train.recipe import BUILT_IN, Ranking, Recipe, SelectionMethod, load_recipe, with_settings_dropped
 from softsense_train.search import METHODS
 
 _click_options = stacked(
@@ -97,8 +97,7 @@ def _given_keys(options: dict[str, Any], targets: tuple[str, ...], derive: tuple
 
 def _recipe_over(base: Recipe, changes: dict[str, Any], reading: ReadOptions) -> Recipe:
     """Give the base recipe with the changes. A recipe keeps the period as a key of its own, and not in `reading`."""
-    if changes.get("model", base.model) != base.model:  # the base's settings were for its own model
-        changes = changes | {"settings": {}}
+    changes = with_settings_dropped(changes, base.model)
     return replace(base, **changes, period=reading.period, reading=replace(reading, period=None))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from softsense.settings.toml import Location, convert, convert_value, expect_tab
 from softsense_train.historian.reader import read
 from softsense_train.historian.table import Table
 from softsense_train.parallel import run_jobs
-from softsense_train.recipe import BUILT_IN, Recipe, recipe_document
+from softsense_train.recipe import BUILT_IN, Recipe, recipe_document, with_settings_dropped
 from softsense_train.report.outputs import TrainingOutputs, outputs_of
 from softsense_train.training.pipeline import each_target, train
 
@@ -79,15 +79,9 @@ def _read_entry(name: str, table: object, folder: Path) -> BatchEntry:
     base = convert_value(keys.pop("recipe", ""), str, name, "recipe")
     recipe_file = folder / base if base and base not in BUILT_IN else None
     if base:
-        keys = _laid_over(keys, recipe_document(recipe_file or base))
+        document = recipe_document(recipe_file or base)
+        keys = document | with_settings_dropped(keys, document.get("model", "auto"))
     return BatchEntry(data, convert(keys, Recipe, name), recipe_file)
-
-
-def _laid_over(keys: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
-    """Give the base recipe's keys, changed by the entry's. The base's settings were only for its own model."""
-    if "model" in keys and keys["model"] != base.get("model"):
-        base = base | {"settings": {}}
-    return base | keys
 
 
 def _with_absolute_paths(recipe: Recipe, folder: Path) -> Recipe:

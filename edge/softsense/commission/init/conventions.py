@@ -7,6 +7,7 @@ from typing import Literal
 from softsense.commission.init.words import squeeze
 
 Notation = Literal["modicon", "decimal", "hex"]
+DecimalMark = Literal["point", "comma"]
 Gain = Literal["multiplies", "divides", "exponent"]
 
 
@@ -34,6 +35,7 @@ class Conventions:
     default_type: str | None = None  # for registers that the list gives no type
     meanings: Mapping[str, str] = field(default_factory=dict)  # our word, by the list's
     gain: Gain | None = None
+    decimal: DecimalMark | None = None  # for numbers such as 27.648, whose mark may also group thousands
     raw_span: str | None = None  # the counts at the ends of the engineering span, such as "0..27648"
 
     def translate(self, cell: str) -> str:

@@ -4,11 +4,13 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from softsense.commission.init.conventions import Conventions, Gain
 from softsense.commission.init.io_list import LINEAR, SQUARE_ROOT, ListedTag
 from softsense.commission.init.words import (
+    GROUPED_NUMBER,
     narrow,
     parse_integer,
     parse_number,
@@ -16,6 +18,7 @@ from softsense.commission.init.words import (
     says_nothing,
     says_yes,
     squeeze,
+    ungroup,
 )
 from softsense.errors import InputError
 
@@ -23,6 +26,7 @@ MAX_EXPONENT = 12  # a larger number in a column of decimals or powers of ten is
 DIGITS = 15  # that a float holds; rounding to them keeps 0.30000000000000004 out of the config
 AGREEMENT = 1e-3  # relative; a list rounds a scale such as 100 / 27648
 
+DECIMAL_MARKS = {"point": ".", "comma": ","}
 _NUMBER = r"[-+]?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
 _UNIT = r"(?:[^\W\d_]|[%°])[^\s^*]*"
 _QUANTITY = re.compile(rf"({_NUMBER})\s*((?![eExX][-+\d]){_UNIT})?")
@@ -59,7 +63,42 @@ class Span(NamedTuple):
 
 
 def scaling_keys(line: ListedTag, said: Conventions, is_integer: bool) -> tuple[dict[str, float], set[str]]:
-    """Return the keys `scale` and `offset`, as far as the line gives them, and the columns that they come from."""
+    """Return the keys `scale` and `offset`, as far as the line gives them, and the columns that they come from.
+
+    27.648 is 27648 in a German list. Unless the user has said which is meant, both readings must give the same keys.
+    """
+    if said.decimal:
+        return _read_keys(*_ungrouped(line, said, DECIMAL_MARKS[said.decimal]), is_integer)
+    texts = [said.raw_span or "", *line.cells.values(), *line.other_cells.values()]
+    doubtful = [match[0] for text in texts if (match := GROUPED_NUMBER.search(text))]
+    if not doubtful:
+        return _read_keys(line, said, is_integer)
+    readings = []
+    refusals = []
+    for mark in DECIMAL_MARKS.values():
+        try:
+            readings.append(_read_keys(*_ungrouped(line, said, mark), is_integer))
+        except InputError as refusal:
+            refusals.append(refusal)
+    if not readings:
+        raise refusals[0]
+    if refusals or readings[0] != readings[1]:
+        raise InputError(
+            f"the mark in {' and '.join(doubtful)} may be a decimal one, or may group thousands; "
+            "give --decimal point or comma"
+        )
+    return readings[0]
+
+
+def _ungrouped(line: ListedTag, said: Conventions, mark: str) -> tuple[ListedTag, Conventions]:
+    """Give the line and the conventions with their numbers as this decimal mark has them."""
+    cells = {column: ungroup(cell, mark) for column, cell in line.cells.items()}
+    other_cells = {heading: ungroup(cell, mark) for heading, cell in line.other_cells.items()}
+    raw_span = said.raw_span and ungroup(said.raw_span, mark)
+    return replace(line, cells=cells, other_cells=other_cells), replace(said, raw_span=raw_span)
+
+
+def _read_keys(line: ListedTag, said: Conventions, is_integer: bool) -> tuple[dict[str, float], set[str]]:
     scalings = list(_factors(line, said, is_integer))
     scalings += _from_spans(line, said, needs_scale=is_integer and not scalings)
     scalings += _from_unit(line, needs_scale=is_integer and not scalings)

@@ -6,6 +6,10 @@ import unicodedata
 from softsense.errors import InputError
 
 _AMBIGUOUS_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")  # is 1,000 one, or a thousand?
+# A number whose mark may be a decimal one, or may group thousands. Its characters may be full-width ones.
+GROUPED_NUMBER = re.compile(
+    r"(?<!\d)(?<!\d[.,\uff0e\uff0c])[1-9\uff11-\uff19]\d{0,2}([.,\uff0e\uff0c])\d{3}(?:\1\d{3})*(?!\d|[eE][-+]?\d)"
+)
 _NOTHING = re.compile(
     r"[-/]*|n[/.]?a\.?|none|无", re.IGNORECASE
 )  # not "?" or #N/A, which say that something is missing
@@ -34,6 +38,15 @@ def says_no(cell: str) -> bool:
 
 def says_yes(cell: str) -> bool:
     return squeeze(cell) in _YES
+
+
+def ungroup(text: str, decimal_mark: str) -> str:
+    """Rewrite each `GROUPED_NUMBER` in the text as `parse_number` reads it. `decimal_mark` is "." or ","."""
+
+    def plain(number: re.Match[str]) -> str:
+        return number[0].replace(number[1], "." if narrow(number[1]) == decimal_mark else "")
+
+    return GROUPED_NUMBER.sub(plain, text)
 
 
 def parse_integer(column: str, cell: str) -> int:

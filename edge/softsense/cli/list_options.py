@@ -1,17 +1,18 @@
 """The options of `softsense init` that say how to read an I/O list."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, get_args
 
 import click
 
-from softsense.commission.init.conventions import Conventions, Gain, Layout, Notation
+from softsense.cli.options import stacked
+from softsense.commission.init.conventions import Conventions, DecimalMark, Gain, Layout, Notation
 from softsense.commission.init.headings import HEADINGS
 from softsense.commission.init.scaling import parse_span
 from softsense.errors import InputError
 from softsense.sources.modbus.tags import NUMERIC_TYPES, Table
 
-_OPTIONS = (
+list_options = stacked(
     click.option("--encoding", default="utf-8", show_default=True, help="Of a CSV list."),
     click.option("--sheet", "sheets", multiple=True, help="A sheet to read. By default, all that hold a list."),
     click.option("--heading-row", type=click.IntRange(0), help="The list's row of headings, or 0 if it has none."),
@@ -28,14 +29,9 @@ _OPTIONS = (
     ),
     click.option("--means", multiple=True, metavar="WORD=OURS", help="What a word means, such as Long=int32."),
     click.option("--gain", type=click.Choice(get_args(Gain)), help="What the list's gain or scale does to a register."),
+    click.option("--decimal", type=click.Choice(get_args(DecimalMark)), help="The decimal mark, where in doubt."),
     click.option("--raw-span", metavar="LOW..HIGH", help="The counts at the ends of an engineering span."),
 )
-
-
-def list_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def parse_list_options(
