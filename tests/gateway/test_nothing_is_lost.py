@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from made_up import START, linear
-from peers.programs import softsense, wait_for
+from peers.programs import free_port, softsense, wait_for
 from site_under_test import holding, is_good
 from softsense.files import sole_writer
 from softsense.gateway.clock.scan_clock import Scan, monotonic_ms
@@ -194,3 +194,14 @@ def test_a_stuck_analyser_is_logged_once(caplog):
     play(SensorWithShadow(live), np.column_stack((plant, readings)), start=0)
     assert "reference_stuck" in live.last_payload.reasons
     assert caplog.text.count("analyser is stuck") == 1
+
+
+def test_a_deploy_keeps_each_file_that_does_not_load(site):
+    site.configure({"y": OLD}, TAGS, free_port(), free_port(), f"{PERIOD}ms")
+    NEW.save(site.folder / "new.model")
+    unloadable = [OLD.packed()[:-30], b"of a later release"]
+    for content in unloadable:
+        (site.folder / "y.model").write_bytes(content)
+        softsense("deploy", "gateway.toml", "y", "new.model", cwd=site.folder)
+        assert model_files(site)["y.model"] == NEW.packed()
+    assert set(unloadable) == {path.read_bytes() for path in site.folder.glob("y.model.refused-*")}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 
 import click
@@ -48,11 +49,11 @@ def _on_trial(live_path: Path, old: Bundle | None, new: Bundle) -> Iterator[None
         if old and waiting:
             old.save(waiting)
             undo.callback(waiting.unlink)
-        refused = _refused_model(live_path, old, new)
-        if refused:
-            refused_path = _beside(live_path, f"refused-{refused.id}")
+        refused_id = _refused_id(live_path, old, new)
+        if content_before and refused_id:
+            refused_path = _beside(live_path, f"refused-{refused_id}")
             if not refused_path.exists():
-                refused.save(refused_path)
+                write_file(refused_path, content_before)
                 undo.callback(refused_path.unlink)
         new.save(live_path)
         undo.callback(_put_back, live_path, content_before, new)
@@ -62,13 +63,16 @@ def _on_trial(live_path: Path, old: Bundle | None, new: Bundle) -> Iterator[None
         waiting.replace(_beside(live_path, "previous"))
 
 
-def _refused_model(live_path: Path, old: Bundle | None, new: Bundle) -> Bundle | None:
-    """Give a sound model that lies in the live file but does not run. The file may be its only copy."""
+def _refused_id(live_path: Path, old: Bundle | None, new: Bundle) -> str | None:
+    """Name what lies in the live file but does not run, since the file may be its only copy.
+
+    A file that does not load is named by its hash. It may be a sound model that needs a newer release or an extra.
+    """
     try:
         present = load(live_path)
     except InputError:
-        return None
-    return None if present.id in (new.id, old and old.id) else present
+        return sha256(_content_of(live_path) or b"").hexdigest()[: len(new.id)]
+    return None if present.id in (new.id, old and old.id) else present.id
 
 
 def _put_back(live_path: Path, content: bytes | None, new: Bundle) -> None:
