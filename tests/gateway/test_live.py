@@ -118,6 +118,22 @@ def test_a_hung_device_delays_no_other_sensor(site, device, wire, broker, scada)
     assert scada.next_on("sensors/z")["quality"] == "bad"
 
 
+def test_a_hung_device_that_only_the_shadow_reads_delays_no_live_estimate(site, device, wire, broker, scada):
+    set_values(device.start())
+    wire.fault = lambda request, reply: b""
+    hung = {"protocol": "modbus-tcp", "host": "127.0.0.1", "port": wire.port, "timeout": "5s"}
+    needs_hung = linear({("b", 0, 1): 1})
+    sensors = {"late": needs_hung, "y": linear({("a", 0, 1): 1})}
+    tags = TAGS | {"b": holding(100, source="hung")}
+    site.configure(
+        sensors, tags, device.port, broker.port, "1s", sensor={"shadow": "late.model"}, sources={"hung": hung}
+    )
+    site.start()
+    payload = scada.next_on("sensors/y", is_good)
+    assert payload["time"] not in [other["time"] for other in scada.on("sensors/late")]
+    wait_for(lambda: site.status()["sensors"]["y"]["shadow"]["reasons"] != ["warming_up"])
+
+
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_status_goes_offline_and_seq_never_repeats(running, broker, scada, started, stop):
     assert wait_for(lambda: scada.on("status"))[-1]["online"]

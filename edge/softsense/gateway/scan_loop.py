@@ -74,6 +74,7 @@ class Gateway:
             while scan := self._wait_for_scan():
                 late_groups = self._read_and_estimate(scan)
                 self.sinks.on_scan(scan.stamp, self._values)
+                self._run_shadows(scan)
                 self._quality_log.write()
                 self._recent_scans.add(scan, self._values, self._doubts)
                 self._health.update(scan, late_groups, self.runtime, self.sinks.by_kind)
@@ -184,6 +185,12 @@ class Gateway:
             if batch:
                 self.sinks.publish(batch)
                 self._quality_log.note(batch)
+
+    def _run_shadows(self, scan: Scan) -> None:
+        """Shadows run last, so that no live estimate waits for their tags or their work."""
+        if not self.inbox.stopping:  # A stop may have cut the reading short.
+            for sensor in self.runtime.sensors.values():
+                sensor.process_shadow(scan, self._values, self._doubts)
 
     def _look_for_changes(self, scan: Scan) -> None:
         if self._reload_requested:

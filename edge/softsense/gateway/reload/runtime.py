@@ -28,7 +28,7 @@ class Runtime:
     model_files: ModelFiles
     sensors: dict[str, SensorWithShadow]
     running_sensors: list[RunningSensor]  # the live sensors and the shadows
-    sensors_by_groups: dict[frozenset[Group], list[SensorWithShadow]]  # by the groups that they wait for in a scan
+    sensors_by_groups: dict[frozenset[Group], list[SensorWithShadow]]  # by the groups that their live models wait for
 
     def __init__(self, config: Config, deliver: Callable[[Reading], None], earlier: "Runtime | None" = None) -> None:
         if earlier and config.gateway != earlier.config.gateway:
@@ -42,7 +42,7 @@ class Runtime:
         self.sensors_by_groups = {}
         for sensor in self.sensors.values():
             self.running_sensors += sensor.running_sensors
-            groups = frozenset(group_of_tag[tag] for tag in sensor.tags)
+            groups = frozenset(group_of_tag[tag] for tag in sensor.live.tags)
             self.sensors_by_groups.setdefault(groups, []).append(sensor)
 
     def unchanged_columns(self, earlier: "Runtime") -> dict[str, int]:

@@ -88,10 +88,6 @@ class SensorWithShadow:
         self._scores = ShadowScores()
         self._analyser_is_stuck = False
 
-    @property
-    def tags(self) -> set[str]:
-        return {tag for sensor in self.running_sensors for tag in sensor.tags}
-
     def process(
         self, scan: Scan, values: Floats, take_seq: Callable[[str], int], doubts: Mapping[str, Doubt] = NO_DOUBTS
     ) -> tuple[list[Message], list[ReferenceResult]]:
@@ -102,9 +98,19 @@ class SensorWithShadow:
             _log_reference(self.name, result)
             self._log_stuck_analyser(result)
         if self.shadow:
-            self._run_shadow(self.shadow, scan, values, doubts)
-            self._scores.add_references(results, self.shadow.lab_results.take_results())
+            self._scores.add_references(results, [])
         return messages, results
+
+    def process_shadow(self, scan: Scan, values: Floats, doubts: Mapping[str, Doubt] = NO_DOUBTS) -> None:
+        """Run and score any shadow, on a scan that the live model has had."""
+        if self.shadow is None:
+            return
+        live_value = _newest_value(self.live)
+        # It must not use up the live numbers.
+        for message in self.shadow.process(scan, values, take_seq=lambda _: 0, doubts=doubts):
+            if live_value is not None and message.payload.value is not None:
+                self._scores.difference.add(message.payload.value - live_value)
+        self._scores.add_references([], self.shadow.lab_results.take_results())
 
     def add_lab_result(self, sample_time: int, value: float) -> str:
         """Give the live model's answer, or raise its refusal.
@@ -148,13 +154,6 @@ class SensorWithShadow:
             log.warning("%s: the analyser is stuck at %g, and is no reference", self.name, result.reference.value)
         else:
             log.info("%s: the analyser follows the plant again", self.name)
-
-    def _run_shadow(self, shadow: RunningSensor, scan: Scan, values: Floats, doubts: Mapping[str, Doubt]) -> None:
-        live_value = _newest_value(self.live)
-        # It must not use up the live numbers.
-        for message in shadow.process(scan, values, take_seq=lambda _: 0, doubts=doubts):
-            if live_value is not None and message.payload.value is not None:
-                self._scores.difference.add(message.payload.value - live_value)
 
     def _shadow_status(self) -> ShadowStatus | None:
         if self.shadow is None:
