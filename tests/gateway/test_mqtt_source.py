@@ -60,6 +60,13 @@ def listen(broker, scada, open_source):
         ({"field": "data.flow"}, {"quality": 64, "data": {"flow": 5}}, BAD),
         ({"field": "flow"}, {"flow": 5, "status": "BadSensorFailure"}, BAD),
         ({"field": "head"}, {"head": 5, "q": 0, "status": "running"}, 5),  # a pump's flow and state
+        ({"field": "flow"}, {"flow": 5, "valid": False}, BAD),
+        ({"field": "v"}, {"v": 5, "q": "CommFailure"}, BAD),
+        ({"field": "v"}, {"v": 5, "valid": "no"}, BAD),
+        ({"field": "v"}, {"v": 5, "valid": "yes", "status": "running"}, 5),
+        ({"field": "v"}, {"v": 5, "status": "Offline"}, BAD),
+        ({"field": "v", "good_quality": ["N"]}, {"v": 5, "status": "C"}, BAD),
+        ({"field": "v", "good_quality": ["N"]}, {"v": 5, "status": "N"}, 5),
         ({"field": "q"}, {"q": 12.5}, 12.5),
         ({"field": "v", "quality_field": "ok"}, {"v": 1, "ok": False}, BAD),
         ({"field": "a.v", "quality_field": "meta.s", "good_quality": [3]}, {"a": {"v": 1}, "meta": {"s": 3}}, 1),
@@ -115,6 +122,16 @@ def test_a_bad_quality_lasts_until_it_changes(listen):
     assert after({"v": 0}) == BAD
     assert after({"q": True}) == BAD
     assert after({"v": 2}) == 2
+
+
+def test_a_bad_quality_outlasts_max_age_only_if_its_publisher_also_names_a_good_one(listen):
+    after = listen(field="v", max_age="300ms")
+    assert after({"v": 1, "q": False}) == BAD
+    wait_for(lambda: after({"v": 2}) == 2)
+    assert after({"v": 1, "q": True}, {"q": False}) == BAD
+    wait_for(lambda: after() == FaultKind.NO_NEW_MESSAGE)
+    assert after({"v": 0}) == BAD
+    assert after({"v": 3, "q": True}) == 3
 
 
 def test_a_retained_message_does_not_count(listen, scada):

@@ -16,12 +16,14 @@ QualityCode = bool | int | str
 QUALITY_KEYS = ("quality", "qual", "qualitycode", "quality_code", "statuscode", "status_code")
 # These may hold something else, such as a flow. A number there is a quality only beside one of `VALUE_KEYS`.
 LOOSE_QUALITY_KEYS = ("q", "qc", "status", "valid", "good")
+TRUTH_KEYS = ("valid", "good")  # These answer a question, with true or 1.
 VALUE_KEYS = ("v", "val", "value")
 UA_STATUS_KEYS = ("statuscode", "status_code", "status")  # These count as OPC UA does, where 0 is good.
 NAME_KEYS = ("id", "name", "tag")  # An element of an array can be picked by one of these.
 
-GOOD_WORDS = ("good", "ok", "true", "valid")
+GOOD_WORDS = ("good", "ok", "true", "yes", "valid")
 BAD_WORDS = ("bad", "uncertain", "questionable", "stale", "invalid", "false", "error", "fault", "fail")
+LINK_DOWN_WORDS = ("offline", "disconnected", "timeout")
 CLASSIC_GOOD_CODES = range(192, 256)  # in classic OPC, with any substatus and limit
 UA_GOOD_CODES = range(2**30)  # The top two bits are the severity.
 HTTP_OK = 200  # Some publishers pass on the status of a web request.
@@ -141,7 +143,8 @@ def _usual_verdicts(message: JsonMessage, found: Found, good_quality: Sequence[Q
         if found.item is ABSENT and not beside_value and len(qualities) < len(holder):
             continue  # This message is about other tags, and so is its quality.
         for key, code in qualities.items():
-            if key.lower() in QUALITY_KEYS or _looks_like_quality(code, beside_value=beside_value):
+            is_judged = key.lower() in QUALITY_KEYS or (beside_value and bool(good_quality))
+            if is_judged or _looks_like_quality(key.lower(), code, beside_value=beside_value):
                 verdicts.append(_is_good(key.lower(), code, good_quality))
     return verdicts
 
@@ -158,12 +161,14 @@ def _plain_code(code: object) -> object:
     return members.get("symbol", members.get("code", None if code else 0))
 
 
-def _looks_like_quality(code: object, *, beside_value: bool) -> bool:
+def _looks_like_quality(key: str, code: object, *, beside_value: bool) -> bool:
     code = _plain_code(code)
     if isinstance(code, bool):
-        return beside_value
-    if isinstance(code, str) and code.lower().startswith(GOOD_WORDS + BAD_WORDS):
+        return beside_value or key in TRUTH_KEYS
+    if isinstance(code, str) and code.lower().startswith(GOOD_WORDS + BAD_WORDS + LINK_DOWN_WORDS):
         return True
+    if isinstance(code, str) and code and math.isnan(as_number(code)):
+        return beside_value and key != "status"  # A status may be a word for what the machine does.
     return beside_value and as_number(code).is_integer()
 
 
@@ -180,4 +185,4 @@ def _is_good(key: str, code: object, good_quality: Sequence[QualityCode]) -> boo
     if key in UA_STATUS_KEYS:
         has_subcode = int(number) >= 2**16  # A smaller number, but for 0, is some other system's error.
         return number in (0, CLASSIC_GOOD_CODES.start, HTTP_OK) or (has_subcode and int(number) in UA_GOOD_CODES)
-    return int(number) in CLASSIC_GOOD_CODES or (number == 1 and key in ("valid", "good"))
+    return int(number) in CLASSIC_GOOD_CODES or (number == 1 and key in TRUTH_KEYS)

@@ -68,21 +68,26 @@ class _Heard(NamedTuple):
     value: float | Fault = _NO_NUMBER
     expires: float = 0.0
     bad_until: float = 0.0  # A publisher that sends only changes does not repeat a bad quality with each number.
+    says_good: bool = False  # Such a publisher has been heard to name a good quality, so it will name the next too.
 
     def updated(self, tag: Tag, reading: Reading, now: float) -> "_Heard":
         """Add what a message says. What it leaves out stays as it was, until that is too old."""
         expires = now + tag.max_age / SECOND
         if reading.is_good is False:
-            return _Heard(_BAD_QUALITY, expires, bad_until=expires)
-        bad_until = 0.0 if reading.is_good else self.bad_until
+            bad_until = math.inf if self.says_good else expires
+            return self._replace(value=_BAD_QUALITY, expires=expires, bad_until=bad_until)
+        heard = self._replace(bad_until=0.0, says_good=True) if reading.is_good else self
         if reading.number is None:
-            return self._replace(bad_until=bad_until) if now < self.expires else _Heard(_NO_NUMBER, expires)
-        if now < bad_until:
-            return _Heard(_BAD_QUALITY, expires, bad_until)
-        if reading.number in tag.no_value:
-            return _Heard(_NO_VALUE, expires)
-        value = reading.number * tag.scale + tag.offset
-        return _Heard(value if math.isfinite(value) else _NO_NUMBER, expires)
+            return heard if now < self.expires else heard._replace(value=_NO_NUMBER, expires=expires)
+        value = _BAD_QUALITY if now < heard.bad_until else _scaled(tag, reading.number)
+        return heard._replace(value=value, expires=expires)
+
+
+def _scaled(tag: Tag, number: float) -> float | Fault:
+    if number in tag.no_value:
+        return _NO_VALUE
+    value = number * tag.scale + tag.offset
+    return value if math.isfinite(value) else _NO_NUMBER
 
 
 class MqttSource(ClientThread, Source):
