@@ -5,14 +5,18 @@ import re
 import socket
 import struct
 import subprocess
+import time
 import urllib.request
+from contextlib import closing
 
 import pytest
 
 from made_up import linear
 from peers.programs import free_port, program, softsense, wait_for
 from site_under_test import holding
+from softsense.sinks import Context, Message, Payload, metrics
 from softsense.sinks.kinds import SINKS
+from softsense.sinks.recorder import sink as recorder
 
 RULES = {"min": 0, "max": 100, "fallback": 0, "address": 100}
 
@@ -182,3 +186,35 @@ def test_each_change_of_quality_and_each_failing_write_is_logged(plant):
     wait_for(lambda: "write_back is working" in site.logged()[before:])
     assert re.findall(r" y: now (\w+)", site.logged()[before:])[:2] == ["uncertain", "bad"]
     assert re.findall(r" y: now (\w+)", site.logged())[-1] == "good"
+
+
+def context_in(folder):
+    sensors = {"y": linear({("a", 0, 1): 1.0})}
+    unused = dict.fromkeys(("submit", "add_lab_result"))
+    return Context(gateway_name="unit1", state_dir=folder, scan=1000, tags=["a"], sensors=sensors, sources={}, **unused)
+
+
+def good_estimate(valid_for):
+    numbers = dict.fromkeys(("value", "low", "high", "raw"), 7.0)
+    payload = Payload(time="", valid_until="", seq=0, unit="", quality="good", reasons=(), model="", **numbers)
+    return Message("y", payload, created=time.monotonic(), expires=time.monotonic() + valid_for)
+
+
+@pytest.mark.parametrize(("valid_for", "value", "quality"), [(60, "7.0", "2.0"), (0, "NaN", "0.0")])
+def test_a_scrape_shows_no_estimate_that_has_expired(tmp_path, valid_for, value, quality):
+    port = free_port()
+    with closing(metrics.open_sink(metrics.Settings(port=port), context_in(tmp_path))) as sink:
+        sink.publish([good_estimate(valid_for)])
+        page = scrape(port)
+    assert f'softsense_estimate{{sensor="y"}} {value}' in page
+    assert f'softsense_quality{{sensor="y"}} {quality}' in page
+
+
+def test_a_recorder_that_cannot_write_counts_each_estimate_that_it_drops(tmp_path):
+    (tmp_path / "file").touch()
+    with closing(recorder.open_sink(recorder.Settings(), context_in(tmp_path / "file"))) as sink:
+        for _ in range(recorder.MAX_UNWRITTEN_BATCHES + 2):
+            sink.publish([good_estimate(60) for _ in range(3)])
+            sink.flush().result()
+        assert sink.health().problem
+        assert sink.health().dropped == 6

@@ -1,7 +1,8 @@
 """Serves health and estimates for Prometheus to scrape."""
 
 import math
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterator, Mapping, Sequence
 
 from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -9,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from softsense.settings.network import LOOPBACK, Host, Port
 from softsense.settings.record import Record
-from softsense.sinks import Context, Message, Payload, Sink
+from softsense.sinks import Context, Message, Sink
 from softsense.sinks.controller.block import QUALITY_CODES
 from softsense.sinks.health import GatewayHealth
 from softsense.sinks.http import answer_http
@@ -28,7 +29,7 @@ class Metrics(Sink, Collector):
 
     def __init__(self, settings: Settings, context: Context) -> None:
         # Every key is here from the start, so the dict never changes its size while a scrape reads it.
-        self._newest: dict[str, Payload | None] = dict.fromkeys(context.sensors)
+        self._newest: dict[str, Message | None] = dict.fromkeys(context.sensors)
         self._gateway_health = HEALTH_BEFORE_FIRST_SCAN
         registry = CollectorRegistry()
         registry.register(self)
@@ -38,7 +39,7 @@ class Metrics(Sink, Collector):
 
     def publish(self, messages: list[Message]) -> None:
         for message in messages:
-            self._newest[message.sensor] = message.payload
+            self._newest[message.sensor] = message
 
     def on_status(self, health: GatewayHealth) -> None:
         self._gateway_health = health
@@ -53,14 +54,21 @@ class Metrics(Sink, Collector):
         self._server.close()
 
     def collect(self) -> Iterator[Metric]:
-        yield from _estimate_metrics({name: payload for name, payload in self._newest.items() if payload})
+        yield from _estimate_metrics([message for message in self._newest.values() if message])
         yield from _health_metrics(self._gateway_health)
 
 
-def _estimate_metrics(newest: Mapping[str, Payload]) -> Iterator[Metric]:
-    values = {name: math.nan if payload.value is None else payload.value for name, payload in newest.items()}
+def _estimate_metrics(newest: Sequence[Message]) -> Iterator[Metric]:
+    """An estimate that has expired is bad, since the server goes on answering if the scan loop hangs."""
+    now = time.monotonic()
+    values = {}
+    qualities = {}
+    for message in newest:
+        payload = message.payload
+        is_valid = now < message.expires
+        values[message.sensor] = payload.value if is_valid and payload.value is not None else math.nan
+        qualities[message.sensor] = QUALITY_CODES[payload.quality if is_valid else "bad"]
     yield _gauge("estimate", "The newest estimate.", "sensor", values)
-    qualities = {name: QUALITY_CODES[payload.quality] for name, payload in newest.items()}
     yield _gauge("quality", "0 bad, 1 uncertain, 2 good.", "sensor", qualities)
 
 

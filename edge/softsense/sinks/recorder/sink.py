@@ -43,7 +43,7 @@ class Recorder(Sink):
         self._writer = BackgroundWriter("recorder", self._write_batches)
         self._newest_stamp = 0
         self._flushed_stamp = 0
-        self._dropped_rows = 0
+        self._dropped = 0
         self._problem: str | None = None
 
     def publish(self, messages: list[Message]) -> None:
@@ -65,7 +65,8 @@ class Recorder(Sink):
         if len(self._unwritten) < MAX_UNWRITTEN_BATCHES:
             self._unwritten.append(self._batch)
         else:
-            self._dropped_rows += len(self._batch.rows)
+            # Every sink counts estimates. A gateway that only records has none, and counts its rows.
+            self._dropped += len(self._batch.estimates or self._batch.rows)
         self._batch = recording.Batch(self._batch.tags)
         return self._writer.request_write()
 
@@ -74,7 +75,7 @@ class Recorder(Sink):
 
     def health(self) -> SinkHealth:
         problem = self._problem
-        return SinkHealth(connected=not problem, dropped=self._dropped_rows, problem=problem)
+        return SinkHealth(connected=not problem, dropped=self._dropped, problem=problem)
 
     def close(self) -> None:
         self.flush()
