@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import signal
 import socket
 import struct
 import subprocess
@@ -23,7 +24,11 @@ from peers.wire import exception
 from site_under_test import holding
 from softsense.bundle import build
 from softsense.cli import softsense as cli
+from softsense.commission.checks.certificates import check_files
+from softsense.gateway import control_port
+from softsense.gateway.config.load import load_config
 from softsense.sensor.spec import Grid, Input, Output, Spec
+from softsense.settings.limits import IDLE_SECONDS
 
 INPUTS = [
     Input("load", 330, 600, unit="MW"),
@@ -379,3 +384,58 @@ def test_a_loop_test_reaches_scada_and_the_plc_marked_and_leaves_the_block_bad(c
     payloads = wait_for(lambda: scada.on("sensors/y"))
     published = {(payload["value"], payload["quality"], *payload["reasons"]) for payload in payloads}
     assert published == {(123.5, "uncertain", "loop_test")}
+
+
+def test_a_draft_beside_the_running_config_sees_that_gateway(commission, site, device, scada):
+    site.start()
+    scada.next_on("sensors/y")
+    site.config = site.folder / "draft.toml"
+    changes = {"write_back.sensors.y": {"source": "plc", "address": 100, **RULES}}
+    commission(changes, status=0)
+    assert "stop the gateway first" in commission(changes | {"mqtt": None}, "--loop-test", "y", "1", status=2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("protocol", ["modbus", "opcua"])
+def test_a_loop_test_leaves_alone_a_block_that_another_gateway_writes(commission, site, tmp_path, started, protocol):
+    changes = {"mqtt": None, "write_back.sensors.y": {"source": "plc", "address": 100, **RULES}}
+    if protocol == "opcua":
+        server = started(OpcUaServer(tmp_path)).start()
+        nodes = {f"{name}_node": f"ns=1;s={name}" for name in ("value", "quality", "heartbeat", "age")}
+        changes["sources.dcs"] = {"protocol": "opcua", "url": server.url, "security": "none"}
+        changes["write_back.sensors.y"] = {"source": "dcs", **nodes, **RULES}
+    loop_test = ("--loop-test", "y", "1", "--loop-for", "1s")
+    commission(changes, *loop_test, status=0)
+    wait_for(site.start().status)
+    only(commission(changes | {"gateway.state_dir": "elsewhere"}, *loop_test), "loop test", "y", "heartbeat")
+
+
+def test_a_gateway_that_does_not_answer_is_not_taken_for_stopped(commission, site, monkeypatch):
+    assert control_port.ANSWER_TIMEOUT_SECONDS < IDLE_SECONDS  # Otherwise the port hangs up first.
+    wait_for(site.start().status)
+    site.process.send_signal(signal.SIGSTOP)
+    monkeypatch.setattr(control_port, "ANSWER_TIMEOUT_SECONDS", 0.2)
+    assert "is running, but has not answered" in commission({}, "--loop-test", "y", "1", status=2)
+    model(period=2000).save(site.folder / "new.model")
+    for words in (["reload", site.config], ["deploy", site.config, "y", site.folder / "new.model"]):
+        assert "is running, but has not answered" in CliRunner().invoke(cli, list(map(str, words))).output
+    site.stop()
+    assert site.status() is None
+
+
+@pytest.mark.parametrize(
+    ("key", "names", "result"),
+    [
+        ("cert_file", ["old", "ca"], "fail"),
+        ("cert_file", ["new", "old"], "fail"),
+        ("cert_file", ["new", "ca"], "pass"),
+        ("ca_file", ["old", "ca"], "pass"),
+    ],
+)
+def test_a_chain_is_as_good_as_its_worst_link_and_a_bundle_as_its_best(site, key, names, result):
+    authority = issue(site.folder, "ca", days=900)
+    issue(site.folder, "old", authority, days=-1)
+    issue(site.folder, "new", authority, days=900)
+    (site.folder / "both.pem").write_text("".join((site.folder / f"{name}.pem").read_text() for name in names))
+    site.configure({"y": model()}, TAGS, free_port(), free_port(), mqtt={key: "both.pem"})
+    assert [finding.result for finding in check_files(load_config(site.config))] == [result]

@@ -10,6 +10,7 @@ import pytest
 from made_up import linear
 from peers.node import OpcUaServer
 from peers.programs import free_port, program, softsense, wait_for
+from peers.quirky_device import WRITE_REGISTERS, QuirkyDevice
 from site_under_test import holding, is_good
 from softsense.bundle.manifest import Training
 
@@ -130,3 +131,26 @@ def test_two_blocks_may_not_overlap(site):
     site.configure({"y": Y["y"], "z": Y["y"]}, TAGS, free_port(), free_port(), write_back={"sensors": targets})
     message = "gateway.toml: write_back.sensors.z: it would overwrite the block of 'y'"
     assert message in softsense("run", site.config, status=2).stderr
+
+
+@pytest.mark.parametrize("protocol", ["modbus-rtu", "modbus-rtu-over-tcp"])
+def test_a_gateway_that_would_broadcast_its_block_writes_nothing_to_the_line(site, started, protocol):
+    device = started(QuirkyDevice().start(protocol))
+    sources = {"plc": {"protocol": protocol, **device.settings}}
+    target = RULES | {"source": "plc", "address": 100, "unit": 0}
+    site.configure(Y, TAGS, free_port(), free_port(), sources=sources, write_back={"sensors": {"y": target}})
+    assert "every device obeys" in softsense("run", site.config, status=2).stderr
+    assert WRITE_REGISTERS not in [request[1] for request in device.requests]
+
+
+@pytest.mark.slow
+def test_a_write_that_an_opcua_server_refuses_is_logged_with_its_node(site, tmp_path, started):
+    server = started(OpcUaServer(tmp_path)).start()
+    node_keys = {f"{name}_node": f"ns=1;s={name}" for name in ("quality", "heartbeat", "age")}
+    target = RULES | {"source": "ua", "value_node": "ns=1;s=locked"} | node_keys
+    sources = {"ua": {"protocol": "opcua", "url": server.url, "security": "none"}}
+    tags = {"a": {"source": "ua", "node": "ns=1;s=a"}}
+    site.configure(Y, tags, free_port(), free_port(), sources=sources, write_back={"sensors": {"y": target}}).start()
+    wait_for(
+        lambda: "WARNING write_back: y: the server refused to write ns=1;s=locked: BadNotWritable" in site.logged()
+    )

@@ -1,7 +1,7 @@
 """Commands on this machine reach a running gateway over a loopback port. Its number and key lie in the state folder.
 
 A request is the key, and then `[config's name, request's name, argument...]` as MessagePack.
-Its answer is `[refusal, result]`, of which one is None.
+The config's name is None if any config will do. The answer is `[refusal, result]`, of which one is None.
 """
 
 import asyncio
@@ -19,6 +19,7 @@ import msgspec
 
 from softsense.errors import InputError
 from softsense.gateway.config.load import Config
+from softsense.settings.limits import IDLE_SECONDS
 from softsense.settings.network import LOOPBACK
 from softsense.sinks import Payload
 from softsense.sinks.health import GatewayHealth
@@ -32,13 +33,15 @@ KEY_FILE_MODE = 0o640  # Only the gateway's user and group may command it.
 KEY_BYTES = 16  # This is too long to guess.
 KEY_RETRY_SECONDS = 5.0  # Commands work this soon after a full disk has been cleared.
 CONNECT_TIMEOUT_SECONDS = 2.0  # The port is on this machine.
-ANSWER_TIMEOUT_SECONDS = 120.0  # A reload may have to load every model before it answers.
+# A reload may have to load every model before it answers. The wait ends before the port drops a silent client, since
+# that would look like a gateway that has stopped.
+ANSWER_TIMEOUT_SECONDS = IDLE_SECONDS - 10
 MAX_REQUEST_BYTES = 4_096  # A request holds only a few names and numbers.
 ANSWER_CHUNK_BYTES = 2**16
 
 
 class NotRunning(Exception):
-    """No gateway answers for this config."""
+    """No gateway is running on this config's state folder."""
 
 
 class Snapshot(GatewayHealth, frozen=True, kw_only=True):
@@ -102,7 +105,7 @@ class ControlPort:
         try:
             config_name, request_name, *arguments = msgspec.msgpack.decode(request)
             # Only the names are compared, since a service may see the folder by another path.
-            if config_name != self._config_path.name:
+            if config_name not in (None, self._config_path.name):
                 raise InputError(f"its state folder belongs to the gateway that is running {self._config_path}")
             return None, self._requests[request_name](*arguments)
         except InputError as error:
@@ -111,19 +114,21 @@ class ControlPort:
             return repr(error), None
 
 
-def ask_gateway(config: Config, *request: object) -> Any:
+def ask_gateway(config: Config, *request: object, any_config: bool = False) -> Any:
     """Send a request's name and arguments, and give the result as plain dicts and lists.
 
-    This raises `NotRunning`, or `InputError` with the gateway's refusal.
+    With `any_config`, a gateway answers even if it runs another config on the same state folder.
+    This raises `NotRunning`, or `InputError` if the gateway refuses or does not answer in time.
     """
     key_path = config.state_dir / KEY_FILE
-    config_name = config.path.resolve().name
+    config_name = None if any_config else config.path.resolve().name
     try:
         port, key = key_path.read_bytes().split()
         with socket.create_connection((LOOPBACK, int(port)), CONNECT_TIMEOUT_SECONDS) as link:
             link.sendall(key + msgspec.msgpack.encode((config_name, *request)))
-            link.settimeout(ANSWER_TIMEOUT_SECONDS)
-            refusal, result = msgspec.msgpack.decode(_read_to_end(link))
+            refusal, result = msgspec.msgpack.decode(_read_answer(link))
+    except InputError:
+        raise
     except PermissionError:
         raise InputError(f"{key_path} cannot be read; run this as the gateway's user, or in its group.") from None
     except (OSError, ValueError, TypeError, msgspec.MsgspecError):
@@ -133,8 +138,15 @@ def ask_gateway(config: Config, *request: object) -> Any:
     return result
 
 
-def _read_to_end(link: socket.socket) -> bytes:
+def _read_answer(link: socket.socket) -> bytes:
+    link.settimeout(ANSWER_TIMEOUT_SECONDS)
     chunks = []
-    while chunk := link.recv(ANSWER_CHUNK_BYTES):
-        chunks.append(chunk)
+    try:
+        while chunk := link.recv(ANSWER_CHUNK_BYTES):
+            chunks.append(chunk)
+    except TimeoutError:
+        raise InputError(
+            f"the gateway is running, but has not answered within {ANSWER_TIMEOUT_SECONDS:g} s. "
+            "It may still do what was asked; look at its log."
+        ) from None
     return b"".join(chunks)

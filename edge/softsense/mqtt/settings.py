@@ -44,8 +44,12 @@ class BrokerSettings(Login, frozen=True, kw_only=True):
         return self.host, self.port or usual_port
 
     @property
+    def authority_files(self) -> list[str]:
+        return [self.ca_file]
+
+    @property
     def certificate_files(self) -> list[str]:
-        return [self.ca_file, self.cert_file]
+        return [self.cert_file]
 
     @property
     def secret_files(self) -> list[str]:

@@ -20,8 +20,13 @@ class Login(Record, frozen=True, kw_only=True):
     allow_unencrypted_password: bool = False
 
     @property
+    def authority_files(self) -> list[str]:
+        """The paths of the link's bundles of trusted authorities. A path that is not set is empty."""
+        return []
+
+    @property
     def certificate_files(self) -> list[str]:
-        """The paths of the link's certificates. A path that is not set is empty."""
+        """The paths of the link's certificates, each with its chain. A path that is not set is empty."""
         return []
 
     @property

@@ -163,6 +163,10 @@ class Source:
         """
         raise NotImplementedError
 
+    def read_heartbeat(self, target: WriteTarget) -> float:
+        """Read back the heartbeat of a control block. Give NaN if it cannot be read."""
+        raise NotImplementedError
+
     def close(self) -> None: ...
 
 

@@ -25,13 +25,11 @@ def check_files(config: Config) -> Iterator[Finding]:
     A file that cannot be read gives no finding here, because the check of its link reports that.
     """
     logins = [section for section in (*config.sources.values(), *config.sinks.values()) if isinstance(section, Login)]
+    # A bundle of authorities is good for as long as any of them is, and a chain only for as long as all its links are.
+    for path in _distinct_paths(name for login in logins for name in login.authority_files):
+        yield from _best_first(path)[:1]
     for path in _distinct_paths(name for login in logins for name in login.certificate_files):
-        try:
-            findings = [check_validity(path.name, der) for der in _read_certificates(path)]
-        except (OSError, ValueError):
-            continue
-        # A bundle of authorities is good for as long as any of them is.
-        yield min(findings, key=lambda finding: BEST_FIRST.index(finding.result))
+        yield from _best_first(path)[-1:]
     for path in _distinct_paths(name for login in logins for name in login.secret_files):
         if os.name == "posix" and path.exists() and path.stat().st_mode & stat.S_IRWXO:
             remedy = f"run: chmod o= {path}"
@@ -52,6 +50,15 @@ def check_validity(subject: str, der: bytes) -> Finding:
         detail = f"it expires on {last:%Y-%m-%d}"
         return Finding("certificate", subject, "warn", detail, remedy="renew it before you leave")
     return Finding("certificate", subject, "pass", f"valid until {last:%Y-%m-%d}")
+
+
+def _best_first(path: Path) -> list[Finding]:
+    """Give a finding for each certificate in a file, or none if it cannot be read."""
+    try:
+        findings = [check_validity(path.name, der) for der in _read_certificates(path)]
+    except (OSError, ValueError):
+        return []
+    return sorted(findings, key=lambda finding: BEST_FIRST.index(finding.result))
 
 
 def _distinct_paths(names: Iterable[str]) -> list[Path]:

@@ -65,7 +65,7 @@ class SourceCheck:
 def check_link(config: Config, name: str, status: Mapping[str, Any] | None, record_for: int) -> SourceCheck:
     """Read one source, and judge its link. The caller closes the source.
 
-    `status` is that of a gateway that runs with this config, if one does. `record_for` is how many milliseconds to
+    `status` is that of the gateway that is running, if one is. `record_for` is how many milliseconds to
     keep reading, or zero for a short check.
     """
     tags = config.tags_of(name)

@@ -1,5 +1,6 @@
 """Checks the ways out to SCADA and to controllers: on paper, or on request by sending a marked test value."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -28,6 +29,7 @@ from softsense.times import SECOND, Duration
 
 TEST_VALUE_VALID_FOR = 3 * SECOND  # The value expires soon after the test has ended.
 REPEAT_SECONDS = 0.5  # It is repeated well before it expires.
+WATCHED_SCANS = 2  # A gateway that writes a block changes its heartbeat at every scan.
 ANSWER_SECONDS = 3.0  # This is enough to miss an echo, and to connect again.
 
 
@@ -69,6 +71,9 @@ def loop_test(config: Config, context: Context, sensor: str, value: float, durat
     test_settings = _sinks_for_test(config, sensor)
     if not test_settings:
         return [Finding("loop test", sensor, "fail", "no output carries it", "add [mqtt], or a controller's block")]
+    if _has_other_writer(test_settings.get("write_back"), context):
+        detail = "it was not run, since the heartbeat of its block in the PLC is changing"
+        return [Finding("loop test", sensor, "fail", detail, "stop the gateway that writes that block")]
     unit = context.sensors[sensor].spec.output.unit
     deadline = time.monotonic() + duration / SECOND
     with TemporaryDirectory() as folder:  # The test value must never reach the real spool.
@@ -83,6 +88,23 @@ def loop_test(config: Config, context: Context, sensor: str, value: float, durat
                 time.sleep(REPEAT_SECONDS)
             _await_answers(sinks)
             return [_judge_sink(kind, sink.health(), sensor, value) for kind, sink in sinks.by_kind.items()]
+
+
+def _has_other_writer(settings: Record | None, context: Context) -> bool:
+    """Watch the heartbeat of the block to test. A gateway in another folder, or on another machine, may write it."""
+    if not isinstance(settings, write_back.Settings):
+        return False
+    (target,) = settings.sensors.values()
+    source = context.sources[target.source]
+    heartbeats = set()
+    for _ in range(math.ceil(WATCHED_SCANS * max(context.scan / SECOND, 1) / REPEAT_SECONDS) + 1):
+        heartbeat = source.read_heartbeat(target)
+        if math.isfinite(heartbeat):
+            heartbeats.add(heartbeat)
+        if len(heartbeats) > 1:
+            return True
+        time.sleep(REPEAT_SECONDS)
+    return False
 
 
 def _await_answers(sinks: RunningSinks) -> None:

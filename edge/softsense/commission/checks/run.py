@@ -96,10 +96,13 @@ def check_site(config: Config, record_for: int = 0, loop_test: LoopTest | None =
 
 
 def _gateway_status(config: Config) -> Mapping[str, Any] | None:
-    """Ask the gateway that runs with this config for its status. Return None if none does."""
+    """Give the status of the gateway on this config's state folder, or None if none is running there.
+
+    A draft may lie beside the config that is running, and then shares its serial lines, ports and controllers.
+    """
     try:
-        status: Mapping[str, Any] = ask_gateway(config, "status")
-    except (NotRunning, InputError):  # a draft may lie beside the config that is running
+        status: Mapping[str, Any] = ask_gateway(config, "status", any_config=True)
+    except NotRunning:
         return None
     return status
 

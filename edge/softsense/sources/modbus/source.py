@@ -12,7 +12,7 @@ from softsense.sources.memory.requests import Refused, Silent
 from softsense.sources.memory.silence import SilenceBackoff
 from softsense.sources.modbus.link import Link
 from softsense.sources.modbus.settings import ModbusSettings
-from softsense.sources.modbus.tags import BLOCK_REGISTERS, Tag, block_address, block_words
+from softsense.sources.modbus.tags import BLOCK_REGISTERS, HEARTBEAT_OFFSET, Tag, block_address, block_words
 from softsense.sources.modbus.unit import UnitReader
 
 BROADCAST_UNIT = 0  # on a serial line; only over Modbus TCP does one device answer to it
@@ -82,6 +82,11 @@ class ModbusSource(Source):
             backoff.record_silence(began, holds_up_others=bool(self._units))
             raise WriteFailed(str(error)) from None
         backoff.record_answer()
+
+    def read_heartbeat(self, target: WriteTarget) -> float:
+        address = block_address(target) + HEARTBEAT_OFFSET
+        tag = Tag(source="", table="holding", address=address, type="uint16", unit=target.unit)
+        return float(self.try_tags([tag])[0])
 
     def close(self) -> None:
         self._link.close()

@@ -22,6 +22,7 @@ LAST_ADDRESS = 65_535
 REGISTER_BYTES = 2
 ENRON_REGISTER_BYTES = 4
 BLOCK_REGISTERS = 5  # of a control block: two for the value, and one each for the quality, heartbeat and age
+HEARTBEAT_OFFSET = 3  # from a control block's first register
 BYTES_SWAPPED = ("BADC", "DCBA")  # the orders in which each register has its low byte first
 WORDS_SWAPPED = ("CDAB", "DCBA")  # the orders in which the least significant register comes first
 

@@ -21,6 +21,7 @@ from softsense.sources.opcua.session import Session, Unreachable, read_item
 from softsense.sources.opcua.settings import Settings
 from softsense.sources.opcua.tags import Tag, doubt_of
 from softsense.sources.opcua.writing import Refused, write_block
+from softsense.text.numbers import as_number
 
 __all__ = ["Settings", "Tag", "open_source"]
 
@@ -86,6 +87,19 @@ class OpcUaSource(Source):
         self._ties.save()
         if problem:
             raise WriteFailed(problem)
+
+    def read_heartbeat(self, target: WriteTarget) -> float:
+        async def read_node() -> float:
+            node = self._ties.resolve(parse_node(target.heartbeat_node), self._session.namespaces)
+            if isinstance(node, Fault):
+                return math.nan
+            (answer,) = await self._session.read([read_item(node)])
+            return as_number(answer.Value.Value)
+
+        try:
+            return self._session.ask(read_node)
+        except Unreachable:
+            return math.nan
 
     def close(self) -> None:
         self._session.close()
