@@ -421,23 +421,23 @@ def test_a_turned_workbook_keeps_every_digit(tmp_path, form):
     np.testing.assert_allclose(table.values.ravel(), values, rtol=1e-14)
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("marks", [1, 2, 12])
-def test_an_inch_mark_in_a_cell_costs_no_row(tmp_path, marks):
+def test_an_inch_mark_in_a_cell_is_plain_text(tmp_path, recwarn, marks):
     notes = ['6" valve shut'] * marks + ["fine"] * (12 - marks)
     table = read_lines(tmp_path, ['time,note,flow 6" pipe', *minutes("{t},{note},{i}", note=notes)])
     assert table.columns(['flow 6" pipe']).ravel().tolist() == list(range(12))
+    assert not recwarn.list
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("seed", range(20))
-def test_quotation_marks_are_read_as_the_csv_module_reads_them(tmp_path, seed):
+def test_quotation_marks_are_read_as_the_csv_module_reads_them(tmp_path, recwarn, seed):
     rng = random.Random(seed)
     cells = ["1", "a b", '6"', '6" x 8"', 'a "b" c', '"a,b"', '"say ""a"""', '"two\nlines"']
     text = "".join(",".join(rng.choices(cells, k=3)) + "\r\n" for _ in range(20))
     (tmp_path / "data.csv").write_bytes(text.encode(rng.choice(["utf-8", "utf-8-sig"])))
     body = DelimitedSheet(tmp_path / "data.csv", ",").body(0, range(3))
     assert list(map(list, zip(*body.values(), strict=True))) == list(csv.reader(io.StringIO(text, newline="")))
+    assert not recwarn.list
 
 
 def test_a_row_for_each_day_and_a_column_for_each_hour_is_one_tag(tmp_path):
