@@ -44,8 +44,14 @@ def predict(
     update_every: int | None = None,
     upkeep: Upkeep | None = None,
     options: ReadOptions | None = None,
+    *,
+    ahead: int = 0,
+    explain: bool = False,
 ) -> Estimates | Frame:
-    """Replay history through a model. A frame is read by the `options`, and gives a frame of the same library."""
+    """Replay history through a model. A frame is read by the `options`, and gives a frame of the same library.
+
+    With `ahead`, each row is the forecast for that lead. With `explain`, each input's effect comes too.
+    """
     options = options or ReadOptions()
     library = library_of(table)
     if not isinstance(table, Table) and library and not options.mode_columns:
@@ -54,8 +60,9 @@ def predict(
         )
     if library_of(references):
         references = references_in_frame(references, options, bundle.spec.output.tag)
-    estimates = predict_table(bundle, _as_table(table, options), references, update_every, upkeep)
-    return to_frame(estimates, library, bundle.spec.horizon) if library else estimates
+    history = _as_table(table, options)
+    estimates = predict_table(bundle, history, references, update_every, upkeep, ahead=ahead, explain=explain)
+    return to_frame(estimates, library, bundle.spec.horizon + ahead, bundle.id) if library else estimates
 
 
 def compare(

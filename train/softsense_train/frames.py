@@ -44,14 +44,14 @@ def references_in_frame(frame: Frame, options: ReadOptions, target: str) -> list
     return references
 
 
-def to_frame(data: Table | Estimates, library: Library = "polars", horizon: int = 0) -> Frame:
+def to_frame(data: Table | Estimates, library: Library = "polars", horizon: int = 0, model: str = "") -> Frame:
     """Give a table or estimates as a frame, with the stamps in UTC. They are pandas's index, and polars's `time`."""
     if isinstance(data, Table):
         times = data.times
         columns = dict(zip(data.tags, data.values.T, strict=True))
     else:
         times = data.time
-        columns = estimate_columns(data, horizon)
+        columns = estimate_columns(data, horizon, model)
     stamps = pl.Series("time", times).cast(pl.Datetime("ms"))
     frame = pl.DataFrame([stamps, *(pl.Series(name, column, nan_to_null=True) for name, column in columns.items())])
     if library == "polars":

@@ -11,13 +11,14 @@ from msgspec import structs
 from softsense.arrays import Floats, Ints
 from softsense.bundle import Bundle
 from softsense.sensor.correction.references import Reference
-from softsense.sensor.estimates import QUALITY_WORDS, Estimates
+from softsense.sensor.estimates import ALARM_WORDS, QUALITY_WORDS, Estimates, LimitStatus
 from softsense.sensor.expression import condition_tags
 from softsense.sensor.rows import reduce_samples, row_end
 from softsense.sensor.sensor import Sensor
 from softsense.sensor.spec import Grid, Spec
 from softsense.sensor.upkeep import Upkeep
 from softsense.tag_names import mode_word
+from softsense.times import Interval
 from softsense_train.historian.grid import phase_of
 from softsense_train.historian.modes import code_column, with_made_up_codes, words_in
 from softsense_train.historian.table import Table, write_csv
@@ -29,10 +30,16 @@ def predict(
     references: Sequence[Reference] = (),
     update_every: int | None = None,
     upkeep: Upkeep | None = None,
+    *,
+    ahead: int = 0,
+    explain: bool = False,
 ) -> Estimates:
-    """Estimate each period that has data. The target's column plays no part, unless it is made the analyser."""
-    sensor = sensor_for(bundle, table, references, update_every, upkeep)
-    return sensor.replay(table.times, samples_for(sensor, table))
+    """Estimate each period that has data, or forecast `ahead` of it.
+
+    The target's column plays no part, unless it is made the analyser.
+    """
+    sensor = sensor_for(bundle, table, references, update_every, upkeep, ahead=ahead, explain=explain)
+    return sensor.replay(table.times, samples_for(sensor, table)).at_lead(ahead)
 
 
 def sensor_for(
@@ -41,11 +48,21 @@ def sensor_for(
     references: Sequence[Reference] = (),
     update_every: int | None = None,
     upkeep: Upkeep | None = None,
+    *,
+    ahead: int = 0,
+    explain: bool = False,
 ) -> Sensor:
-    """Make a sensor on the table's own grid, which asks for no guard or spare that the table lacks."""
+    """Make a sensor on the table's own grid, which asks for no guard or spare that the table lacks.
+
+    It forecasts only `ahead`, or else the leads that `upkeep` names, or its usual path where a limit needs that.
+    """
     present = [tag for tag in bundle.spec.tags if table.find(tag) or words_in(table, tag)]
     upkeep = _with_mode_codes(upkeep or Upkeep(), bundle.spec)
-    sensor = bundle.sensor(update_every, phase_of(table.times, bundle.spec.grid.period), upkeep, present)
+    if ahead:
+        upkeep = structs.replace(upkeep, leads=(Interval(ahead),), limit=None)
+    elif upkeep.leads is None and not upkeep.limit:
+        upkeep = structs.replace(upkeep, leads=())
+    sensor = bundle.sensor(update_every, phase_of(table.times, bundle.spec.grid.period), upkeep, present, explain)
     for reference in references:
         sensor.add_reference(reference)
     return sensor
@@ -93,12 +110,12 @@ def at_times(times: Ints, values: Floats, wanted: Ints) -> Floats:
     return np.where(times[places] == wanted, values[places], np.nan)
 
 
-def save_estimates(estimates: Estimates, path: Path, horizon: int = 0) -> None:
+def save_estimates(estimates: Estimates, path: Path, horizon: int, model: str) -> None:
     """Write the CSV file of `softsense predict`."""
-    write_csv(path, estimates.time, estimate_columns(estimates, horizon))
+    write_csv(path, estimates.time, estimate_columns(estimates, horizon, model))
 
 
-def estimate_columns(estimates: Estimates, horizon: int) -> dict[str, Floats | pl.Series]:
+def estimate_columns(estimates: Estimates, horizon: int, model: str = "") -> dict[str, Floats | pl.Series]:
     """Give the columns that follow `time` in a table of estimates."""
     columns: dict[str, Floats | pl.Series] = {
         "value": estimates.value,
@@ -110,4 +127,22 @@ def estimate_columns(estimates: Estimates, horizon: int) -> dict[str, Floats | p
     }
     if horizon:
         columns["for_time"] = pl.Series(estimates.time + horizon).cast(pl.Datetime("ms"))
+    if model:
+        columns["model"] = pl.repeat(model, len(estimates), eager=True)
+    if estimates.limit:
+        columns |= _limit_columns(estimates.limit)
+    if estimates.effects is not None:
+        columns |= {f"effect:{tag}": effect for tag, effect in zip(estimates.inputs, estimates.effects.T, strict=True)}
     return columns
+
+
+def _limit_columns(limit: LimitStatus) -> dict[str, Floats | pl.Series]:
+    return {
+        "alarm": pl.Series(ALARM_WORDS).gather(limit.state),
+        "chance": limit.chance,
+        "average": limit.average,
+        "availability": limit.availability,
+        "good_share": limit.good_share,
+        "projection": limit.projection,
+        "allowance": limit.allowance,
+    }

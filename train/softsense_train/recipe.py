@@ -24,7 +24,7 @@ Ranking = Literal["mrmr", "mifs", "mi", "grey"]
 SelectionMethod = Literal["auto", "prefix", "grade", "all"]
 Comparison = Literal["model", "optimiser", "prefix", "weight-tuning", "alignment", "training-size"]
 
-_SHOWN_IF_GIVEN = ("test_period", "force", "sign", "dead_time", "estimator")
+_SHOWN_IF_GIVEN = ("test_period", "force", "sign", "dead_time", "estimator", "ahead")
 
 
 class Recipe(Record, frozen=True, kw_only=True):
@@ -45,6 +45,7 @@ class Recipe(Record, frozen=True, kw_only=True):
     reference: str | None = None
     horizon: Duration | None = None
     horizon_rows: Annotated[int, Meta(ge=0, le=10_000)] = 0
+    ahead: Duration | None = None
     own_past: bool = False
     history_share: Annotated[float, Meta(gt=0, le=1)] = 1.0
     limit: float | None = None

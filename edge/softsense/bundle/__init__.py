@@ -49,6 +49,7 @@ class Bundle:
         phase: int | None = None,
         upkeep: Upkeep | None = None,
         present: Container[str] | None = None,
+        explain: bool = False,
     ) -> Sensor:
         """Make a sensor with no history. `phase` moves its grid. It asks for no guard or spare but those `present`."""
         absent = [] if present is None else [tag for tag in self.spec.tags if tag not in present]
@@ -56,7 +57,7 @@ class Bundle:
         training = self.manifest.training
         if spec.history is None and training:  # Format 1 has the history's stamps only there.
             spec = msgspec.structs.replace(spec, history=(training.first, training.last))
-        return Sensor(spec, self.ensemble(), update_every, phase, upkeep)
+        return Sensor(spec, self.ensemble(), update_every, phase, upkeep, explain)
 
     def ensemble(self) -> Ensemble:
         return Ensemble(self.spec, self.member_arrays(), self.adaptation())

@@ -38,6 +38,14 @@ class WithReferences(Record, frozen=True):
     good: float
 
 
+class LeadScore(Record, frozen=True):
+    """A forecast's score on the test rows, with no reference."""
+
+    lead: int
+    rmse: float | None
+    covered: float | None
+
+
 class Training(Record, frozen=True):
     """How the model came about. The scores are of a fit on the training rows, replayed on the test rows."""
 
@@ -58,6 +66,7 @@ class Training(Record, frozen=True):
     skill_with_references: float | None = None  # the same, with the model and the baselines corrected alike
     tested: tuple[int, int] | None = None  # the stamps of the first and the last test row
     with_references: WithReferences | None = None
+    forecast: tuple[LeadScore, ...] = ()
 
 
 class Version(Struct):

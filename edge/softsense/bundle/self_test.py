@@ -46,5 +46,6 @@ def check_vectors(spec: Spec, model: Model, vectors: Arrays, spread: float) -> N
 def _replay(spec: Spec, model: Model, samples: Floats) -> Floats:
     """Made-up samples do not behave as the plant's do, so the checks that training learned are switched off."""
     inputs = tuple(replace(entry, spike=None, frozen_after=0) for entry in spec.used)
-    sensor = Sensor(replace(spec, inputs=inputs, relations=(), running_when=None, history=None, modes=()), model)
+    unchecked = replace(spec, inputs=inputs, relations=(), running_when=None, history=None, modes=(), forecast=None)
+    sensor = Sensor(unchecked, model)
     return sensor.replay(np.arange(len(samples)) * spec.grid.period, samples).raw

@@ -1,9 +1,10 @@
 """A model described for people and for scripts."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from softsense.bundle import Bundle
-from softsense.bundle.manifest import Score, Training, WithReferences
+from softsense.bundle.manifest import LeadScore, Score, Training, WithReferences
 from softsense.sensor.spec import Input, Spec
 from softsense.text.table import format_cell, format_table
 from softsense.times import SECOND, format_duration, format_stamp
@@ -44,6 +45,7 @@ def as_json(bundle: Bundle) -> dict[str, Any]:
         "period_s": spec.grid.period / SECOND,
         "rows": spec.grid.rows,
         "horizon_s": spec.horizon / SECOND,
+        "ahead_s": spec.forecast.ahead / SECOND if spec.forecast else 0,
         "look_back_s": spec.look_back / SECOND,
         "tags": spec.needed,
         "guards": spec.guards,
@@ -81,6 +83,8 @@ def as_text(bundle: Bundle) -> str:
         parts.append(_scores(training))
         if training.with_references:
             parts.append(_scores_with_references(training.with_references))
+        if training.forecast:
+            parts.append(_forecast_scores(training.forecast))
         parts += [f"Warning: {format_cell(warning)}" for warning in training.warnings]
     return "\n\n".join(parts)
 
@@ -105,6 +109,8 @@ def _input_as_json(entry: Input, spec: Spec) -> dict[str, Any]:
 def _headline(bundle: Bundle) -> str:
     spec = bundle.spec
     ahead = f", {format_duration(spec.horizon)} ahead" if spec.horizon else ""
+    if spec.forecast:
+        ahead = f", for now and up to {format_duration(spec.forecast.ahead)} ahead"
     interval = f"{format_cell(spec.output.interval)} {spec.output.unit}".strip()
     return (
         f"Model {bundle.id} estimates {format_cell(spec.output.tag)} every {format_duration(spec.grid.period)}{ahead}, "
@@ -151,6 +157,13 @@ def _scores_with_references(corrected: WithReferences) -> str:
         f"{_scores_table('With references', corrected.scores)}\nWith {corrected.references:,} references in the test "
         f"data, {corrected.covered or 0:.0%} lay inside the interval and {corrected.good:.0%} read good."
     )
+
+
+def _forecast_scores(scores: Sequence[LeadScore]) -> str:
+    rows: list[list[str | float | None]] = [
+        [format_duration(score.lead), score.rmse, f"{score.covered or 0:.0%}"] for score in scores
+    ]
+    return format_table(["Forecast", "RMSE", "Inside the interval"], rows)
 
 
 def _scores_table(heading: str, scores: dict[str, Score]) -> str:

@@ -1,6 +1,6 @@
 """An ensemble: the weighted sum of a sensor's members, each with its own features and scaling."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from softsense.arrays import Arrays, Floats, Ints
 from softsense.models import FAMILIES, Forward, load_forward, network
 from softsense.sensor.row_pipeline import ESTIMATE, FIRST_TERM, LEVERAGE, MEMBER_SPREAD
-from softsense.sensor.spec import Member, Spec
+from softsense.sensor.spec import Feature, Member, Spec
 
 MAX_TERM = 8.0  # A term is near 1 in size. Far from the trained rows, it must not carry a correction away.
 
@@ -28,16 +28,18 @@ class Ensemble:
         self._passes, self._member_order = _load_passes(spec, arrays)
         term_offsets = adaptation.get("offsets", np.zeros(0))
         whitening_offsets = adaptation.get("whitening_offsets", np.zeros(0))
+        self.features: Sequence[Feature] = spec.features
         self.terms = len(term_offsets)
+        self.outputs = FIRST_TERM + self.terms
+        self.typical: Mapping[str, float] = _typical_values(spec.members, arrays)
 
         # Everything is linear in the features and the members' estimates, so one product gives it all: the outputs,
         # and then the parts whose squares add up to the members' variance and to the squared leverage.
-        self._outputs = FIRST_TERM + self.terms
-        deviations = slice(self._outputs, self._outputs + members)
+        deviations = slice(self.outputs, self.outputs + members)
         whitened = slice(deviations.stop, deviations.stop + len(whitening_offsets))
         mixing = np.zeros((features + members, whitened.stop))
         mixing[features:, ESTIMATE] = [member.weight for member in spec.members]
-        mixing[:, FIRST_TERM : self._outputs] = adaptation.get("weights", 0)
+        mixing[:, FIRST_TERM : self.outputs] = adaptation.get("weights", 0)
         mixing[features:, deviations] = _weighted_deviations(spec.members)
         mixing[:features, whitened] = adaptation.get("whitening", 0)
         self._mixing = np.vstack((mixing[:features], mixing[features:][self._member_order]))
@@ -53,7 +55,7 @@ class Ensemble:
         products = np.concatenate([features, *estimates], axis=1).dot(self._mixing)
         products += self._offsets
         # On one row, these two are quicker than a clip.
-        outputs: Floats = np.maximum(np.minimum(products[:, : self._outputs], self._upper_limits), self._lower_limits)
+        outputs: Floats = np.maximum(np.minimum(products[:, : self.outputs], self._upper_limits), self._lower_limits)
         outputs[:, MEMBER_SPREAD : LEVERAGE + 1] = np.sqrt((products * products).dot(self._part_sums))
         return outputs
 
@@ -126,6 +128,15 @@ def _load_passes(spec: Spec, member_arrays: Sequence[Arrays]) -> tuple[list[Scal
         }
         passes.append(ScaledPass(forward, scaling, columns=None))
     return passes, [*separate, *joined]
+
+
+def _typical_values(members: Sequence[Member], member_arrays: Sequence[Arrays]) -> dict[str, float]:
+    """Give the middle of each input's training rows, which is what its first window is scaled around."""
+    typical: dict[str, float] = {}
+    for member, arrays in zip(members, member_arrays, strict=True):
+        for feature, offset in zip(member.features, arrays["x_scaling"][0].tolist(), strict=True):
+            typical.setdefault(feature.tag, offset)
+    return typical
 
 
 def _is_sigmoid_network(member: Member) -> bool:

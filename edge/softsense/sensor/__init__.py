@@ -11,6 +11,7 @@ Start reading at `sensor.Sensor`. A sample passes through these stages:
 5. `correction` moves the raw estimate by what lab results or an analyser say of its error.
 6. `familiarity` widens the interval where the inputs are unlike those that were fitted.
 7. `quality` decides whether the estimate has earned `good`, and gives its `reasons` if not.
+8. `extras` adds what else was asked for: a `forecast`, each input's `effects`, and the state of a `limit`.
 
 Every stage takes a block of rows, and gives the same result however the rows are cut into blocks. All stamps and
 durations are whole milliseconds.

@@ -1,11 +1,14 @@
-"""What a sensor gives: values with an interval, a quality and its reasons."""
+"""What a sensor gives: values with an interval, a quality and its reasons, and what else was asked of it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
+from typing import Any, TypeVar
 
 import numpy as np
 
-from softsense.arrays import Codes, Floats, Ints
+from softsense.arrays import Bools, Codes, Floats, Ints
+from softsense.errors import InputError, choose_from
+from softsense.times import format_duration
 
 
 class Quality(IntEnum):
@@ -14,7 +17,49 @@ class Quality(IntEnum):
     BAD = 2
 
 
+class Alarm(IntEnum):
+    """0 is kept for "unknown", so that an output which was never written does not read as normal."""
+
+    UNKNOWN = 0
+    NORMAL = 1
+    PRE_ALARM = 2
+    ALARM = 3
+
+
 QUALITY_WORDS = tuple(quality.name.lower() for quality in Quality)
+ALARM_WORDS = tuple(state.name.lower() for state in Alarm)
+
+
+@dataclass(slots=True)
+class Forecast:
+    """Where each estimate is going. The arrays are (rows, leads), and NaN where the estimate is bad."""
+
+    leads: Ints  # (leads,) in ms, shortest first
+    value: Floats
+    low: Floats
+    high: Floats
+    raw: Floats
+    is_unfamiliar: Bools  # The inputs on their way are unlike the fitted ones, so that lead is not good.
+    effects: Floats | None = None  # (rows, leads, inputs)
+
+    def __getitem__(self, rows: slice) -> "Forecast":
+        return _rows_of(self, rows, shared="leads")
+
+
+@dataclass(slots=True)
+class LimitStatus:
+    """Each field has one entry a row. A figure that is not known, or does not apply to the limit, is NaN."""
+
+    state: Ints  # an `Alarm` each
+    chance: Floats  # that the limit is passed now, or at any lead of the forecast
+    average: Floats  # so far
+    availability: Floats  # the share of that time, while the plant ran, for which there was a value
+    good_share: Floats  # and for which it read good
+    projection: Floats  # the average when its period ends; else the judged value when the forecast does
+    allowance: Floats  # the level that the time until then may average without passing the limit
+
+    def __getitem__(self, rows: slice) -> "LimitStatus":
+        return _rows_of(self, rows)
 
 
 @dataclass(slots=True)
@@ -28,12 +73,54 @@ class Estimates:
     raw: Floats  # before correction by references
     quality: Codes  # a `Quality` each
     reasons: list[tuple[str, ...]]
+    forecast: Forecast | None = None
+    limit: LimitStatus | None = None
+    effects: Floats | None = None  # (rows, inputs); `raw` is a constant plus their sum
+    inputs: tuple[str, ...] = ()  # the tags of those columns
 
     def __len__(self) -> int:
         return len(self.time)
 
     def __getitem__(self, rows: slice) -> "Estimates":
-        return Estimates(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return _rows_of(self, rows, shared="inputs")
+
+    def at_lead(self, lead: int) -> "Estimates":
+        """Give the forecasts for one lead as estimates. Each keeps the `time` at which it was made."""
+        forecast = self.forecast
+        if not lead or not len(self):
+            return self
+        leads = forecast.leads.tolist() if forecast else []
+        if forecast is None or lead not in leads:
+            raise InputError(
+                f"no forecast is {format_duration(lead)} ahead; {choose_from(map(format_duration, leads))}"
+            )
+        column = leads.index(lead)
+        quality = self.quality.copy()
+        reasons = list(self.reasons)
+        for row in np.flatnonzero(forecast.is_unfamiliar[:, column] & (quality != Quality.BAD)).tolist():
+            quality[row] = Quality.UNCERTAIN
+            reasons[row] = tuple(dict.fromkeys((*reasons[row], "unfamiliar")))
+        return Estimates(
+            time=self.time,
+            value=forecast.value[:, column],
+            low=forecast.low[:, column],
+            high=forecast.high[:, column],
+            raw=forecast.raw[:, column],
+            quality=quality,
+            reasons=reasons,
+            limit=self.limit,
+            effects=None if forecast.effects is None else forecast.effects[:, column],
+            inputs=self.inputs,
+        )
+
+
+_Record = TypeVar("_Record", bound=Any)
+
+
+def _rows_of(record: _Record, rows: slice, shared: str = "") -> _Record:
+    """Give some rows of each of a record's fields, but for one that all rows share."""
+    given = {field.name: getattr(record, field.name) for field in fields(record) if field.name != shared}
+    return replace(record, **{name: value[rows] for name, value in given.items() if value is not None})
 
 
 NO_ESTIMATES = Estimates(

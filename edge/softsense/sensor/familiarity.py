@@ -36,7 +36,7 @@ MAX_FACTOR = 100.0  # A wider interval would say no more.
 def novelty_of(spec: Spec, raw: RawEstimates) -> Floats:
     """Give the (rows, 3) novelty of some raw estimates."""
     novelty = np.empty((len(raw.time), len(NO_NOVELTY)))
-    novelty[:, UNFAMILIAR] = _unfamiliarity(spec, raw.outputs)
+    novelty[:, UNFAMILIAR] = unfamiliarity(spec, raw.outputs)
     novelty[:, SLOW_DRIFT] = raw.drift
     novelty[:, DISAGREEMENT] = raw.extra_interval
     return novelty
@@ -53,16 +53,19 @@ def drift_widening(drift: Floats) -> Floats:
     return factor
 
 
-def _unfamiliarity(spec: Spec, outputs: Floats) -> Floats:
-    """The three measures add as independent errors do. A row without an estimate gets a factor of 1."""
+def unfamiliarity(spec: Spec, outputs: Floats) -> Floats:
+    """Give the `UNFAMILIAR` factor for a model's (..., outputs), or 1 where there is no estimate.
+
+    The three measures add as independent errors do.
+    """
     output = spec.output
     usual_spread = spec.familiarity.member_spread if spec.familiarity else USUAL_SPREAD_SHARE * output.interval
-    excess = SPREAD_ERRORS * np.fmax(outputs[:, MEMBER_SPREAD] - usual_spread, 0)
+    excess = SPREAD_ERRORS * np.fmax(outputs[..., MEMBER_SPREAD] - usual_spread, 0)
     if output.low is not None and output.high is not None:
-        estimate = outputs[:, ESTIMATE]
+        estimate = outputs[..., ESTIMATE]
         excess += np.fmax(np.fmax(output.low - estimate, estimate - output.high), 0)
     leverage_factor: Floats | float = 1.0
     if spec.familiarity:
-        leverage_factor = np.fmax(outputs[:, LEVERAGE] / spec.familiarity.leverage, 1) ** LEVERAGE_POWER
+        leverage_factor = np.fmax(outputs[..., LEVERAGE] / spec.familiarity.leverage, 1) ** LEVERAGE_POWER
     factor: Floats = np.minimum(np.hypot(leverage_factor, excess / (output.interval or np.inf)), MAX_FACTOR)
     return factor

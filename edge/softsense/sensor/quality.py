@@ -27,7 +27,7 @@ from softsense.sensor.familiarity import (
 )
 from softsense.sensor.row_pipeline import ESTIMATE, RawEstimates
 from softsense.sensor.spec import Z_95, Spec
-from softsense.sensor.validation.effects import HARMLESS_SHARE
+from softsense.sensor.validation.harmless import HARMLESS_SHARE
 
 # The filter's interval is rightly wider than the model's after a long wait for a reference, since it allows for a
 # bias that the model's does not. Beyond this many times the model's, the references show errors that training did not.

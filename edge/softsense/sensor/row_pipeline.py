@@ -1,6 +1,6 @@
 """One series of rows on its way from measured tags to raw estimates."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple, Protocol
 
@@ -12,7 +12,7 @@ from softsense.sensor.features.delay_buffer import DelayBuffer
 from softsense.sensor.features.windows import Windows
 from softsense.sensor.reasons import DRIFTING, FAILED, MISSING, SPIKE, SUBSTITUTED, UNUSUAL, flag_where
 from softsense.sensor.rows import Rows, carry_forward
-from softsense.sensor.spec import Spec
+from softsense.sensor.spec import Feature, Spec
 from softsense.sensor.validation.range import RangeCheck
 from softsense.sensor.validation.steps import StepCheck, StepDoubt
 from softsense.sensor.validation.validator import InputValidator, ValidationLimits
@@ -33,10 +33,13 @@ FIRST_TERM = 3  # From here on come the terms whose weights references adapt.
 class Model(Protocol):
     """What a sensor needs of its model. `softsense.models.ensemble.Ensemble` is the real one."""
 
+    features: Sequence[Feature]
     terms: int
+    outputs: int  # at least FIRST_TERM + terms; a forecast and effects add more
+    typical: Mapping[str, float]  # a usual value of each input
 
     def __call__(self, features: Floats) -> Floats:
-        """Map (rows, spec.features) to (rows, FIRST_TERM + terms) outputs."""
+        """Map (rows, features) to (rows, outputs)."""
 
     def fresh(self) -> "Model":
         """Give the same model, sharing no cache with this one."""
@@ -46,7 +49,7 @@ class RawEstimates(NamedTuple):
     """The model's outputs for some rows, before any correction."""
 
     time: Ints  # (rows,)
-    outputs: Floats  # (rows, FIRST_TERM + terms), NaN where the model could not run
+    outputs: Floats  # (rows, Model.outputs), NaN where the model could not run
     flags: Flags  # (rows, PipelineSetup.flag_tags)
     stopped: Bools  # (rows,) where `running_when` was false
     extra_interval: Floats  # (rows,) what doubtful inputs add to the half interval
@@ -70,7 +73,7 @@ class RawEstimates(NamedTuple):
 class PipelineSetup:
     """What all of a sensor's pipelines share. None of it changes while the sensor runs."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, features: Sequence[Feature]) -> None:
         self.spec = spec
         self.limits = ValidationLimits(
             spec.inputs,
@@ -85,7 +88,7 @@ class PipelineSetup:
         self.running_when = Expression(spec.running_when) if spec.running_when else None
         condition_tags = self.running_when.tags if self.running_when else []
         input_tags = [entry.tag for entry in spec.used]
-        self.windows = Windows(spec.features, input_tags, spec.grid.period)
+        self.windows = Windows(features, input_tags, spec.grid.period)
 
         # The columns of a row: measured inputs, guards, spares, and any more tags that `running_when` names.
         self.tags = list(dict.fromkeys([*self.limits.tags, *condition_tags]))
@@ -163,7 +166,7 @@ class RowPipeline:
 
     def _run_model(self, inputs: Rows, cell_flags: Flags, stopped: Bools) -> tuple[Floats, Flags]:
         """Make each row's features, run the model where they are usable, and give its outputs and the flags."""
-        outputs = np.full((len(inputs), FIRST_TERM + self._model.terms), np.nan)
+        outputs = np.full((len(inputs), self._model.outputs), np.nan)
         flags = np.empty_like(cell_flags)
         done = 0
         for features, window_flags in self._delay_buffer.push(inputs, cell_flags):

@@ -12,6 +12,7 @@ from softsense.sensor.correction.analyser import Analyser
 from softsense.sensor.correction.corrector import Corrector
 from softsense.sensor.correction.references import Reference
 from softsense.sensor.estimates import NO_ESTIMATES, Estimates
+from softsense.sensor.extras import Extras
 from softsense.sensor.familiarity import novelty_of
 from softsense.sensor.modes import ModeDecoder
 from softsense.sensor.quality import Judge
@@ -29,6 +30,8 @@ class Sensor:
 
     The model's rows are one period long. With `update_every` shorter than that, the rows overlap. They then form
     several ordinary series, each with its own phase on the clock, and each series has its own `RowPipeline`.
+
+    With `explain`, the estimates also hold each input's effect.
     """
 
     def __init__(
@@ -38,6 +41,7 @@ class Sensor:
         update_every: int | None = None,
         phase: int | None = None,
         upkeep: Upkeep | None = None,
+        explain: bool = False,
     ) -> None:
         upkeep = upkeep or Upkeep()
         self.spec = spec
@@ -45,7 +49,10 @@ class Sensor:
         self.grid = spec.grid if phase is None else replace(spec.grid, phase=phase)
         self.step = self.grid.period if update_every is None else update_every  # from one estimate to the next
 
-        self._setup = PipelineSetup(spec)
+        self._extras = Extras(spec, model, self.step, upkeep, explain)
+        self.leads = self._extras.leads
+        self.limit = self._extras.limit
+        self._setup = PipelineSetup(spec, self._extras.model.features)
         self._samples = SampleBuffer(self.grid, self.step)
         self._pipelines: dict[int, RowPipeline] = {}  # by phase
         self._analyser = Analyser(upkeep.analyser, self.grid, spec.output.expression) if upkeep.analyser else None
@@ -145,7 +152,7 @@ class Sensor:
 
     def _pipeline(self, phase: int) -> RowPipeline:
         if phase not in self._pipelines:
-            self._pipelines[phase] = RowPipeline(self._setup, self.model.fresh())
+            self._pipelines[phase] = RowPipeline(self._setup, self._extras.model.fresh())
         return self._pipelines[phase]
 
     def _estimate(self, rows_by_phase: Mapping[int, Rows]) -> Estimates:
@@ -157,4 +164,7 @@ class Sensor:
             return NO_ESTIMATES
         raw = RawEstimates.merged(blocks)
         novelty = novelty_of(self.spec, raw)
-        return self._judge.estimates(raw, novelty, self.correction.correct(raw, novelty))
+        correction = self.correction.correct(raw, novelty, self.leads)
+        estimates = self._judge.estimates(raw, novelty, correction)
+        self._extras.add_to(estimates, raw, correction)
+        return estimates

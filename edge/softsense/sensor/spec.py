@@ -145,6 +145,26 @@ class Familiarity(Record, frozen=True):
     member_spread: Annotated[float, Meta(ge=0)]  # in the target's units
 
 
+class Lead(Record, frozen=True):
+    """What training learned of one lead. The trend is `intercept` plus `weights` times `Forecasting.features`."""
+
+    lead: Period
+    spread: Annotated[float, Meta(ge=0)]  # half the 95% interval of what the inputs' next moves do to the estimate
+    intercept: float
+    weights: tuple[float, ...]
+
+
+class Forecasting(Record, frozen=True):
+    """What a model needs to forecast, as `softsense.sensor.forecast` describes. Other leads lie between these."""
+
+    features: tuple[Feature, ...]  # each input's recent past
+    leads: Annotated[tuple[Lead, ...], Meta(min_length=1)]  # shortest first
+
+    @property
+    def ahead(self) -> int:
+        return self.leads[-1].lead
+
+
 class Spec(Record, frozen=True):
     """All that a sensor needs besides its members' weights. A model file's manifest holds it as `sensor`."""
 
@@ -162,19 +182,20 @@ class Spec(Record, frozen=True):
     verdict_with_references: Verdict | None = None  # against holding the last reference; `verdict` is without any
     history: tuple[int, int] | None = None  # the first and last stamp of the data that it learned from
     modes: tuple[Mode, ...] = ()  # Each is also a guard, which is 1 in any other mode.
+    forecast: Forecasting | None = None
 
     def __post_init__(self) -> None:
         period = self.grid.period
         known = {entry.tag for entry in self.inputs}
         if len(known) < len(self.inputs):
             raise InputError("an input is listed twice")
-        for feature in self.features:
+        for feature in self._windows:
             if feature.tag not in known or feature.delay % period or feature.width % period:
                 raise InputError(f"a window of {feature.tag!r} is not on an input's {format_duration(period)} rows")
         for relation in self.relations:
             if relation.tag not in self.tags or len(relation.correlations) != len(self.relations):
                 raise InputError("the relations are not between its measured inputs")
-        window_rows = sum(feature.width for feature in self.features) // period
+        window_rows = sum(feature.width for feature in self._windows) // period
         if max(self.look_back, self.hold) > MAX_ROWS_BACK * period or window_rows > MAX_WINDOW_ROWS:
             raise InputError(f"windows may reach back {MAX_ROWS_BACK:,} rows and hold {MAX_WINDOW_ROWS:,} in all")
 
@@ -231,4 +252,8 @@ class Spec(Record, frozen=True):
     @property
     def look_back(self) -> int:
         """How far back the oldest window reaches."""
-        return max(feature.delay + feature.width for feature in self.features)
+        return max(feature.delay + feature.width for feature in self._windows)
+
+    @property
+    def _windows(self) -> tuple[Feature, ...]:
+        return (*self.features, *self.forecast.features) if self.forecast else self.features

@@ -1,4 +1,4 @@
-"""What a site may change about a trained sensor: its checks, and how references correct it."""
+"""What a site may change about a trained sensor: its checks, its correction, its forecast and its limit."""
 
 import math
 from collections.abc import Collection
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from softsense.errors import InputError, choose_from
 from softsense.sensor.expression import condition_tags
+from softsense.sensor.limit.settings import LimitSettings
 from softsense.sensor.spec import Input, Relation, Spec
 from softsense.settings.record import Record
 from softsense.times import DAY, MINUTE, Duration, Interval
@@ -55,6 +56,8 @@ class Upkeep(Record, frozen=True, kw_only=True):
     inputs: dict[str, InputOverrides] = field(default_factory=dict)
     correction: CorrectionSettings = field(default_factory=CorrectionSettings)
     analyser: AnalyserSettings | None = None
+    leads: Annotated[tuple[Interval, ...], Meta(description="Of the forecast; by default, up to 30.")] | None = None
+    limit: LimitSettings | None = None
     modes: Annotated[dict[str, dict[str, int]], Meta(description="For a tag of codes, the code of each mode.")] = field(
         default_factory=dict
     )

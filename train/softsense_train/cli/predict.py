@@ -10,7 +10,7 @@ from msgspec import structs
 
 from softsense.arrays import Floats, Ints
 from softsense.bundle import Bundle, load
-from softsense.cli.options import FILE, INTERVAL
+from softsense.cli.options import DURATION, FILE, INTERVAL
 from softsense.cli.outputs import PREDICTED_ESTIMATES, REPLAY_REPORT, check_outputs
 from softsense.errors import InputError, choose_from
 from softsense.files import write_file
@@ -41,8 +41,10 @@ from softsense_train.report.replay import render_replay
 @click.option("--from", "first", metavar="TIME", default="", help="Give and score the estimates from this time on.")
 @click.option("--to", "last", metavar="TIME", default="", help="And up to this time; a date means its whole day.")
 @click.option("--reference", type=FILE, help="Lab results to correct by: time,value,reported.")
+@click.option("--ahead", type=DURATION, help="Give the forecast for this lead, of a model that was trained to.")
+@click.option("--explain", is_flag=True, help="Add a column with each input's effect.")
 @click.option("--update-every", type=INTERVAL, help="Estimate this often; a divisor of the model's period.")
-@click.option("--config", type=FILE, help="A gateway.toml whose checks, analyser and correction are to apply.")
+@click.option("--config", type=FILE, help="A gateway.toml whose checks, analyser, correction and limit are to apply.")
 @click.option("--sensor", "sensor_name", help="Which of its sensors, where it has several.")
 @read_options
 def command(
@@ -53,6 +55,8 @@ def command(
     first: str,
     last: str,
     reference: Path | None,
+    ahead: int | None,
+    explain: bool,
     update_every: int | None,
     config: Path | None,
     sensor_name: str | None,
@@ -73,10 +77,12 @@ def command(
     references, notes = _read_lab_results(reference, reading, table, bundle.spec.output.tag) if reference else ([], [])
     print_notes([*table.notes, *notes])
 
-    sensor = sensor_for(bundle, table, references, update_every, upkeep)
-    estimates = sensor.replay(table.times, samples_for(sensor, table))
+    lead = ahead or 0
+    horizon = bundle.spec.horizon + lead
+    sensor = sensor_for(bundle, table, references, update_every, upkeep, ahead=lead, explain=explain)
+    estimates = sensor.replay(table.times, samples_for(sensor, table)).at_lead(lead)
     estimates = _within(estimates, span, table)
-    save_estimates(estimates, out, bundle.spec.horizon)
+    save_estimates(estimates, out, horizon, bundle.id)
 
     click.echo(f"Wrote {len(estimates):,} estimates to {out}: {_quality_shares(estimates)}.")
     fates = sensor.correction.status_counts
@@ -86,14 +92,14 @@ def command(
     # A score is of the model's own rows, and no row may have been corrected by its own measurement.
     held_back = after_their_rows(references, sensor.grid)
     if update_every or held_back != references:
-        estimates = _within(predict(bundle, table, held_back, upkeep=upkeep), span, table)
-    replay = score_replay(sensor.spec, estimates, _measured(sensor, table, references, estimates.time))
+        estimates = _within(predict(bundle, table, held_back, upkeep=upkeep, ahead=lead), span, table)
+    replay = score_replay(sensor.spec, estimates, _measured(sensor, table, references, estimates.time + horizon))
     for line in _score_lines(bundle.spec.output.tag, replay):
         click.echo(line)
-    if upkeep and upkeep.analyser:
+    if upkeep and upkeep.analyser and not horizon:
         click.echo("The analyser corrected these estimates, so a score against its own readings flatters them.")
     if report:
-        write_file(report, render_replay(bundle, estimates, replay))
+        write_file(report, render_replay(bundle, estimates, replay, horizon))
         click.echo(f"Wrote {report}.")
 
 
@@ -136,7 +142,7 @@ def _within(estimates: Estimates, span: tuple[int, int], table: Table) -> Estima
 
 
 def _measured(sensor: Sensor, table: Table, references: list[Reference], times: Ints) -> Floats:
-    """Give what the estimates at these times should have said: the target's column, or else the lab results."""
+    """Give what was measured at these times: the target's column, or else the lab results."""
     spec = sensor.spec
     source = table
     expression = Expression(spec.output.expression) if spec.output.expression else None
@@ -147,7 +153,7 @@ def _measured(sensor: Sensor, table: Table, references: list[Reference], times: 
             return np.full(len(times), np.nan)
         results = dict(sorted({reference.time: reference.value for reference in references}.items()))
         source = Table(np.array(list(results)), (spec.output.tag,), np.array(list(results.values()))[:, None])
-    return measured_at(source, spec.output.tag, spec.grid, times + spec.horizon)
+    return measured_at(source, spec.output.tag, spec.grid, times)
 
 
 def _score_lines(target: str, replay: ScoredReplay) -> Iterator[str]:

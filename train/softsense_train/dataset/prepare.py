@@ -24,6 +24,7 @@ from softsense_train.historian.table import Table
 from softsense_train.predict import at_times, measured_at
 from softsense_train.recipe import Recipe
 
+MAX_AHEAD_ROWS = 3_600  # an hour of seconds; a longer forecast needs a longer period
 MAX_FLAG_STATES = 8  # A tag with no more values than this is a status, not a measurement.
 ROUND_MULTIPLES = (2, 5, 10, 30, 60, 300, 3_600, 10**6)  # of a period, to suggest a longer one
 
@@ -118,6 +119,8 @@ def _completed(recipe: Recipe, table: Table) -> Recipe:
     if horizon % period:
         raise InputError(f"the horizon must be a whole number of the {format_duration(period)} rows.")
 
+    _check_ahead(recipe.ahead or 0, horizon, period)
+
     def spelled(tag: str) -> str:
         return tag if tag in recipe.derived else table.require(tag)
 
@@ -145,6 +148,16 @@ def _completed(recipe: Recipe, table: Table) -> Recipe:
         dead_time={spelled(tag): text for tag, text in recipe.dead_time.items()},
         horizon=Duration(horizon),
     )
+
+
+def _check_ahead(ahead: int, horizon: int, period: int) -> None:
+    if ahead and horizon:
+        raise InputError("--ahead forecasts every lead up to one time, and --horizon only that one; give one of them.")
+    if ahead % period or ahead > MAX_AHEAD_ROWS * period:
+        raise InputError(
+            f"--ahead is {format_duration(ahead)}; give a whole number of the {format_duration(period)} rows, "
+            f"up to {format_duration(MAX_AHEAD_ROWS * period)}."
+        )
 
 
 def _check_size(table: Table, row_ends: Ints, period: int) -> None:

@@ -18,7 +18,7 @@ _NEW = "The model was not trained on these rows. The first line is of them all, 
 _TRAINED_ON = "These rows are from the time that the model was trained on, so their scores flatter it."
 
 
-def render_replay(bundle: Bundle, estimates: Estimates, replay: ScoredReplay) -> bytes:
+def render_replay(bundle: Bundle, estimates: Estimates, replay: ScoredReplay, horizon: int) -> bytes:
     parts = [("New rows", _NEW, replay.new), ("Training rows", _TRAINED_ON, replay.trained_on)]
     return render(
         "replay.html",
@@ -26,16 +26,16 @@ def render_replay(bundle: Bundle, estimates: Estimates, replay: ScoredReplay) ->
         model=bundle.id,
         first=format_stamp(int(estimates.time[0])),
         last=format_stamp(int(estimates.time[-1])),
-        sections=[_section(bundle, title, text, part) for title, text, part in parts if part],
+        sections=[_section(bundle, title, text, part, horizon) for title, text, part in parts if part],
     )
 
 
-def _section(bundle: Bundle, title: str, text: str, part: Holdout) -> Section:
+def _section(bundle: Bundle, title: str, text: str, part: Holdout, horizon: int) -> Section:
     spec = bundle.spec
     charts = []
     if np.isfinite(part.estimates.value).any():
         unit = f" ({spec.output.unit})" if spec.output.unit else ""
-        charts.append(figures.trend(part, f"{spec.output.tag}{unit}", spec.horizon, limit=None))
+        charts.append(figures.trend(part, f"{spec.output.tag}{unit}", horizon, limit=None))
     if part.scored.any():
         charts += [figures.parity(part), figures.error_histogram(part)]
     else:

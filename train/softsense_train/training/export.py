@@ -11,6 +11,7 @@ from softsense.models.ensemble import Ensemble
 from softsense.sensor.spec import ErrorModel, Member, Output, QuietRanges, Spec
 from softsense_train.calibration.error_model import adaptable_terms, fit_error_model
 from softsense_train.calibration.familiarity import usual_novelty, whitening
+from softsense_train.calibration.forecast import fit_forecast
 from softsense_train.calibration.gains import fitted_features, sample_features
 from softsense_train.calibration.input_checks import with_input_checks
 from softsense_train.calibration.spike_freeze import quiet_ranges
@@ -49,6 +50,8 @@ def build_bundle(dataset: Dataset, ensemble: TunedEnsemble, signed: SignConstrai
     model = Ensemble(bare_spec, arrays)
     features = sample_features(bare_spec, dataset, SAMPLED_ROWS)
     spec = with_input_checks(bare_spec, model, features, dataset, candidates=list(ensemble.selection.dead_times))
+    if dataset.recipe.ahead:
+        spec = replace(spec, forecast=fit_forecast(spec, model, dataset))
     if not validation.parts or len(features) < 2:
         return build(spec, arrays, typical)
 

@@ -10,11 +10,13 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from softsense.bundle import Bundle
+from softsense.bundle.manifest import LeadScore
 from softsense_train.calibration.validated_rows import with_validated_inputs
 from softsense_train.dataset.dataset import Dataset
 from softsense_train.dataset.prepare import prepare
 from softsense_train.dataset.split import Split, split_in_time
 from softsense_train.evaluation.corrected import CorrectedHoldout, replay_with_references
+from softsense_train.evaluation.forecast import score_leads
 from softsense_train.evaluation.holdout import Holdout, replay_holdout, unseen_test_rows
 from softsense_train.evaluation.record import training_record
 from softsense_train.evaluation.warnings import twins
@@ -77,7 +79,8 @@ def train(table: Table, recipe: Recipe, journal: Path | None = None) -> Trained:
         bundle = _refit(split, searched, tested.ensemble) if recipe.refit else tested.bundle
         with_twins = _test_with_twins(table, recipe, selection)
         corrected = replay_with_references(tested.bundle, table, split)
-        return _with_training_record(bundle, split, searched, tested, with_twins, corrected)
+        leads = score_leads(tested.bundle, table, split)
+        return _with_training_record(bundle, split, searched, tested, with_twins, corrected, leads)
 
 
 def trial(table: Table, recipe: Recipe, selection: Selection | None = None, journal: Path | None = None) -> Trained:
@@ -86,7 +89,7 @@ def trial(table: Table, recipe: Recipe, selection: Selection | None = None, jour
     Give the `selection` of an earlier trial on the same table to try another model on the same inputs.
     """
     with _on_one_thread(recipe):
-        dataset = prepare(table, replace(recipe, refit=False))
+        dataset = prepare(table, replace(recipe, refit=False, ahead=None))
         split = split_in_time(dataset)
         training = with_validated_inputs(split.training)
         if selection:
@@ -169,14 +172,14 @@ def _with_training_record(
     tested: _Tested,
     with_twins: Holdout | None,
     corrected: CorrectedHoldout | None,
+    leads: tuple[LeadScore, ...] = (),
 ) -> Trained:
     """Write the tested model's scores and warnings into `bundle`, which may be its refit, and gather the results."""
     ensemble = tested.ensemble
     verdicts = ensemble.validation.verdicts
     skills = (verdicts.skill, verdicts.skill_with_references)
     record = training_record(bundle, split, ensemble.selection, tested.holdout, with_twins, skills)
-    if corrected:
-        record = replace(record, with_references=corrected.record())
+    record = replace(record, with_references=corrected.record() if corrected else None, forecast=leads)
     return Trained(
         bundle=bundle.with_training(record),
         recipe=split.dataset.recipe,

@@ -7,7 +7,7 @@ import numpy as np
 from softsense.arrays import Arrays, Floats
 from softsense.sensor.expression import condition_tags
 from softsense.sensor.spec import Spec
-from softsense.sensor.validation.effects import harmless_errors
+from softsense.sensor.validation.harmless import harmless_errors
 from softsense.sources import Doubt
 
 

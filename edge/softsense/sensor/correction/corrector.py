@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections import Counter, deque
+from collections.abc import Sequence
 from copy import deepcopy
 from functools import partial
 from typing import NamedTuple
@@ -53,6 +54,7 @@ class Correction(NamedTuple):
     disputed: Floats  # to add to the half interval, since the reference may be right after all
     agreed_at: Ints
     vouched: Floats  # (rows, 3)
+    ahead: Floats | None = None  # (rows, 2, leads): the change, and the half interval, at each lead of a forecast
 
 
 class _Waiting(NamedTuple):
@@ -76,6 +78,7 @@ class Corrector:
         settings = upkeep.correction
         self._enabled = settings.enabled
         self._has_analyser = upkeep.analyser is not None
+        self._model_outputs = FIRST_TERM + model_terms
         self._step = step
         self._horizon = spec.horizon
         self._model_interval = spec.output.interval
@@ -171,8 +174,8 @@ class Corrector:
         )
         heapq.heappush(self._waiting, waiting)
 
-    def correct(self, raw: RawEstimates, novelty: Floats) -> Correction:
-        """Take the next raw estimates, with their (rows, 3) novelty, and give their correction."""
+    def correct(self, raw: RawEstimates, novelty: Floats, leads: Sequence[int] = ()) -> Correction:
+        """Take the next raw estimates, with their (rows, 3) novelty, and give their correction, also at any leads."""
         times = raw.time
         entries = self._estimates.new_entries(len(times))
         entries["raw"] = raw.outputs[:, ESTIMATE]
@@ -196,6 +199,8 @@ class Corrector:
             stop = int(times.searchsorted(self._waiting[0].due)) if self._waiting else len(times)
             rows = slice(start, stop)
             piece = self._predict(times[rows], terms[rows], running_time[rows])
+            if leads:
+                piece = piece._replace(ahead=self._predict_ahead(times[rows], raw.outputs[rows], terms[rows], leads))
             entries["change"][rows] = piece.change
             entries["half_interval"][rows] = piece.half_interval
             self._estimates.add(times[rows], entries[rows])
@@ -205,7 +210,7 @@ class Corrector:
 
         if len(pieces) == 1:
             return pieces[0]
-        return Correction(*(np.concatenate(parts) for parts in zip(*pieces, strict=True)))
+        return Correction(*(np.concatenate(parts) for parts in zip(*pieces, strict=True) if parts[0] is not None))
 
     def export_state(self, with_past: bool = True) -> Arrays:
         """Give all that it has learned. The past estimates are the bulk of that, and may be left out."""
@@ -284,6 +289,18 @@ class Corrector:
             agreed_at=np.full(len(times), evidence.agreed_at),
             vouched=ones[:, None] * evidence.vouched,
         )
+
+    def _predict_ahead(self, times: Ints, outputs: Floats, terms: Floats, leads: Sequence[int]) -> Floats:
+        """Give `Correction.ahead` for rows between which no reference arrives. `terms` are those for now."""
+        rows = len(times)
+        by_lead = outputs[:, self._model_outputs : (1 + len(leads)) * self._model_outputs].reshape(
+            rows * len(leads), -1
+        )
+        terms_ahead = terms.repeat(len(leads), axis=0)
+        terms_ahead[:, 1:] = by_lead[:, FIRST_TERM : FIRST_TERM + self._terms - 1]
+        times_ahead = (times[:, None] + leads).ravel()
+        ahead = self._predict(times_ahead, terms_ahead, running_time=np.zeros_like(times_ahead))
+        return np.stack((ahead.change.reshape(rows, -1), ahead.half_interval.reshape(rows, -1)), axis=1)
 
     def _take_due(self, now: int, running_time: int) -> None:
         """Learn from the references that are due, and note what became of each."""

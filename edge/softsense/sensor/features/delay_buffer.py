@@ -9,7 +9,7 @@ from softsense.sensor.features.windows import Windows
 from softsense.sensor.reasons import FAILED, FROZEN, HELD, MISSING, OUT_OF_RANGE, WARMING_UP
 from softsense.sensor.rows import Rows
 from softsense.sensor.spec import Input
-from softsense.sensor.validation.effects import harmless_gap_rows
+from softsense.sensor.validation.harmless import harmless_gap_rows
 
 PIECE_CELLS = 200_000  # Long runs of rows go through in pieces of about this size, which stay in the processor's cache.
 MAX_PIECE_ROWS = 2_048  # A model may widen each row to thousands of numbers.

@@ -23,6 +23,7 @@ class Windows:
         widths = np.array([feature.width // period for feature in features])
         delays = [feature.delay // period for feature in features]
         lags = np.concatenate([np.arange(delay, delay + width) for delay, width in zip(delays, widths, strict=True)])
+        lags = np.maximum(lags, 0)  # A forecast's rows that are still to come repeat the newest one.
         self.rows_back = int(lags.max())
         self.cells = len(lags)
         self._inputs = len(tags)

@@ -10,7 +10,7 @@ from softsense.sensor.expression import Expression
 from softsense.sensor.reasons import OUT_OF_RANGE, flag_where
 from softsense.sensor.rows import Rows
 from softsense.sensor.spec import Input
-from softsense.sensor.validation.effects import harmless_errors
+from softsense.sensor.validation.harmless import harmless_errors
 
 # Both are in widths of the trained range. A healthy plant often steps a little outside any training set, so a
 # margin stays good. Beyond it the value is limited and uncertain; far beyond it, it is no measurement at all.

@@ -15,8 +15,8 @@ from softsense.sensor.rows import BEFORE_ANY_STAMP, Rows, carry_forward
 from softsense.sensor.spec import Z_95, Input, Relation
 from softsense.sensor.state_version import VERSION_ARRAY, version_of
 from softsense.sensor.validation.cross_check import CrossCheck
-from softsense.sensor.validation.effects import harmless_errors
 from softsense.sensor.validation.flicker import FlickerCheck
+from softsense.sensor.validation.harmless import harmless_errors
 from softsense.sensor.validation.old_state import from_version_1
 from softsense.sensor.validation.range import Ranges
 from softsense.sensor.validation.recent_values import RecentValues
