@@ -1,6 +1,6 @@
 """The desktop half of softsense: read plant history, train a sensor, replay history through it."""
 
-from softsense_train.api import compare, inspect, predict, read, train
+from softsense_train.api import compare, inspect, predict, read, train, what_if
 from softsense_train.frames import to_frame
 from softsense_train.historian.lab_results import read_references
 from softsense_train.historian.options import ReadOptions
@@ -23,4 +23,5 @@ __all__ = [
     "simulate",
     "to_frame",
     "train",
+    "what_if",
 ]

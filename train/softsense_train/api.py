@@ -1,6 +1,6 @@
 """The functions of the Python API. Each takes a data frame wherever it takes a table. See docs/python.md."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from softsense_train.recipe import Comparison, Recipe
 from softsense_train.report.comparison import ComparisonResult
 from softsense_train.tools import compare as comparing
 from softsense_train.tools import inspect as inspecting
+from softsense_train.tools.what_if import answer
 from softsense_train.training import pipeline
 
 
@@ -63,6 +64,13 @@ def predict(
     history = _as_table(table, options)
     estimates = predict_table(bundle, history, references, update_every, upkeep, ahead=ahead, explain=explain)
     return to_frame(estimates, library, bundle.spec.horizon + ahead, bundle.id) if library else estimates
+
+
+def what_if(
+    bundle: Bundle, table: Table | Frame, changes: Mapping[str, str | float], options: ReadOptions | None = None
+) -> answer.WhatIf:
+    """Say how the estimate answers lasting changes, such as `{"O2": -0.5, "load": "+10%"}`, over a history."""
+    return answer.what_if(bundle, _as_table(table, options or ReadOptions()), changes)
 
 
 def compare(

@@ -26,6 +26,7 @@ COMMANDS = {
     "batch": Entry("softsense_train.cli.batch", "train", "Train many sensors from a list."),
     "compare": Entry("softsense_train.cli.compare", "train", "Score models and methods side by side."),
     "predict": Entry("softsense_train.cli.predict", "train", "Replay history through a sensor."),
+    "what-if": Entry("softsense_train.cli.what_if", "train", "Say what the estimate would do if an input changed."),
     "show": Entry("softsense.cli.show", "", "Describe a model file."),
     "browse": Entry("softsense.cli.browse", "opcua", "List an OPC UA server's endpoints, certificate and nodes."),
     "init": Entry("softsense.cli.init", "", "Write a gateway's config from models and an I/O list."),

@@ -6,6 +6,7 @@ from softsense.arrays import Floats
 from softsense.models.ensemble import Ensemble
 from softsense.sensor.expression import Expression
 from softsense.sensor.spec import Spec
+from softsense_train.calibration.responses import windows_of
 from softsense_train.dataset.dataset import Dataset
 
 NEWEST_ROWS = 20_000  # The plant as it now is matters most.
@@ -39,7 +40,7 @@ def steady_gains(spec: Spec, model: Ensemble, features: Floats) -> dict[str, Flo
     gains = {}
     for entry in spec.selected:
         step = STEP * (entry.high - entry.low)
-        half_step = np.array([feature.tag == entry.tag for feature in spec.features]) * step / 2
+        half_step = windows_of(spec, entry.tag) * step / 2
         gains[entry.tag] = (model.estimate(features + half_step) - model.estimate(features - half_step)) / step
     return gains
 

@@ -1,15 +1,21 @@
-"""The arguments and options that the desktop commands share, and their way of printing notes."""
+"""The arguments and options that the desktop commands share, and their way of reading data and printing notes."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import wraps
+from pathlib import Path
 from typing import Any, get_args
 
 import click
+from msgspec import structs
 
+from softsense.bundle import Bundle
 from softsense.cli.options import DURATION, FILE, INTERVAL, Command, stacked
 from softsense.errors import InputError
 from softsense.text.table import format_cell
 from softsense_train.historian.options import ReadOptions
+from softsense_train.historian.reader import read
+from softsense_train.historian.table import Table
 
 MAX_NOTES = 12  # a file with many faulty tags must not bury the command's result
 ROW_KINDS = get_args(ReadOptions.__annotations__["rows"])
@@ -73,6 +79,15 @@ def _date_order(*, day_first: bool, month_first: bool) -> str | None:
     if day_first:
         return "day-first"
     return "month-first" if month_first else None
+
+
+def read_for_model(data: tuple[Path, ...], reading: ReadOptions, bundle: Bundle) -> Table:
+    """Read the model's columns of modes as such, since a file with one mode in it does not show that it is one."""
+    if bundle.spec.modes and not reading.mode_columns:
+        # The data may lack such a column. Any other fault is raised again by the plain reading.
+        with suppress(InputError):
+            return read(data, structs.replace(reading, mode_columns=tuple(mode.tag for mode in bundle.spec.modes)))
+    return read(data, reading)
 
 
 def print_notes(notes: Sequence[str], label: str = "Note") -> None:

@@ -1,15 +1,13 @@
 """`softsense predict` replays history through a model."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import click
 import numpy as np
-from msgspec import structs
 
 from softsense.arrays import Floats, Ints
-from softsense.bundle import Bundle, load
+from softsense.bundle import load
 from softsense.cli.options import DURATION, FILE, INTERVAL
 from softsense.cli.outputs import PREDICTED_ESTIMATES, REPLAY_REPORT, check_outputs
 from softsense.errors import InputError, choose_from
@@ -21,12 +19,11 @@ from softsense.sensor.expression import Expression
 from softsense.sensor.sensor import Sensor
 from softsense.text.table import format_cell
 from softsense.times import format_stamp
-from softsense_train.cli.options import data_argument, print_notes, read_options
+from softsense_train.cli.options import data_argument, print_notes, read_for_model, read_options
 from softsense_train.dataset.derived_target import with_derived_target
 from softsense_train.evaluation.replay import ScoredReplay, score_replay
 from softsense_train.historian.lab_results import read_references
 from softsense_train.historian.options import ReadOptions
-from softsense_train.historian.reader import read
 from softsense_train.historian.table import Table
 from softsense_train.historian.time_spans import ALL_TIME, parse_span
 from softsense_train.predict import after_their_rows, measured_at, predict, samples_for, save_estimates, sensor_for
@@ -73,7 +70,7 @@ def command(
     if upkeep and not update_every:
         update_every = upkeep.update_every or None
     bundle = load(model)
-    table = _read_with_modes(data, reading, bundle)
+    table = read_for_model(data, reading, bundle)
     references, notes = _read_lab_results(reference, reading, table, bundle.spec.output.tag) if reference else ([], [])
     print_notes([*table.notes, *notes])
 
@@ -109,15 +106,6 @@ def _sensor_settings(path: Path, name: str | None) -> SensorSettings:
     if name is None and len(config.sensors) != 1:
         raise InputError(f"{path} has {len(config.sensors)} sensors; give --sensor, and {choose_from(config.sensors)}.")
     return config.sensor(name or next(iter(config.sensors)))
-
-
-def _read_with_modes(data: tuple[Path, ...], reading: ReadOptions, bundle: Bundle) -> Table:
-    """Read the model's columns of modes as such, since a file with one mode in it does not show that it is one."""
-    if bundle.spec.modes and not reading.mode_columns:
-        # The data may lack such a column. Any other fault is raised again by the plain reading.
-        with suppress(InputError):
-            return read(data, structs.replace(reading, mode_columns=tuple(mode.tag for mode in bundle.spec.modes)))
-    return read(data, reading)
 
 
 def _read_lab_results(path: Path, reading: ReadOptions, table: Table, target: str) -> tuple[list[Reference], list[str]]:

@@ -10,7 +10,8 @@ from softsense.arrays import Floats
 from softsense.bundle.summary import verdict_text
 from softsense.text.table import Cell, format_cell
 from softsense.times import SECOND, format_duration, format_stamp
-from softsense_train.calibration.gains import sample_features, steady_gains
+from softsense_train.calibration.gains import STEP, sample_features, steady_gains
+from softsense_train.calibration.responses import response_curve, step_response, windows_of
 from softsense_train.evaluation.holdout import Holdout
 from softsense_train.numerics.metrics import rmse
 from softsense_train.report import figures
@@ -22,6 +23,7 @@ from softsense_train.training.pipeline import Trained
 MAX_DEAD_TIME_CURVES = 12  # keeps the page short; the table lists every input
 LOAD_BANDS = 5  # the chart's axis calls them fifths
 GAIN_SAMPLE_ROWS = 300  # each input's effect is worked out at this many rows of the history
+RESPONSE_SAMPLE_ROWS = 50  # fewer for a curve, which has many points
 GAIN_QUANTILES = (0.1, 0.5, 0.9)  # the effect's low end, its middle and its high end
 SCORE_HEADS = ("", "RMSE", "MAE", "Bias", "True R2", "Correlation")
 LOAD_NAME = re.compile(r"load|power|\bMW\b|负荷|功率", re.IGNORECASE)
@@ -44,7 +46,9 @@ def render_report(trained: Trained, results: Sequence[ComparisonResult] = ()) ->
         *(Section(f"By {name}", heads=["", *COMPARISON_HEADS], rows=rows) for name, rows in comparison_tables(results)),
         _accuracy_section(trained),
         _references_section(trained),
+        _forecast_section(trained),
         _inputs_section(trained),
+        _responses_section(trained),
         _tuning_section(trained),
         _left_out_section(trained),
     ]
@@ -92,6 +96,17 @@ def _references_section(trained: Trained) -> Section:
         heads=SCORE_HEADS,
         rows=_score_rows(holdout),
         figures=[figures.trend(holdout, f"{spec.output.tag} with references", spec.horizon, trained.recipe.limit)],
+    )
+
+
+def _forecast_section(trained: Trained) -> Section:
+    training = trained.bundle.manifest.training
+    scores = training.forecast if training else ()
+    return Section(
+        title="How well it forecasts",
+        text="The same test data, with no reference. A live analyser makes a forecast better than this.",
+        heads=["Lead", "RMSE", "Inside the interval"],
+        rows=[[format_duration(score.lead), score.rmse, f"{score.covered or 0:.0%}"] for score in scores],
     )
 
 
@@ -155,6 +170,29 @@ def _inputs_section(trained: Trained) -> Section:
         heads=["Input", "Dead time", "Sure", "Effect", "Effect varies", "Trained range"],
         rows=rows,
         figures=charts[:MAX_DEAD_TIME_CURVES],
+    )
+
+
+def _responses_section(trained: Trained) -> Section:
+    spec = trained.bundle.spec
+    model = trained.bundle.ensemble()
+    features = sample_features(spec, trained.dataset, RESPONSE_SAMPLE_ROWS)
+    charts = []
+    for entry in spec.selected if len(features) else []:
+        step = STEP * (entry.high - entry.low)
+        half_step = windows_of(spec, entry.tag) * step / 2
+        times, changes = step_response(spec, model, features - half_step, features + half_step)
+        points = list(zip(times / SECOND, changes / step, strict=True))
+        charts.append(figures.curve(f"After {entry.tag} rises by 1", points, x_title="time, s", y_title="change"))
+        points = list(zip(*response_curve(spec, model, features, entry), strict=True))
+        charts.append(figures.curve(f"With {entry.tag} held at a level", points, x_title="level", y_title="estimate"))
+    return Section(
+        title="How it answers each input",
+        text=(
+            "The first chart of each pair is the step response: when the estimate starts to move, and how it settles. "
+            "The second is the response curve, over the input's trained range. Both are means over the history."
+        ),
+        figures=charts,
     )
 
 
