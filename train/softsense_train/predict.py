@@ -11,7 +11,7 @@ from msgspec import structs
 from softsense.arrays import Floats, Ints
 from softsense.bundle import Bundle
 from softsense.sensor.correction.references import Reference
-from softsense.sensor.estimates import ALARM_WORDS, QUALITY_WORDS, Estimates, LimitStatus
+from softsense.sensor.estimates import ADVICE_WORDS, ALARM_WORDS, QUALITY_WORDS, Estimates, LimitStatus
 from softsense.sensor.expression import condition_tags
 from softsense.sensor.rows import reduce_samples, row_end
 from softsense.sensor.sensor import Sensor
@@ -59,7 +59,7 @@ def sensor_for(
     present = [tag for tag in bundle.spec.tags if table.find(tag) or words_in(table, tag)]
     upkeep = _with_mode_codes(upkeep or Upkeep(), bundle.spec)
     if ahead:
-        upkeep = structs.replace(upkeep, leads=(Interval(ahead),), limit=None)
+        upkeep = structs.replace(upkeep, leads=(Interval(ahead),), limit=None, advice=None)
     elif upkeep.leads is None and not upkeep.limit:
         upkeep = structs.replace(upkeep, leads=())
     sensor = bundle.sensor(update_every, phase_of(table.times, bundle.spec.grid.period), upkeep, present, explain)
@@ -131,6 +131,10 @@ def estimate_columns(estimates: Estimates, horizon: int, model: str = "") -> dic
         columns["model"] = pl.repeat(model, len(estimates), eager=True)
     if estimates.limit:
         columns |= _limit_columns(estimates.limit)
+    if estimates.advice:
+        columns["advice"] = pl.Series(ADVICE_WORDS).gather(estimates.advice.state)
+        columns["advised_dose"] = estimates.advice.dose
+        columns["present_dose"] = estimates.advice.present
     if estimates.effects is not None:
         columns |= {f"effect:{tag}": effect for tag, effect in zip(estimates.inputs, estimates.effects.T, strict=True)}
     return columns

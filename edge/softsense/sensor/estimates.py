@@ -26,8 +26,17 @@ class Alarm(IntEnum):
     ALARM = 3
 
 
+class AdviceState(IntEnum):
+    """0 is kept for "withheld", so that an output which was never written does not read as advice."""
+
+    WITHHELD = 0  # The estimate, or its forecast, is not good.
+    ADVISED = 1
+    AT_BOUND = 2  # No dose within the bounds is enough, so the bound is advised.
+
+
 QUALITY_WORDS = tuple(quality.name.lower() for quality in Quality)
 ALARM_WORDS = tuple(state.name.lower() for state in Alarm)
+ADVICE_WORDS = tuple(state.name.lower() for state in AdviceState)
 
 
 @dataclass(slots=True)
@@ -63,6 +72,18 @@ class LimitStatus:
 
 
 @dataclass(slots=True)
+class Advice:
+    """Each field has one entry a row. Doses are in the unit of the manipulated input."""
+
+    state: Ints  # an `AdviceState` each
+    dose: Floats  # to set now; NaN where it is withheld
+    present: Floats  # the dose as it was measured; NaN where the model could not run
+
+    def __getitem__(self, rows: slice) -> "Advice":
+        return _rows_of(self, rows)
+
+
+@dataclass(slots=True)
 class Estimates:
     """Each field has one entry a row, oldest first. The four numbers are NaN exactly where the quality is bad."""
 
@@ -75,6 +96,7 @@ class Estimates:
     reasons: list[tuple[str, ...]]
     forecast: Forecast | None = None
     limit: LimitStatus | None = None
+    advice: Advice | None = None
     effects: Floats | None = None  # (rows, inputs); `raw` is a constant plus their sum
     inputs: tuple[str, ...] = ()  # the tags of those columns
 
@@ -109,6 +131,7 @@ class Estimates:
             quality=quality,
             reasons=reasons,
             limit=self.limit,
+            advice=self.advice,
             effects=None if forecast.effects is None else forecast.effects[:, column],
             inputs=self.inputs,
         )

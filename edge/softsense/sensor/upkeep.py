@@ -1,4 +1,4 @@
-"""What a site may change about a trained sensor: its checks, its correction, its forecast and its limit."""
+"""What a site may change about a trained sensor: its checks, its correction, its forecast, its limit and its advice."""
 
 import math
 from collections.abc import Collection
@@ -8,6 +8,7 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from softsense.errors import InputError, choose_from
+from softsense.sensor.advice.settings import AdviceSettings
 from softsense.sensor.expression import condition_tags
 from softsense.sensor.limit.settings import LimitSettings
 from softsense.sensor.spec import Input, Relation, Spec
@@ -58,12 +59,15 @@ class Upkeep(Record, frozen=True, kw_only=True):
     analyser: AnalyserSettings | None = None
     leads: Annotated[tuple[Interval, ...], Meta(description="Of the forecast; by default, up to 30.")] | None = None
     limit: LimitSettings | None = None
+    advice: AdviceSettings | None = None
     modes: Annotated[dict[str, dict[str, int]], Meta(description="For a tag of codes, the code of each mode.")] = field(
         default_factory=dict
     )
 
     def __post_init__(self) -> None:
         condition_tags(self.running_when)
+        if self.advice and not self.limit:
+            raise InputError("advice needs a limit to keep; add a limit table to the sensor")
         for tag, codes in self.modes.items():
             if len(set(codes.values())) < len(codes):
                 raise InputError(f"two modes of {tag!r} have the same code; give each its own")
