@@ -165,6 +165,16 @@ class Forecasting(Record, frozen=True):
         return self.leads[-1].lead
 
 
+class DoseGain(Record, frozen=True):
+    """What the history showed of a manipulated input's effect. A closed loop can hide it."""
+
+    tag: str
+    gain: float  # how far a lasting change of one unit moves the target
+    error: Annotated[float, Meta(ge=0)]  # the gain's standard error
+    moves: Annotated[int, Meta(ge=0)]  # of the dose, that neither the target's past nor the other inputs explain
+    refusal: str = ""  # if the gain is not shown: whole sentences that say why, and what would show it
+
+
 class Spec(Record, frozen=True):
     """All that a sensor needs besides its members' weights. A model file's manifest holds it as `sensor`."""
 
@@ -183,6 +193,7 @@ class Spec(Record, frozen=True):
     history: tuple[int, int] | None = None  # the first and last stamp of the data that it learned from
     modes: tuple[Mode, ...] = ()  # Each is also a guard, which is 1 in any other mode.
     forecast: Forecasting | None = None
+    doses: tuple[DoseGain, ...] = ()  # one for each manipulated input
 
     def __post_init__(self) -> None:
         period = self.grid.period
@@ -225,6 +236,10 @@ class Spec(Record, frozen=True):
         """The inputs, guards and spares that are read as they are: those that are neither derived nor of a mode."""
         modes = {mode.tag for mode in self.modes}
         return [entry for entry in self.inputs if entry.expression is None and self.wired_as(entry.tag) not in modes]
+
+    def hidden_gain(self, tag: str) -> str:
+        """Say why the history does not show a manipulated input's gain, and what would. Else give an empty text."""
+        return next((dose.refusal for dose in self.doses if dose.tag == tag), "")
 
     def wired_as(self, tag: str) -> str:
         """Give the tag that must be read to know this one: `Grade` for the mode `Grade=HD`, and else itself."""
