@@ -74,6 +74,11 @@ def test_an_analyser_sharpens_the_forecast_and_losing_it_only_widens_it():
     alone = predict(model, history, upkeep=Upkeep(leads=LEADS[:4]))
     assert rmse(predict(model, history, upkeep=live), history, 4) < 0.55 * rmse(alone, history, 4)
 
+    sensor = model.sensor(upkeep=live)
+    samples = history.columns(sensor.tags)
+    row_by_row = [sensor.take(history.times[row], samples[row]).forecast.high[0] for row in range(200)]
+    np.testing.assert_allclose(row_by_row, predict(model, history[:300], upkeep=live).forecast.high[:200])
+
     lost = predict(model, table({"a": a, "y": np.where(np.arange(4000) < 3000, y, np.nan)}), upkeep=live, ahead=4 * ROW)
     widths = lost.high - lost.low
     assert np.median(widths[2900:3000]) < np.median(widths[3100:3200]) / 2

@@ -56,7 +56,8 @@ def test_it_says_when_the_history_cannot_answer():
     model = train(history, Recipe(target="y", force=("feed", "steam"))).bundle
     assert "cannot tell their effects apart" in what_if(model, history, {"steam": 0.1}).doubts[0]
     assert "never moved" in what_if(model, history, {"valve": 1}).doubts[0]
-    together = what_if(model, history, {"feed": 1, "steam": 1, "fan": 1})
+    model = train(history, Recipe(target="y")).bundle
+    together = what_if(model, history, dict.fromkeys({"feed", "steam", "fan"} & set(model.spec.tags), 1))
     assert (together.change, together.doubts) == (pytest.approx(0.3, rel=0.1), ())
 
 

@@ -11,7 +11,7 @@ from softsense.errors import InputError
 from softsense.models.ensemble import Ensemble
 from softsense.sensor.forecast.model import slid
 from softsense.sensor.spec import Feature, Forecasting, Lead, Spec
-from softsense.times import format_duration
+from softsense.times import DAY, format_duration
 from softsense_train.dataset.dataset import MIN_TARGET_ROWS, Dataset
 from softsense_train.numerics.ridge import FoldedRidge, moments, solve
 from softsense_train.numerics.splits import forward_folds
@@ -23,6 +23,7 @@ MAX_LEARNED_LEADS = 16  # The trend and its spread change slowly from one lead t
 NEWEST_ROWS = 20_000  # The plant as it now is matters most.
 MAX_FITTED_ROWS = 6_000  # spread evenly; this bounds the time for each lead's forward pass
 MIN_REACH = 8  # rows that the trend looks back over, however few the model does
+MAX_DAY_ROWS = 50  # Where a day is no more rows than this, it looks back over one, to see a daily cycle.
 PENALTIES = 10.0 ** np.arange(-4, 3.5, 0.5)  # per row; the largest leaves no trend
 LEVEL_SCALE = 0.5  # A level predicts by its return to the mean, which drift easily spoils, so it is penalised more.
 COVERAGE = 0.95
@@ -69,10 +70,12 @@ def _learned_leads(ahead: int, period: int) -> list[int]:
 def _trend_features(spec: Spec, dataset: Dataset) -> tuple[Feature, ...]:
     """Give each input's windows from its newest row back, which also hold every row that a forecast reads."""
     period = spec.grid.period
+    day_rows = DAY // period + 1
+    least_reach = max(MIN_REACH, day_rows) if day_rows <= MAX_DAY_ROWS else MIN_REACH
     features = []
     for entry in spec.selected:
         look_back = max(feature.delay + feature.width for feature in spec.features if feature.tag == entry.tag)
-        reach = max(look_back // period, min(MIN_REACH, len(dataset.rows) // MAX_REACH_DIVISOR))
+        reach = max(look_back // period, min(least_reach, len(dataset.rows) // MAX_REACH_DIVISOR))
         features += [Feature(entry.tag, delay * period, width * period) for delay, width in widening(0, reach)]
     if dataset.recipe.target in dataset.own_past:
         features += own_past_features(dataset)

@@ -14,7 +14,7 @@ from softsense.arrays import Arrays, Bools, Flags, Floats, Ints
 from softsense.sensor import reasons
 from softsense.sensor.correction.estimate_log import EstimateLog, LoggedEstimate
 from softsense.sensor.correction.evidence import Evidence, Witness, witness
-from softsense.sensor.correction.kalman import Comparison, CorrectionLimits, ErrorFilter
+from softsense.sensor.correction.kalman import Comparison, CorrectionLimits, ErrorFilter, FilterState
 from softsense.sensor.correction.old_state import from_version_1
 from softsense.sensor.correction.overdue import OverdueTimer
 from softsense.sensor.correction.reference_log import ReferenceLog
@@ -105,6 +105,7 @@ class Corrector:
         self._stuck = StuckAnalyserCheck(spec.output)
 
         self._waiting: list[_Waiting] = []  # a heap
+        self._waiting_readings: dict[int, float] = {}  # those of them that are the analyser's, by sample time
         self._references_added = 0
         self._newest_estimate: int | None = None  # its time
         self.results: deque[ReferenceResult] = deque(maxlen=MAX_RESULTS)  # for the caller to take
@@ -173,6 +174,8 @@ class Corrector:
             from_analyser=from_analyser,
         )
         heapq.heappush(self._waiting, waiting)
+        if from_analyser and reference.reported <= reference.time:
+            self._waiting_readings[reference.time] = reference.value
 
     def correct(self, raw: RawEstimates, novelty: Floats, leads: Sequence[int] = ()) -> Correction:
         """Take the next raw estimates, with their (rows, 3) novelty, and give their correction, also at any leads."""
@@ -199,11 +202,11 @@ class Corrector:
             stop = int(times.searchsorted(self._waiting[0].due)) if self._waiting else len(times)
             rows = slice(start, stop)
             piece = self._predict(times[rows], terms[rows], running_time[rows])
-            if leads:
-                piece = piece._replace(ahead=self._predict_ahead(times[rows], raw.outputs[rows], terms[rows], leads))
             entries["change"][rows] = piece.change
             entries["half_interval"][rows] = piece.half_interval
             self._estimates.add(times[rows], entries[rows])
+            if leads:
+                piece = piece._replace(ahead=self._predict_ahead(times[rows], raw.outputs[rows], terms[rows], leads))
             pieces.append(piece)
             start = stop
         self._estimates.thin(now=self._newest_estimate)
@@ -240,6 +243,7 @@ class Corrector:
             dispute = Witness(last.time - self._horizon, outlier, miss=math.inf, is_sound=True, novelty=NO_NOVELTY)
             self._evidence.add(dispute, last.from_analyser)
         self._waiting = []
+        self._waiting_readings = {}
         for saved in map(_Waiting._make, state["waiting"].tolist()):
             reference = Reference(int(saved.sampled) + shift, saved.value, int(saved.reported) + shift)
             self.add(reference, from_analyser=bool(saved.from_analyser))
@@ -271,14 +275,9 @@ class Corrector:
 
         ones = np.ones(len(times))
         is_corrected = self._enabled and state.time is not None
-        change = 0 * ones
-        half_interval = self._model_interval * ones
-        if is_corrected:
-            error, half_interval = self._filter.predict(state, times + self._horizon, terms)
-            change = np.minimum(np.maximum(error, -self._max_total), self._max_total)
-            uncorrected = np.abs(error - change)
-            flags[uncorrected > 0] |= reasons.DRIFT
-            half_interval += uncorrected
+        change, half_interval, is_limited = self._predict_error(state, times, terms)
+        flags[is_limited] |= reasons.DRIFT
+
         disputed = min(evidence.disputed, self._max_total) if self._enabled else 0.0
         return Correction(
             change=change,
@@ -292,20 +291,46 @@ class Corrector:
 
     def _predict_ahead(self, times: Ints, outputs: Floats, terms: Floats, leads: Sequence[int]) -> Floats:
         """Give `Correction.ahead` for rows between which no reference arrives. `terms` are those for now."""
-        rows = len(times)
-        by_lead = outputs[:, self._model_outputs : (1 + len(leads)) * self._model_outputs].reshape(
-            rows * len(leads), -1
-        )
-        terms_ahead = terms.repeat(len(leads), axis=0)
-        terms_ahead[:, 1:] = by_lead[:, FIRST_TERM : FIRST_TERM + self._terms - 1]
-        times_ahead = (times[:, None] + leads).ravel()
-        ahead = self._predict(times_ahead, terms_ahead, running_time=np.zeros_like(times_ahead))
-        return np.stack((ahead.change.reshape(rows, -1), ahead.half_interval.reshape(rows, -1)), axis=1)
+        by_lead = outputs[:, self._model_outputs : (1 + len(leads)) * self._model_outputs]
+        by_lead = by_lead.reshape(len(times), len(leads), -1)
+        terms_ahead = terms[:, None].repeat(len(leads), axis=1)
+        terms_ahead[..., 1:] = by_lead[..., FIRST_TERM : FIRST_TERM + self._terms - 1]
+        times_ahead = times[:, None] + leads
+
+        ahead = np.empty((len(times), 2, len(leads)))
+        newest_state = self._with_own_reading(times.item(-1))
+        for rows, state in ((slice(-1), self._references.state), (slice(-1, None), newest_state)):
+            if len(times[rows]):
+                flat_terms = terms_ahead[rows].reshape(-1, self._terms)
+                change, half_interval, _ = self._predict_error(state, times_ahead[rows].ravel(), flat_terms)
+                ahead[rows, 0] = change.reshape(-1, len(leads))
+                ahead[rows, 1] = half_interval.reshape(-1, len(leads))
+        return ahead
+
+    def _with_own_reading(self, time: int) -> FilterState:
+        """Give the state with the analyser's reading of this very row, which may correct the row's forecast."""
+        state = self._references.state
+        reading = self._waiting_readings.get(time, math.nan)
+        estimate = self._estimates.find(time, now=time) if abs(reading) < MAX_VALUE else None
+        if estimate is None or not estimate.is_sound or self._stuck.is_stuck or (state.time or 0) > time:
+            return state
+        return self._filter.update(state, Comparison(time, True, reading, estimate.raw, estimate.terms)).state
+
+    def _predict_error(self, state: FilterState, times: Ints, terms: Floats) -> tuple[Floats, Floats, Bools]:
+        """Give the change and the half interval at some times, and where the change has reached its limit."""
+        if not self._enabled or state.time is None:
+            return np.zeros(len(times)), np.full(len(times), self._model_interval), np.zeros(len(times), bool)
+        error, half_interval = self._filter.predict(state, times + self._horizon, terms)
+        change = np.minimum(np.maximum(error, -self._max_total), self._max_total)
+        uncorrected = np.abs(error - change)
+        return change, half_interval + uncorrected, uncorrected > 0
 
     def _take_due(self, now: int, running_time: int) -> None:
         """Learn from the references that are due, and note what became of each."""
         while self._waiting and self._waiting[0].due <= now:
             waiting = heapq.heappop(self._waiting)
+            if waiting.from_analyser:
+                self._waiting_readings.pop(waiting.sampled, None)
             result = self._compare(waiting)
             if result.status in (ReferenceStatus.USED, ReferenceStatus.LIMITED):
                 self._overdue.note_reference(running_time)
