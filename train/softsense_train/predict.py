@@ -11,7 +11,7 @@ from msgspec import structs
 from softsense.arrays import Floats, Ints
 from softsense.bundle import Bundle
 from softsense.sensor.correction.references import Reference
-from softsense.sensor.estimates import ADVICE_WORDS, ALARM_WORDS, QUALITY_WORDS, Estimates, LimitStatus
+from softsense.sensor.estimates import ADVICE_WORDS, ALARM_WORDS, LIMIT_FIGURES, QUALITY_WORDS, Estimates, LimitStatus
 from softsense.sensor.expression import condition_tags
 from softsense.sensor.rows import reduce_samples, row_end
 from softsense.sensor.sensor import Sensor
@@ -141,12 +141,5 @@ def estimate_columns(estimates: Estimates, horizon: int, model: str = "") -> dic
 
 
 def _limit_columns(limit: LimitStatus) -> dict[str, Floats | pl.Series]:
-    return {
-        "alarm": pl.Series(ALARM_WORDS).gather(limit.state),
-        "chance": limit.chance,
-        "average": limit.average,
-        "availability": limit.availability,
-        "good_share": limit.good_share,
-        "projection": limit.projection,
-        "allowance": limit.allowance,
-    }
+    figures = {name: getattr(limit, name) for name in LIMIT_FIGURES}
+    return {"alarm": pl.Series(ALARM_WORDS).gather(limit.state), **figures}

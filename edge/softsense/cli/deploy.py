@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -14,8 +13,8 @@ from softsense.errors import InputError
 from softsense.files import sole_writer, write_file
 from softsense.gateway.config.load import Config, load_config
 from softsense.gateway.control_port import NotRunning, ask_gateway
-from softsense.gateway.reload.runtime import make_running_sensor
-from softsense.gateway.sensors.model_files import ModelFiles, check_takeover, load_trusted
+from softsense.gateway.reload.runtime import make_running_sensor, model_in_use
+from softsense.gateway.sensors.model_files import check_takeover, load_trusted
 
 
 @click.command()
@@ -31,7 +30,7 @@ def command(config: Path, sensor: str, model: Path | None, rollback: bool) -> No
     live_path = settings.locate(settings.sensor(sensor).model)
     with sole_writer(live_path):
         new = load_trusted(settings, model or _beside(live_path, "previous"))
-        old = _model_in_use(settings, sensor)
+        old = model_in_use(settings, sensor)
         if not new.spec.has_skill and not rollback:
             raise InputError(f"{model} has no skill, so it would never read good; nothing was changed.")
         _check_replacement(settings, live_path, old, new)
@@ -107,15 +106,6 @@ def _content_of(path: Path) -> bytes | None:
         return None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-
-
-def _model_in_use(config: Config, sensor: str) -> Bundle | None:
-    """Give the model that the gateway runs. If it refuses the one in the file, that is the last good one."""
-    make = partial(make_running_sensor, config, sensor, columns=config.columns)
-    try:
-        return ModelFiles(config).use(sensor, config.sensors[sensor].model, make).bundle
-    except InputError:
-        return None
 
 
 def _check_replacement(config: Config, live_path: Path, old: Bundle | None, new: Bundle) -> None:

@@ -14,12 +14,17 @@ from softsense.cli.options import config_argument, json_option, json_text
 from softsense.gateway.config.load import Config, load_config
 from softsense.gateway.control_port import Snapshot
 from softsense.gateway.sensors.messages import STATE_LOST
+from softsense.sinks import LimitReport
+from softsense.text.reasons import in_plain_words
 from softsense.text.table import format_cell, format_table
+from softsense.times import SECOND, format_duration
 
 Row = list[str | float | None]
 
 REFRESH_SECONDS = 1  # The gateway looks at its health no more often than this.
 SENSOR_HEADS = ["Sensor", "Value", "Unit", "Quality", "Reasons", "Model", "Days old", "Bias", "Last reference"]
+LIMIT_HEADS = ["Limit of", *(name.replace("_", " ").capitalize() for name in LimitReport.__struct_fields__)]
+FORECAST_HEADS = ["Forecast of", "Ahead", "Value", "Low", "High", "Quality"]
 SHADOW_HEADS = [
     "Shadow of",
     "Model",
@@ -63,29 +68,47 @@ def _as_text(config: Config, snapshot: Snapshot) -> str:
         _sensor_table(snapshot),
     ]
     parts += [f"{name}: {format_cell(sensor.problem)}" for name, sensor in snapshot.sensors.items() if sensor.problem]
-    parts += _advice(snapshot, config)
+    parts += _reasons_in_words(snapshot, config)
+    parts += _outlook_tables(snapshot)
     if any(sensor.shadow for sensor in snapshot.sensors.values()):
         parts.append(_shadow_table(snapshot))
     parts += [_link_table(snapshot), _tag_table(snapshot)]
     return "\n\n".join(parts)
 
 
-def _advice(snapshot: Snapshot, config: Config) -> list[str]:
-    """Tell of each doubt that a person can end, with the command that ends it."""
-    lines = []
+def _reasons_in_words(snapshot: Snapshot, config: Config) -> list[str]:
+    """Tell what each reason means and what to do. Where a person can end it, give the command that does."""
+    paragraphs = []
     for name, sensor in snapshot.sensors.items():
         accept = shlex.join(["softsense", "accept", str(config.path), name])
-        for tag in sensor.standing_steps:
-            lines.append(
-                f"{name}: {tag} has made a step that it never made in training. Check the instrument. "
-                f"If the step is real, run: {accept} {shlex.quote(tag)}"
-            )
+        commands = {f"step:{tag}": f"{accept} {shlex.quote(tag)}" for tag in sensor.standing_steps}
         if STATE_LOST in sensor.reasons:
-            lines.append(
-                f"{name}: what it knew before a restart may be lost. Give it a lab result, "
-                f"or check the estimate and run: {accept} --lost-state"
-            )
-    return [format_cell(line) for line in lines]
+            commands[STATE_LOST] = f"{accept} --lost-state"
+        lines = []
+        for reason in dict.fromkeys([*sensor.reasons, *commands]):
+            plain = in_plain_words(reason)
+            ending = f" To accept it, run: {commands[reason]}" if reason in commands else ""
+            lines.append(format_cell(f"{name}: {plain.meaning} {plain.remedy}{ending}"))
+        if lines:
+            paragraphs.append("\n".join(lines))
+    return paragraphs
+
+
+def _outlook_tables(snapshot: Snapshot) -> list[str]:
+    """Give a table of the limits and one of where the forecasts end, each only if some sensor has one."""
+    limits: list[Row] = []
+    forecasts: list[Row] = []
+    for name, sensor in snapshot.sensors.items():
+        estimate = snapshot.estimates[name]
+        if sensor.alarm:
+            limit = estimate.limit if estimate and estimate.limit else LimitReport(alarm=sensor.alarm)
+            limits.append([name, *msgspec.structs.astuple(limit)])
+        if estimate and estimate.forecast:
+            end = estimate.forecast[-1]
+            lead = format_duration(round(end.lead_s * SECOND))
+            forecasts.append([name, lead, end.value, end.low, end.high, end.quality])
+    tables = [(LIMIT_HEADS, limits), (FORECAST_HEADS, forecasts)]
+    return [format_table(heads, rows) for heads, rows in tables if rows]
 
 
 def _sensor_table(snapshot: Snapshot) -> str:

@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
-from softsense.arrays import Floats
+from softsense.arrays import Arrays, Floats
 from softsense.gateway.clock.scan_clock import Scan, ScanClock, monotonic_ms
 from softsense.gateway.config.load import Config
 from softsense.gateway.control_port import ControlPort, Snapshot
@@ -25,6 +25,7 @@ from softsense.gateway.reload.reloader import Reloader
 from softsense.gateway.reload.runtime import Runtime
 from softsense.gateway.running_sinks import RunningSinks
 from softsense.gateway.sensors.running_sensor import RunningSensor
+from softsense.gateway.sensors.saved_state import LIMIT_PART
 from softsense.gateway.sensors.scan_buffer import ScanBuffer
 from softsense.gateway.sensors.shadow import SensorWithShadow
 from softsense.gateway.state import SavedHistory, State
@@ -99,7 +100,9 @@ class Gateway:
         config = self.runtime.config
         self.state = opened.enter_context(closing(State(config.state_dir, config.sensors)))
         for sensor in self.runtime.running_sensors:
+            saved_limit = self._saved_limit(sensor)
             sensor.resume(self.state.take_history(sensor.name, sensor.correction_key))
+            sensor.resume_limit(saved_limit)
             if self.state.may_have_lost:
                 sensor.note_lost_state()
         opened.callback(self._stop_pollers)  # They outlast the sinks, which may have a last block to write to a PLC.
@@ -116,6 +119,9 @@ class Gateway:
         release_startup_memory()
         self._saved_at = monotonic_ms()
         self._clock.start_at_once()
+
+    def _saved_limit(self, sensor: RunningSensor) -> Arrays | None:
+        return self.state.newest_part(sensor.name, LIMIT_PART) if sensor.offer.limit else None
 
     def _stop_pollers(self) -> None:
         for poller in self.runtime.pollers.values():
@@ -237,6 +243,7 @@ class Gateway:
             sources={name: poller.source for name, poller in runtime.pollers.items()},
             submit=lambda source, key, job: runtime.pollers[source].submit(key, job),
             add_lab_result=self._submit_lab_result,
+            offers={name: sensor.live.offer for name, sensor in runtime.sensors.items() if sensor.live.offer},
         )
 
     def _control_requests(self) -> dict[str, Callable[..., object]]:
@@ -295,8 +302,10 @@ class Gateway:
         for sensor in runtime.running_sensors:
             sensor.use_columns(runtime.columns)
             if sensor not in old_sensors:
+                saved_limit = self._saved_limit(sensor)
                 saved = self.state.take_history(sensor.name, sensor.correction_key)
                 sensor.warm_up(stamps, values, saved, recent_scans.doubts(), clock_lead=self._clock.lead_at_last_scan)
+                sensor.resume_limit(saved_limit)
 
         old_pollers = set(old.pollers.values())
         new_pollers = set(runtime.pollers.values())

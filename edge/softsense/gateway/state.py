@@ -119,6 +119,13 @@ class State:
     def take_history(self, sensor: str, correction_key: str) -> SavedHistory | None:
         return self.histories.pop((sensor, correction_key), None)
 
+    def newest_part(self, sensor: str, part: str) -> Arrays | None:
+        """Give one part of a sensor's state as it was last saved, with whichever model. Call this before taking any."""
+        for history in reversed(self.histories.values()):
+            if history.sensor == sensor and part in history.state:
+                return history.state[part]
+        return None
+
     def close(self) -> None:
         """Finish writing, and give back the reserved numbers that were not used."""
         self._writer.shutdown()
@@ -138,7 +145,7 @@ class State:
         try:
             self._database = open_database(self._path, FORMAT_VERSION, SCHEMA)
             now = this_moment()
-            for row in self._database.execute("SELECT * FROM histories"):
+            for row in self._database.execute("SELECT * FROM histories ORDER BY rowid"):
                 history = _history_from_row(row, now)
                 if history.state:
                     self.histories[history.key] = history

@@ -43,12 +43,13 @@ Answered = Callable[[str | None], object]  # It gets the reason if the broker re
 
 
 class Publication(NamedTuple):
-    """A message to send. The fields are in the order of paho's arguments."""
+    """A message to send."""
 
     topic: str
     payload: bytes
     qos: int = 1
     retain: bool = False
+    expiry_seconds: int = 0  # An MQTT 5 broker forgets the message after this long. 0 is never.
 
     @property
     def packet_bytes(self) -> int:
@@ -113,7 +114,7 @@ class Connection:
         self._client.max_inflight_messages = 0  # the window is ours, so that nothing queues unseen inside paho
         self._client.connect_timeout = ANSWER_TIME
         if will:
-            self._client.will_set(*will)
+            self._client.will_set(will.topic, will.payload, will.qos, will.retain)
         self._client.on_connect = self._on_connect
         self._client.on_publish = lambda client, data, mid, reason, properties: self._on_answer(mid, reason)
         self._client.on_subscribe = lambda client, data, mid, reasons, properties: self._on_subscribed(mid, reasons)
@@ -172,7 +173,12 @@ class Connection:
             if then:
                 then(f"it takes no message over {self.max_packet_bytes:,} bytes")
             return
-        mid: int | None = self._client.publish(*publication).mid
+        topic, payload, qos, retain, expiry_seconds = publication
+        properties = None
+        if expiry_seconds and self.version == "5":
+            properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+            properties.MessageExpiryInterval = expiry_seconds
+        mid: int | None = self._client.publish(topic, payload, qos, retain, properties).mid
         if not publication.qos:
             if not then:
                 return

@@ -83,6 +83,10 @@ class Advice:
         return _rows_of(self, rows)
 
 
+# Every file and message gives a limit's state as `alarm`, and then these figures under the same names.
+LIMIT_FIGURES = tuple(field.name for field in fields(LimitStatus) if field.name != "state")
+
+
 @dataclass(slots=True)
 class Estimates:
     """Each field has one entry a row, oldest first. The four numbers are NaN exactly where the quality is bad."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from msgspec import Meta, field
 from msgspec.structs import replace
@@ -71,6 +71,10 @@ class Upkeep(Record, frozen=True, kw_only=True):
         for tag, codes in self.modes.items():
             if len(set(codes.values())) < len(codes):
                 raise InputError(f"two modes of {tag!r} have the same code; give each its own")
+
+    def for_now_only(self) -> Self:
+        """Give the same settings for a sensor of which only the estimate is read."""
+        return replace(self, leads=(), limit=None)
 
     def applied(self, spec: Spec, absent: Collection[str] = ()) -> Spec:
         """Give the spec with the overrides in it, and without those of its guards and spares that are `absent`."""

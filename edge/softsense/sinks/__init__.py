@@ -5,7 +5,7 @@ Each kind of sink is a module that `kinds.SINKS` lists.
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
@@ -15,11 +15,41 @@ from softsense.arrays import Floats
 from softsense.bundle import Bundle
 from softsense.errors import InputError
 from softsense.sensor.correction.references import ReferenceResult
+from softsense.sensor.limit.settings import LimitSettings
 from softsense.sinks.health import GatewayHealth, SinkHealth
 from softsense.sources import Source
+from softsense.times import SECOND
+
+QualityWord = Annotated[str, Meta(pattern="^(good|uncertain|bad)$")]
+AlarmWord = Annotated[str, Meta(pattern="^(unknown|normal|pre_alarm|alarm)$")]
 
 
-# The docstring of this class is part of the published `estimate.schema.json`. docs/mqtt.md explains the fields.
+# The docstrings of these records are part of the published `estimate.schema.json`. docs/mqtt.md explains the fields.
+class ForecastPoint(Struct, frozen=True, kw_only=True):
+    """The forecast for one lead, which is in seconds."""
+
+    lead_s: float
+    for_time: str
+    value: float | None
+    low: float | None
+    high: float | None
+    quality: QualityWord
+
+
+class LimitReport(Struct, frozen=True, kw_only=True):
+    """The state of a limit. A figure that is not known, or does not apply to the limit, is null."""
+
+    alarm: AlarmWord
+    high: float | None = None
+    low: float | None = None
+    chance: float | None = None
+    average: float | None = None
+    availability: float | None = None
+    good_share: float | None = None
+    projection: float | None = None
+    allowance: float | None = None
+
+
 class Payload(Struct, frozen=True, kw_only=True):
     """An estimate as SCADA sees it."""
 
@@ -32,9 +62,29 @@ class Payload(Struct, frozen=True, kw_only=True):
     high: float | None
     raw: float | None
     unit: str
-    quality: Annotated[str, Meta(pattern="^(good|uncertain|bad)$")]
+    quality: QualityWord
     reasons: tuple[str, ...]
     model: str
+    forecast: tuple[ForecastPoint, ...] | UnsetType = UNSET
+    limit: LimitReport | UnsetType = UNSET
+
+    @property
+    def alarm(self) -> str:
+        return self.limit.alarm if self.limit else "unknown"
+
+    def forecast_at(self, lead: int) -> ForecastPoint | None:
+        return next((point for point in self.forecast or () if point.lead_s == lead / SECOND), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Offer:
+    """What one sensor's payloads hold beside the estimate. It is false if they hold nothing more."""
+
+    leads: tuple[int, ...] = ()  # ms
+    limit: LimitSettings | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.leads or self.limit)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -64,6 +114,7 @@ class Context:
     sources: Mapping[str, Source]
     submit: Callable[[str, str, Callable[[], None]], None]
     add_lab_result: Callable[[str, int, float], Future[str]]
+    offers: Mapping[str, Offer] = field(default_factory=dict)  # of the sensors that have one
 
 
 class PlacedError(InputError):

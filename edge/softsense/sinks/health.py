@@ -4,7 +4,7 @@ These records are published as they are, so the names and the order of their fie
 (docs/mqtt.md). Where a record says `omit_defaults`, a field that has its default is left out of the JSON.
 """
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 
 class SourceHealth(Struct, frozen=True, kw_only=True):
@@ -29,6 +29,7 @@ class SensorHealth(Struct, frozen=True, kw_only=True):
     reasons: tuple[str, ...]
     unwatched: list[str]  # The model could guard these tags, but the config does not read them.
     lab_results: int
+    alarm: str | UnsetType = UNSET  # only for a sensor that has a limit
 
 
 class LastReference(Struct, frozen=True, kw_only=True):

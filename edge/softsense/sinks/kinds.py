@@ -11,7 +11,7 @@ from pathlib import Path
 from softsense.bundle import Bundle
 from softsense.errors import InputError
 from softsense.settings.record import Record
-from softsense.sinks import Context, Sink
+from softsense.sinks import Context, Offer, Sink
 
 SPOOL_FILES = "spool*.db"  # Each sink that stores and forwards gives its file in the state folder such a name.
 
@@ -20,7 +20,8 @@ SPOOL_FILES = "spool*.db"  # Each sink that stores and forwards gives its file i
 class SinkKind:
     """One kind of sink. Its `module` has `Settings` and `open_sink(settings, context) -> Sink`.
 
-    If some models must not feed the sink, the module also has `check_model(settings, sensor, bundle)`.
+    If some models must not feed the sink, the module also has `check_model(settings, sensor, bundle)`. If its settings
+    can ask for more than the estimate, it has `check_offer(settings, sensor, offer)`.
     """
 
     module: str
@@ -38,6 +39,12 @@ class SinkKind:
         check = getattr(import_module(self.module), "check_model", None)
         if check:
             check(settings, sensor, bundle)
+
+    def check_offer(self, settings: Record, sensor: str, offer: Offer) -> None:
+        """Raise `InputError` if the sink is set to carry something that this sensor does not give."""
+        check = getattr(import_module(self.module), "check_offer", None)
+        if check:
+            check(settings, sensor, offer)
 
 
 # Each is listed under the name of the config section that switches it on.

@@ -84,7 +84,7 @@ class TagSettings(Record, frozen=True):
 
 
 class WriteTarget(Record, frozen=True, kw_only=True):
-    """Where a control block goes: five Modbus registers, or four OPC UA nodes."""
+    """Where a control block goes: five Modbus registers or four OPC UA nodes, and one more for the alarm."""
 
     address: Address | None = None
     order: Order = "ABCD"
@@ -93,6 +93,12 @@ class WriteTarget(Record, frozen=True, kw_only=True):
     quality_node: str = ""
     heartbeat_node: str = ""
     age_node: str = ""
+    alarm: Annotated[bool, Meta(description="Whether a sixth register holds the state of the limit.")] = False
+    alarm_node: str = ""
+
+    @property
+    def has_alarm(self) -> bool:
+        return self.alarm or bool(self.alarm_node)
 
 
 class ControlBlock(NamedTuple):
@@ -102,6 +108,7 @@ class ControlBlock(NamedTuple):
     quality: int  # 0 is bad, 1 is uncertain and 2 is good
     heartbeat: int
     age: int  # seconds since `value` was estimated
+    alarm: int = 0  # 0 is unknown, 1 is normal, 2 is a pre-alarm and 3 is an alarm
 
 
 class WriteFailed(Exception):

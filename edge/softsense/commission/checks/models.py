@@ -17,8 +17,10 @@ from softsense.errors import InputError
 from softsense.gateway.config.load import Config
 from softsense.gateway.reload.runtime import make_running_sensor
 from softsense.gateway.sensors.model_files import ModelFiles
+from softsense.gateway.sensors.running_sensor import RunningSensor
 from softsense.sensor.estimates import Estimates, Quality
 from softsense.sensor.sensor import Sensor
+from softsense.sinks import Offer
 from softsense.text.table import format_cell
 from softsense.times import SECOND, format_duration
 
@@ -38,6 +40,7 @@ class LoadedModel:
     name: str
     bundle: Bundle
     sensor: Sensor
+    offer: Offer
     analyser: str | None  # the tag of the analyser that corrects it
 
 
@@ -53,14 +56,16 @@ def load_models(config: Config) -> tuple[list[LoadedModel], list[Finding]]:
     findings = []
     for name in config.sensors:
         try:
-            bundle = _load_bundle(config, files, name)
+            running = _load_sensor(config, files, name)
         except InputError as error:
             findings.append(Finding("model", name, "fail", str(error)))
             continue
+        bundle = running.bundle
         settings = config.sensors[name]
+        # The trial publishes nothing. It has the forecast and the limit, since a scan must have time for those too.
         sensor = bundle.sensor(update_every=settings.update_every or None, upkeep=settings, present=config.columns)
         analyser = settings.analyser.tag if settings.analyser else None
-        models.append(LoadedModel(name=name, bundle=bundle, sensor=sensor, analyser=analyser))
+        models.append(LoadedModel(name=name, bundle=bundle, sensor=sensor, offer=running.offer, analyser=analyser))
         findings += _judge_model(config, name, bundle)
     return models, findings
 
@@ -110,13 +115,13 @@ def check_recording(models: Sequence[LoadedModel], record_for: int) -> Iterator[
         yield Finding("timing", "recording", "warn", "it is too short for `reconcile`", remedy=remedy)
 
 
-def _load_bundle(config: Config, files: ModelFiles, name: str) -> Bundle:
+def _load_sensor(config: Config, files: ModelFiles, name: str) -> RunningSensor:
     """Raise `InputError` if the model cannot be used, also where the gateway would fall back on an earlier one."""
     make_sensor = partial(make_running_sensor, config, name, columns=config.columns)
     running = files.use(name, config.sensors[name].model, make_sensor)
     if name in files.problems:
         raise InputError(files.problems[name])
-    return running.bundle
+    return running
 
 
 def _judge_model(config: Config, name: str, bundle: Bundle) -> Iterator[Finding]:

@@ -44,6 +44,7 @@ def context_for(config: Config, tried: Sequence[LoadedModel], sources: Mapping[s
         sources=sources,
         submit=lambda source, key, job: job(),
         add_lab_result=lambda sensor, sample_time, value: Future(),
+        offers={model.name: model.offer for model in tried if model.offer},
     )
 
 
@@ -126,6 +127,7 @@ def _sinks_for_test(config: Config, sensor: str) -> dict[str, Record]:
         elif kind in ("modbus_server", "write_back") and sensor in settings.sensors:
             # The uncertain test value must get through, and must not be held once the test is over.
             rules = structs.replace(settings.sensors[sensor], when_uncertain="pass", when_bad="fallback")
+            rules = structs.replace(rules, lead=Duration(0))  # It has no forecast.
             sinks[kind] = structs.replace(settings, sensors={sensor: rules})
     return sinks
 

@@ -20,6 +20,7 @@ from softsense.mqtt.connection import ANSWER_TIME, Connection, Publication, Subs
 from softsense.mqtt.deliveries import ECHO_TIME, NO_ECHO, describe_refusals
 from softsense.mqtt.dialler import Dialler
 from softsense.mqtt.settings import BrokerSettings
+from softsense.sinks.mqtt.alarms import UNKNOWN
 from softsense.sinks.mqtt.status import OFFLINE
 from softsense.sinks.mqtt.topics import Topics
 from softsense.sinks.store_forward.name_claim import WEAKEST_CLAIM
@@ -83,7 +84,8 @@ def _mqtt_probes(config: Config) -> list[Publication]:
     no_estimate = encode(marked_estimate())
     topics = Topics(config.gateway.name)
     names = [topic for sensor in config.sensors for topic in (topics.live(sensor), topics.history(sensor))]
-    return [*(Publication(name, no_estimate) for name in names), Publication(topics.status, OFFLINE)]
+    alarms = [Publication(topics.alarm(name), UNKNOWN) for name, sensor in config.sensors.items() if sensor.limit]
+    return [*(Publication(name, no_estimate) for name in names), *alarms, Publication(topics.status, OFFLINE)]
 
 
 def _sparkplug_probes(config: Config, settings: Any) -> list[Publication]:

@@ -81,7 +81,7 @@ class Runtime:
 
         def make_shadow(bundle: Bundle) -> RunningSensor:
             check_successor(live.bundle, bundle)
-            return make(bundle)
+            return make(bundle, is_shadow=True)
 
         shadow = self.model_files.use_as_shadow(name, settings.shadow, make_shadow) if settings.shadow else None
         if shadow and shadow.correction_key == live.correction_key:  # The shadow's model has become the live one.
@@ -91,30 +91,48 @@ class Runtime:
             return earlier_sensor
         return SensorWithShadow(live, shadow)
 
-    def _running_sensor_for(self, name: str, earlier: "Runtime | None", bundle: Bundle) -> RunningSensor:
+    def _running_sensor_for(
+        self, name: str, earlier: "Runtime | None", bundle: Bundle, *, is_shadow: bool = False
+    ) -> RunningSensor:
         """A new sensor is always made, because that checks the model against this config and gives its keys."""
-        new = make_running_sensor(self.config, name, bundle, self.columns)
+        new = make_running_sensor(self.config, name, bundle, self.columns, is_shadow=is_shadow)
         if earlier and name in earlier.sensors and _is_same_upkeep(earlier.config, self.config, name):
             for running in earlier.sensors[name].running_sensors:
-                if running.correction_key == new.correction_key and running.history_key == new.history_key:
+                has_same_keys = running.correction_key == new.correction_key and running.history_key == new.history_key
+                if has_same_keys and running.offer == new.offer:
                     return running
         return new
 
 
-def make_running_sensor(config: Config, name: str, bundle: Bundle, columns: Mapping[str, int]) -> RunningSensor:
+def make_running_sensor(
+    config: Config, name: str, bundle: Bundle, columns: Mapping[str, int], *, is_shadow: bool = False
+) -> RunningSensor:
     """Make one of the config's sensors with this model, or raise `InputError` if the model does not suit the config."""
     settings = config.sensors[name]
     for kind, sink_settings in config.sinks.items():
         SINKS[kind].check_model(sink_settings, name, bundle)
-    return RunningSensor(
+    sensor = RunningSensor(
         name,
         bundle,
         scan=config.gateway.scan,
         columns=columns,
         update_every=settings.update_every or None,
-        upkeep=settings,
+        upkeep=settings.for_now_only() if is_shadow else settings,
         fingerprint=fingerprint_tags(config, bundle),
     )
+    if not is_shadow:
+        for kind, sink_settings in config.sinks.items():
+            SINKS[kind].check_offer(sink_settings, name, sensor.offer)
+    return sensor
+
+
+def model_in_use(config: Config, sensor: str) -> Bundle | None:
+    """Give the model that the gateway runs. If it refuses the one in the file, that is the last good one."""
+    make = partial(make_running_sensor, config, sensor, columns=config.columns)
+    try:
+        return ModelFiles(config).use(sensor, config.sensors[sensor].model, make).bundle
+    except InputError:
+        return None
 
 
 def _is_same_source(earlier: Config, config: Config, name: str) -> bool:

@@ -50,13 +50,16 @@ class GuardedSensor:
         )
 
     def _recover(self, stamp: int) -> Estimates:
-        """Start afresh but keep the correction and steps, and give one bad estimate. Only the first crash is logged."""
+        """Start afresh but keep the correction, limit and steps, and give one bad estimate. One crash is logged."""
         if not self._has_crashed:
             log.exception("sensor %s failed unexpectedly; starting it afresh", self.name)
         self._has_crashed = True
         crashed = self.sensor
         self.start_afresh()
         self.sensor.correction = crashed.correction
+        if crashed.limit and self.sensor.limit:
+            with suppress(Exception):
+                self.sensor.limit.restore_state(crashed.limit.export_state())
         with suppress(Exception):  # The crash may have left it in no state to be read.
             self.sensor.restore_steps(crashed.export_state(), shift=0)
         unknown = np.full(1, np.nan)

@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
+from msgspec import UNSET
 from msgspec.structs import asdict
 
-from softsense.arrays import Floats, Ints
+from softsense.arrays import Arrays, Floats, Ints
 from softsense.bundle import Bundle
 from softsense.errors import InputError
 from softsense.gateway.clock.scan_clock import Scan, wall_ms
@@ -19,16 +20,18 @@ from softsense.gateway.sensors.lab_results import LabResults
 from softsense.gateway.sensors.messages import STATE_LOST, MessageMaker, validity
 from softsense.gateway.sensors.self_test import DailySelfTest
 from softsense.gateway.state import SavedHistory
+from softsense.sensor.estimates import Quality
 from softsense.sensor.sensor import Sensor
 from softsense.sensor.spec import Spec
 from softsense.sensor.upkeep import Upkeep
-from softsense.sinks import Message, Payload
+from softsense.sinks import Message, Offer, Payload
 from softsense.sinks.health import SensorHealth, SensorStatus, ShadowStatus
 from softsense.sources import NO_DOUBTS, Doubt
 from softsense.times import DAY, format_duration, format_stamp
 
 # These reasons rest on what the sensor remembers. After a restart, the tags alone would not show them again.
 REMEMBERED_REASONS = ("drift", "reference_disagrees", "reference_overdue", "reference_stuck", "step", STATE_LOST)
+RAISED_ALARMS = ("pre_alarm", "alarm")  # Their hysteresis rests on memory too, so they are saved as soon as a doubt is.
 
 
 class RunningSensor:
@@ -58,7 +61,8 @@ class RunningSensor:
         self.tags = sensor.tags
         self.use_columns(columns)
         self.unwatched = [tag for tag in bundle.spec.guards if tag not in columns]
-        self.history_needed = _history_needed(sensor.spec)
+        self.history_needed = history_needed(sensor.spec)
+        self.offer = Offer(leads=sensor.leads, limit=upkeep.limit if upkeep else None)
         self.last_payload: Payload | None = None
         self._reasons: tuple[str, ...] = ()  # those of the newest estimate, less any that a person has ended since
         self._saved_doubts: set[str] = set()
@@ -81,6 +85,7 @@ class RunningSensor:
             name=name,
             model_id=bundle.id,
             spec=sensor.spec,
+            offer=self.offer,
             valid_for=validity(sensor.step, scan),
             clock=self._clock,
             self_test=self._self_test,
@@ -104,15 +109,15 @@ class RunningSensor:
         sample = values.take(self._columns)
         if doubts:
             self._doubted.screen(stamps[-1], sample, doubts)
+        if self.offer.limit:
+            self._prepare_limit(self._messages.best_quality(stamps[-1], self._reasons_to_add(stamps[-1])))
         if len(stamps) == 1:
             estimates = self._guarded.take(stamps[0], sample)
         else:  # The scans that a stall left out come first.
             estimates = self._guarded.take_many(stamps, np.vstack((self._missing_samples(len(stamps) - 1), sample)))
         messages = []
         for row in range(len(estimates)):
-            reasons = self._doubted.reasons_at(estimates.time.item(row))
-            if self._guarded.state_lost:
-                reasons = (*reasons, STATE_LOST)
+            reasons = self._reasons_to_add(estimates.time.item(row))
             message = self._messages.make(estimates, row, scan, take_seq(self.name), reasons)
             self.last_payload = message.payload
             self._reasons = message.payload.reasons
@@ -152,6 +157,11 @@ class RunningSensor:
         if saved:
             saved_state.restore_after_restart(self._guarded, self._clock, self._doubted, saved, self.history_key)
 
+    def resume_limit(self, saved: Arrays | None) -> None:
+        """Go on with the averages and alarms from before a restart, a reload or a swap. Call this last."""
+        if saved:
+            saved_state.restore_limit(self._guarded, saved)
+
     def warm_up(
         self,
         stamps: Ints,
@@ -183,6 +193,7 @@ class RunningSensor:
             reasons=last.reasons if last else ("warming_up",),
             unwatched=self.unwatched,
             lab_results=self.lab_results.count,
+            alarm=(last.alarm if last else "unknown") if self.offer.limit else UNSET,
         )
 
     def status(self, problem: str | None, shadow: ShadowStatus | None) -> SensorStatus:
@@ -198,8 +209,21 @@ class RunningSensor:
             shadow=shadow,
         )
 
+    def _reasons_to_add(self, stamp: int) -> tuple[str, ...]:
+        reasons = self._doubted.reasons_at(stamp)
+        return (*reasons, STATE_LOST) if self._guarded.state_lost else reasons
+
+    def _prepare_limit(self, best_quality: Quality) -> None:
+        """Have the limit judge the next estimates as they will be published: by the wall clock, and with all doubts."""
+        limit = self._guarded.sensor.limit
+        if limit:
+            limit.clock_shift = self._clock.shift
+            limit.best_quality = best_quality
+
     def _doubts(self) -> set[str]:
         doubts = {reason for reason in self._reasons if reason.partition(":")[0] in REMEMBERED_REASONS}
+        if self.last_payload and self.last_payload.alarm in RAISED_ALARMS:
+            doubts.add(self.last_payload.alarm)
         # This is so even before the first estimate.
         return doubts | {STATE_LOST} if self._guarded.state_lost else doubts
 
@@ -207,6 +231,7 @@ class RunningSensor:
         """Tell the sensor of the scans that it missed. Nobody was there to hear those estimates, so none is kept."""
         missed = self._clock.skip_downtime(scan)
         if missed:
+            self._prepare_limit(Quality.BAD)
             self._guarded.take_many(missed, self._missing_samples(len(missed)))
 
     def _missing_samples(self, count: int) -> Floats:
@@ -224,7 +249,7 @@ def _check_can_run(sensor: Sensor, scan: int, columns: Mapping[str, int]) -> Non
         )
 
 
-def _history_needed(spec: Spec) -> int:
+def history_needed(spec: Spec) -> int:
     """Give the ms of scans from which a new sensor would reach the same estimate, and the same view of its inputs."""
     longest_freeze = max(entry.frozen_after for entry in spec.inputs)
     partial_rows = 2 * spec.grid.period  # There may be one at either end.

@@ -17,9 +17,10 @@ from softsense.sensor.sensor import Sensor
 
 log = logging.getLogger(__name__)
 
-# The gateway adds these two parts to those that the sensor exports. State files hold their names.
+# The gateway adds these parts to those that the sensor exports. State files hold their names.
 CLOCK_PART = "channel"
 CORRECTION_PART = "correction"
+LIMIT_PART = "limit"  # Its stamps are on the wall clock. It belongs to the sensor's name, and not to one model.
 
 
 def export_state(
@@ -32,7 +33,9 @@ def export_state(
         "misaligned_until": np.array(clock.misaligned_until, float),
         "state_lost": np.array(guarded.state_lost),
     }
+    limit_part = {LIMIT_PART: sensor.limit.export_state()} if sensor.limit else {}
     return sensor.export_state() | {
+        **limit_part,
         CLOCK_PART: {**gateway_part, **doubted.export_state()},
         CORRECTION_PART: sensor.correction.export_state(with_past=not brief or sensor.correction.in_use),
     }
@@ -47,6 +50,7 @@ def restore_after_restart(
         sensor_parts = dict(saved.state)
         correction = sensor_parts.pop(CORRECTION_PART)
         gateway_part = sensor_parts.pop(CLOCK_PART)
+        sensor_parts.pop(LIMIT_PART, None)
         newest, saved_shift = gateway_part["clock"].tolist()
         guarded.state_lost = _was_lost(saved)
         if saved.history_key == history_key and saved.clock_lead is not None:
@@ -72,6 +76,16 @@ def restore_after_swap(guarded: GuardedSensor, saved: SavedHistory, clock_lead: 
         sensor.correction.restore_state(saved.state[CORRECTION_PART], shift, with_past=saved.clock_lead is not None)
         _restore_steps(sensor, saved, shift)
         guarded.state_lost = _was_lost(saved)
+
+
+def restore_limit(guarded: GuardedSensor, saved: Arrays) -> None:
+    """Go on with the averages and alarms that any model of this sensor has left."""
+    limit = guarded.sensor.limit
+    assert limit
+    try:
+        limit.restore_state(saved)
+    except (ValueError, KeyError, TypeError) as error:
+        log.warning("%s starts its averages afresh, as what was saved of them cannot be used: %r", guarded.name, error)
 
 
 def _restore_steps(sensor: Sensor, saved: SavedHistory, shift: int) -> None:

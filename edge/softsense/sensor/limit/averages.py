@@ -55,6 +55,7 @@ class Averages:
         starts = self.window_start(times)
         sums = self._totals_at(times) - self._totals_at(starts)
         running = -((starts - times) // self._step) - sums[:, _STOPPED]
+        running = np.maximum(running, sums[:, _VALUES])  # Two estimates may overlap where the step was changed.
         with np.errstate(all="ignore"):
             return SoFar(sums[:, _SUM] / sums[:, _VALUES], sums[:, _VALUES] / running, sums[:, _GOOD] / running)
 
@@ -82,9 +83,12 @@ class Averages:
 
     def restore_state(self, state: Arrays, shift: int) -> None:
         """Go on from an exported state with its stamps moved by `shift`, if that was of the same kind of average."""
-        if "shape" in state and np.array_equal(state["shape"], self._shape()):
+        if "shape" not in state:
+            return
+        length, bucket, midnight, step = state["shape"].tolist()
+        if (length, bucket == length, midnight) == (self._length, self._bucket == self._length, self._midnight):
             self._times = state["times"] + shift
-            self._totals = state["totals"]
+            self._totals = state["totals"] * (step / self._step)  # An estimate counts for as long as it stood.
 
     def _shape(self) -> Ints:
         return np.array([self._length, self._bucket, self._midnight, self._step])

@@ -1,5 +1,7 @@
 """The pre-alarm and the alarm. The judged value is the estimate itself, or its average so far."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from softsense.arrays import Arrays, Bools, Floats, Ints
@@ -27,9 +29,14 @@ class LimitWatch:
         self._hysteresis = usual_hysteresis if settings.hysteresis is None else settings.hysteresis
         self._averages = Averages(settings, step) if settings.average else None
         self._is_raised = np.zeros(2, bool)  # the pre-alarm, and the alarm
+        # A gateway knows these two things of the next estimates, and the sensor does not.
+        self.clock_shift = 0  # the plant's clock less the sensor's
+        self.best_quality = Quality.GOOD  # that they will be published with
 
     def update(self, estimates: Estimates, stopped: Bools) -> LimitStatus:
         """Take the next estimates, with the rows in which the plant was not running."""
+        if self.best_quality == Quality.BAD:
+            estimates = replace(estimates, value=np.full(len(estimates), np.nan), forecast=None)
         leads, path, variances = _with_forecast(estimates)
         nothing = np.full(len(estimates), np.nan)
         so_far = SoFar(average=nothing, availability=nothing, good_share=nothing)
@@ -37,8 +44,9 @@ class LimitWatch:
         projection = path[:, -1]
         allowance = nothing
         if self._averages:
-            times = estimates.time + self._horizon
-            so_far = self._averages.add(times, estimates.value, estimates.quality == Quality.GOOD, stopped)
+            times = estimates.time + self._horizon + self.clock_shift
+            is_good = np.maximum(estimates.quality, self.best_quality) == Quality.GOOD
+            so_far = self._averages.add(times, estimates.value, is_good, stopped)
             judged = so_far.average
             projection, allowance = self._at_the_end(self._averages, times, leads, path)
             path, variances = _averaged(self._averages, times, leads, path, variances)

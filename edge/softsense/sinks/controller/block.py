@@ -1,4 +1,4 @@
-"""A controller gets an estimate as one block: a value, a quality code, a heartbeat and an age.
+"""A controller gets an estimate as one block: a value, a quality code, a heartbeat, an age and perhaps the alarm.
 
 docs/controllers.md has the table of what the block holds for each quality.
 """
@@ -12,9 +12,11 @@ from msgspec import Meta
 
 from softsense.arrays import Floats
 from softsense.bundle import Bundle
-from softsense.errors import InputError
-from softsense.sinks import Message, Sink
+from softsense.errors import InputError, choose_from
+from softsense.sensor.estimates import ALARM_WORDS, Alarm
+from softsense.sinks import Message, Offer, Sink
 from softsense.sources import ControlBlock, WriteTarget
+from softsense.times import Duration, format_duration
 
 QUALITY_CODES = {"bad": 0, "uncertain": 1, "good": 2}  # Zero is bad, so that zeroed memory never reads as good.
 MAX_WORD = 32_767  # The heartbeat and the age each fit a signed 16-bit register.
@@ -30,6 +32,7 @@ class OutputRules(WriteTarget, frozen=True, kw_only=True):
     when_uncertain: Literal["hold", "pass", "fallback"] = "hold"
     when_bad: Literal["hold", "fallback"] = "hold"
     fallback: Annotated[float, Meta(description="Also what is held until there has been a good value.")]
+    lead: Annotated[Duration, Meta(description="The value is the forecast for this far ahead.")] = Duration(0)
 
     def __post_init__(self) -> None:
         if not -MAX_FLOAT32 < self.min <= self.fallback <= self.max < MAX_FLOAT32:
@@ -50,6 +53,7 @@ class _Current(NamedTuple):
     output: _Output
     quality: str
     expires: float  # in seconds on `time.monotonic()`
+    alarm: int = Alarm.UNKNOWN
 
 
 class BlockState:
@@ -64,8 +68,11 @@ class BlockState:
 
     def update(self, message: Message) -> None:
         rules = self.rules
-        estimate = message.payload.value
-        quality = message.payload.quality
+        payload = message.payload
+        chosen = payload.forecast_at(rules.lead) if rules.lead else payload
+        estimate = chosen.value if chosen else None
+        estimate_quality = chosen.quality if chosen else "bad"
+        quality = estimate_quality
         if estimate is not None:
             clamped = min(max(estimate, rules.min), rules.max)
             if quality == "good" or rules.when_uncertain == "pass":
@@ -73,7 +80,9 @@ class BlockState:
             if clamped != estimate:
                 quality = "uncertain"
         # The estimate's quality picks the value. A good one that was clamped thus gives the limit, as uncertain.
-        self._current = _Current(self._output_for(message.payload.quality), quality, message.expires)
+        self._current = _Current(
+            self._output_for(estimate_quality), quality, message.expires, ALARM_WORDS.index(payload.alarm)
+        )
 
     def count_scan(self) -> None:
         self._heartbeat = self._heartbeat % MAX_WORD + 1
@@ -83,13 +92,16 @@ class BlockState:
 
     def block(self) -> ControlBlock:
         """Give the block as it is at this moment."""
-        output, quality, expires = self._current
+        output, quality, expires, alarm = self._current
         now = time.monotonic()
         if now >= expires:
             quality = "bad"
+            alarm = Alarm.UNKNOWN
             output = self._output_for(quality)
         age = int(min(max(now - output.created, 0), MAX_WORD))
-        return ControlBlock(value=output.value, quality=QUALITY_CODES[quality], heartbeat=self._heartbeat, age=age)
+        return ControlBlock(
+            value=output.value, quality=QUALITY_CODES[quality], heartbeat=self._heartbeat, age=age, alarm=int(alarm)
+        )
 
     def _output_for(self, quality: str) -> _Output:
         action = {"good": "pass", "uncertain": self.rules.when_uncertain, "bad": self.rules.when_bad}[quality]
@@ -104,6 +116,21 @@ def check_model(settings: ControllerSettings, sensor: str, bundle: Bundle) -> No
             f"its input {training.closed_loop[0]!r} follows the target, so dosing by this model could run away. "
             "Train it again with --manipulated or --exclude"
         )
+
+
+def check_offer(settings: ControllerSettings, sensor: str, offer: Offer) -> None:
+    """Refuse a block that would never hold what it was set to hold."""
+    rules = settings.sensors.get(sensor)
+    if rules is None:
+        return
+    if rules.has_alarm and not offer.limit:
+        raise InputError("a controller's block is to hold its alarm, but it has no limit; add one")
+    if rules.lead and rules.lead not in offer.leads:
+        lead = format_duration(rules.lead)
+        remedy = f"train its model with --ahead {lead}, and do not set its leads to none"
+        if offer.leads:
+            remedy = f"add that to its leads, or {choose_from(map(format_duration, offer.leads))}"
+        raise InputError(f"a controller's block is to hold its forecast for {lead}, but it gives none; {remedy}")
 
 
 class ControllerSink(Sink):

@@ -6,12 +6,12 @@ from softsense.errors import InputError
 from softsense.settings.network import LOOPBACK, Host, Port
 from softsense.settings.record import Record
 from softsense.sinks import Context
-from softsense.sinks.controller.block import ControllerSink, OutputRules, check_model
+from softsense.sinks.controller.block import ControllerSink, OutputRules, check_model, check_offer
 from softsense.sinks.controller.register_server import serving_registers
 from softsense.sinks.listener import ServerThread
-from softsense.sources.modbus.tags import BLOCK_REGISTERS, block_address, block_words
+from softsense.sources.modbus.tags import BLOCK_REGISTERS, block_registers, block_words
 
-__all__ = ["Settings", "check_model", "open_sink"]
+__all__ = ["Settings", "check_model", "check_offer", "open_sink"]
 
 
 class Settings(Record, frozen=True):
@@ -20,9 +20,11 @@ class Settings(Record, frozen=True):
     port: Port = 5020
 
     def __post_init__(self) -> None:
-        addresses = sorted(map(block_address, self.sensors.values()))
-        if not addresses or any(second - first < BLOCK_REGISTERS for first, second in pairwise(addresses)):
-            raise InputError(f"list some sensors, with addresses at least {BLOCK_REGISTERS} apart")
+        blocks = sorted(map(block_registers, self.sensors.values()), key=min)
+        if not blocks or any(second.start < first.stop for first, second in pairwise(blocks)):
+            raise InputError(
+                f"list some sensors, with addresses at least {BLOCK_REGISTERS} apart, and one more after an alarm"
+            )
 
 
 class ModbusServer(ControllerSink):
@@ -30,7 +32,7 @@ class ModbusServer(ControllerSink):
 
     def __init__(self, settings: Settings, context: Context) -> None:
         super().__init__(settings.sensors)
-        self._register_count = max(map(block_address, settings.sensors.values())) + BLOCK_REGISTERS
+        self._register_count = max(block_registers(rules).stop for rules in settings.sensors.values())
         server = serving_registers((settings.host, settings.port), self._register_count, self._current_registers)
         self._server = ServerThread("modbus server", server)
 
@@ -43,8 +45,8 @@ class ModbusServer(ControllerSink):
     async def _current_registers(self) -> list[int]:
         registers = [0] * self._register_count
         for state in self._blocks.values():
-            address = block_address(state.rules)
-            registers[address : address + BLOCK_REGISTERS] = block_words(state.block(), state.rules.order)
+            place = block_registers(state.rules)
+            registers[place.start : place.stop] = block_words(state.block(), state.rules)
         return registers
 
 

@@ -9,11 +9,11 @@ from softsense.errors import InputError, choose_from
 from softsense.settings.record import Record
 from softsense.settings.toml import key_path
 from softsense.sinks import Context, PlacedError
-from softsense.sinks.controller.block import ControllerSink, OutputRules, check_model
+from softsense.sinks.controller.block import ControllerSink, OutputRules, check_model, check_offer
 from softsense.sinks.health import SinkHealth
 from softsense.sources import Source, WriteFailed
 
-__all__ = ["Settings", "check_model", "open_sink"]
+__all__ = ["Settings", "check_model", "check_offer", "open_sink"]
 
 MAX_CLOSING_SECONDS = 1.0  # All the last writes share this, so a silent PLC cannot keep the gateway from stopping.
 

@@ -1,9 +1,11 @@
 """Publishes estimates and health as JSON over MQTT, at QoS 1. docs/mqtt.md lists the topics."""
 
+import math
+import threading
 import time
 from collections.abc import Mapping
 from functools import partial
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 from msgspec.json import encode
@@ -22,6 +24,9 @@ from softsense.sinks.store_forward.outbox import ForwardingSettings
 from softsense.sinks.store_forward.sink import MIN_FREE_SHARE_FOR_HISTORY, ForwardingSink
 from softsense.sinks.store_forward.spool import Row
 from softsense.times import SECOND, Interval
+
+if TYPE_CHECKING:
+    from softsense.sinks.mqtt.alarms import AlarmTopics
 
 SPOOL_FILE = "spool.db"
 
@@ -45,11 +50,20 @@ class MqttSink(ForwardingSink):
         self._sensor_of_lab_topic = {self._topics.lab(sensor): sensor for sensor in settings.accept_lab}
         self._lab_results = LabResultHandler(context, self.wake)
         self._refused_rows: dict[str, Row] = {}  # For each sensor whose history is paused, the row to try it with.
+        self._alarms: AlarmTopics | None = None
+        self._alarms_lock = threading.Lock()
+        self._follow_limits(context)
         claim = NameClaim(self._topics.root, "gateway.name", context.state_dir)
         super().__init__(settings, f"softsense-{context.gateway_name}", context.state_dir / SPOOL_FILE, claim)
 
+    def publish(self, messages: list[Message]) -> None:
+        if self._alarms:
+            self._alarms.note(messages)
+        super().publish(messages)
+
     def on_reload(self, context: Context) -> None:
         self._lab_results.context = context
+        self._follow_limits(context)
 
     def on_status(self, health: GatewayHealth) -> None:
         self._status = {"online": True, "version": __version__, **asdict(health)}
@@ -62,6 +76,8 @@ class MqttSink(ForwardingSink):
         self._sent_status = None
         self._has_announced = False
         self._refused_rows.clear()
+        if self._alarms:
+            self._alarms.on_connect()
         self._outbox.set_online(online=True)
         self._start_waiting_for_scada()
         subscriptions = [Subscription(self._topics.status, qos=0, wants_retained=True)]
@@ -79,7 +95,9 @@ class MqttSink(ForwardingSink):
         if topic == self._topics.status:
             self._on_status_heard(content, retained=message.retain)
         elif message.retain:
-            return  # A retained lab result would come again at each connection, even after it had been retracted.
+            # A retained lab result is ignored. It would come at each connection, even after it had been retracted.
+            if sensor := self._topics.sensor_of_alarm(topic):
+                self._alarm_topics().on_retained(sensor)
         elif topic in self._sensor_of_lab_topic:
             self._lab_results.receive(self._sensor_of_lab_topic[topic], content)
         else:
@@ -93,17 +111,33 @@ class MqttSink(ForwardingSink):
             return self._deliveries.seconds_to_check()
         if seconds_to_answer := self._claim.seconds_to_wait():
             return seconds_to_answer
+        seconds_to_expiry = self._alarms.send_pending(connection, self._deliveries) if self._alarms else math.inf
         self._send_live(connection)
         self._send_lab_answers(connection)
         seconds_to_heartbeat = self._send_heartbeats(connection)
         seconds_to_history = self._seconds_to_scada() or self._send_history(connection)
-        return min(seconds_to_heartbeat, seconds_to_history, self._deliveries.seconds_to_check())
+        return min(seconds_to_expiry, seconds_to_heartbeat, seconds_to_history, self._deliveries.seconds_to_check())
 
     def before_disconnect(self, connection: Connection) -> None:
         if self._has_announced and not self._claim.seconds_to_wait():
             self._send_live(connection)
+            if self._alarms:
+                self._alarms.before_disconnect(connection)
         self._await_last_echoes(connection)
         connection.send(self.will()._replace(retain=connection.retains))
+
+    def _follow_limits(self, context: Context) -> None:
+        sensors = frozenset(sensor for sensor, offer in context.offers.items() if offer.limit)
+        if sensors or self._alarms:
+            self._alarm_topics().sensors = sensors
+
+    def _alarm_topics(self) -> "AlarmTopics":
+        """They are made on first use, by either thread, so that a gateway with no limit does not even import them."""
+        from softsense.sinks.mqtt.alarms import AlarmTopics
+
+        with self._alarms_lock:
+            self._alarms = self._alarms or AlarmTopics(self._topics)
+            return self._alarms
 
     def _on_status_heard(self, content: bytes, *, retained: bool) -> None:
         presence = read_presence(content)

@@ -14,6 +14,15 @@ class Topics:
     def history(self, sensor: str) -> str:
         return f"{self.root}/sensors/{sensor}/history"
 
+    def alarm(self, sensor: str) -> str:
+        """It lies below `all_estimates`, so an access list that was written for those allows it too."""
+        return f"{self.root}/sensors/{sensor}/alarm"
+
+    def sensor_of_alarm(self, topic: str) -> str | None:
+        """Give the sensor whose alarm has this topic, if there could be one."""
+        sensor = topic.removesuffix("/alarm").rpartition("/")[2]
+        return sensor if topic == self.alarm(sensor) else None
+
     def lab(self, sensor: str) -> str:
         return f"{self.root}/lab/{sensor}"
 

@@ -7,48 +7,45 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
+from msgspec import UNSET
 
 from softsense.sensor.correction.references import ReferenceStatus
+from softsense.sensor.estimates import LIMIT_FIGURES
 from softsense.sinks import Payload
-from softsense.sinks.recorder.file import ROW_DTYPE, StoredReference, batches
+from softsense.sinks.recorder.file import StoredReference, batches
 from softsense.text.table import as_cell_text
 from softsense.times import format_stamp, parse_stamp
 
 Line = Sequence[object]
 
+LIMIT_COLUMNS = ("alarm", *LIMIT_FIGURES)
+OPTIONAL_COLUMNS = ("for_time", *LIMIT_COLUMNS)
+PAYLOAD_COLUMNS = ("time", "value", "low", "high", "quality", "reasons", "raw", "for_time", "model")
+ESTIMATE_COLUMNS = (*PAYLOAD_COLUMNS, *LIMIT_COLUMNS)
+
 
 def history(recording: Path, span: range) -> Iterator[Line]:
     """Give a column to every tag that was ever recorded. A reload may have changed the tags between two batches."""
-    columns: dict[str, int] = {}
+    tags = list(dict.fromkeys(tag for batch in batches(recording) for tag in batch.tags))
+    yield ["time", *map(as_cell_text, tags)]
     for batch in batches(recording):
-        for tag in batch.tags:
-            columns.setdefault(tag, len(columns))
-    yield ["time", *map(as_cell_text, columns)]
-    for batch in batches(recording):
-        recorded = np.frombuffer(b"".join(batch.rows), ROW_DTYPE).reshape(len(batch.times), len(batch.tags))
-        # A spare last column takes any tag that the running gateway has added since the header was made.
-        values = np.full((len(batch.times), len(columns) + 1), np.nan)
-        values[:, [columns.get(tag, -1) for tag in batch.tags]] = recorded
-        for time, row in zip(batch.times, values[:, :-1].tolist(), strict=True):
+        for time, row in zip(batch.times, batch.columns(tags).tolist(), strict=True):
             if time in span:
                 yield [format_stamp(time), *(value if math.isfinite(value) else None for value in row)]
 
 
 def estimates(recording: Path, span: range, sensor: str) -> Iterator[Line]:
-    """Give a sensor's estimates. There is a `for_time` column if any of them is a forecast."""
-    has_forecasts = any(payload.for_time for payload in _payloads_of(recording, sensor))
-    header = ["time", "value", "low", "high", "quality", "reasons", "raw"]
-    if has_forecasts:
-        header.append("for_time")
+    """Give a sensor's estimates, with the columns that `predict` gives. One that no estimate fills is left out."""
+    filled: set[str] = set()
+    for payload in _payloads_of(recording, sensor):
+        filled.update(_cells(payload))
+    header = [name for name in ESTIMATE_COLUMNS if name in filled or name not in OPTIONAL_COLUMNS]
     yield header
+
     for payload in _payloads_of(recording, sensor):
         if parse_stamp(payload.time) in span:
-            reasons = ";".join(payload.reasons)
-            line = [payload.time, payload.value, payload.low, payload.high, payload.quality, reasons, payload.raw]
-            if has_forecasts:
-                line.append(payload.for_time or payload.time)
-            yield line
+            cells = {"for_time": payload.time} | _cells(payload)
+            yield [cells.get(name) for name in header]
 
 
 def lab_results(recording: Path, span: range, sensor: str) -> Iterator[Line]:
@@ -63,6 +60,14 @@ def lab_results(recording: Path, span: range, sensor: str) -> Iterator[Line]:
     for time, result in sorted(newest.items()):
         if not math.isnan(result.value):
             yield [format_stamp(time), result.value, format_stamp(max(result.reported, time))]
+
+
+def _cells(payload: Payload) -> dict[str, object]:
+    cells = {name: getattr(payload, name) for name in PAYLOAD_COLUMNS if getattr(payload, name) is not UNSET}
+    cells["reasons"] = ";".join(payload.reasons)
+    if payload.limit:
+        cells |= {name: getattr(payload.limit, name) for name in LIMIT_COLUMNS}
+    return cells
 
 
 def _payloads_of(recording: Path, sensor: str) -> Iterator[Payload]:

@@ -2,12 +2,15 @@
 
 import sqlite3
 import zlib
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
+from softsense.arrays import Floats
 from softsense.errors import InputError
 from softsense.sensor.correction.references import ReferenceResult
 from softsense.sinks import Payload
@@ -52,6 +55,13 @@ class Batch(msgspec.Struct):
     estimates: list[tuple[str, Payload]] = []  # Each has its sensor's name.
     references: list[StoredReference] = []
 
+    def columns(self, tags: Sequence[str]) -> Floats:
+        """Give the (rows, tags) values of these tags, with NaN for one that this batch does not have."""
+        recorded = np.frombuffer(b"".join(self.rows), ROW_DTYPE).reshape(len(self.times), len(self.tags))
+        with_nan_column = np.column_stack((recorded, np.full(len(recorded), np.nan)))
+        places = {tag: column for column, tag in enumerate(self.tags)}
+        return with_nan_column[:, [places.get(tag, -1) for tag in tags]]
+
 
 def append(path: Path, batch: Batch, max_bytes: int) -> None:
     """Add a batch. The oldest batches are dropped to make room, at the size limit and on a full disk alike."""
@@ -70,21 +80,52 @@ def append(path: Path, batch: Batch, max_bytes: int) -> None:
         raise InputError(f"{path} cannot be written: {error}") from None
 
 
-def batches(path: Path) -> Iterator[Batch]:
-    """Read the batches, oldest first. Each is read by itself, so that the recorder is never kept waiting."""
+def batches(path: Path, *, newest_first: bool = False) -> Iterator[Batch]:
+    """Read all the batches, by default from the oldest on."""
+    with _reading(path) as database:
+        ids = _ids(database)
+        yield from _read(database, ids[::-1] if newest_first else ids)
+
+
+def batches_between(path: Path, first: int, last: int) -> Iterator[Batch]:
+    """Read the batches that hold the rows and estimates between two stamps. The first is found by bisection."""
+    with _reading(path) as database:
+        ids = _ids(database)
+
+        def next_row_end(batch_id: int) -> int:
+            later = _read(database, range(batch_id, ids.stop))
+            return next((batch.times[0] for batch in later if batch.times), first)
+
+        start = max(bisect_left(ids, first, key=next_row_end) - 1, 0)
+        for batch in _read(database, ids[start:]):
+            yield batch
+            if batch.times and batch.times[-1] > last:
+                return
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[sqlite3.Connection]:
     if not path.exists():
         raise InputError(f"there is no {path}; add [recorder] to the config, and let the gateway run.")
-    query = "SELECT id, content FROM batches WHERE id > ? ORDER BY id LIMIT 1"
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
             if read_pragma(database, "user_version") > FORMAT_VERSION:
                 raise InputError(f"a newer softsense wrote {path}; upgrade this one.")
-            last_id = 0
-            while rows := database.execute(query, (last_id,)).fetchall():
-                last_id, content = rows[0]
-                yield msgspec.msgpack.decode(zlib.decompress(content), type=Batch)
+            yield database
     except (sqlite3.Error, zlib.error, msgspec.MsgspecError) as error:
         raise InputError(f"{path} cannot be read: {error}. Run this as the gateway's user.") from None
+
+
+def _ids(database: sqlite3.Connection) -> range:
+    ((oldest, newest),) = database.execute("SELECT (SELECT min(id) FROM batches), (SELECT max(id) FROM batches)")
+    return range(0) if oldest is None else range(oldest, newest + 1)
+
+
+def _read(database: sqlite3.Connection, ids: range) -> Iterator[Batch]:
+    """Each batch is read by itself, so that the recorder is never kept waiting. It may have dropped some meanwhile."""
+    for batch_id in ids:
+        for (content,) in database.execute("SELECT content FROM batches WHERE id = ?", (batch_id,)).fetchall():
+            yield msgspec.msgpack.decode(zlib.decompress(content), type=Batch)
 
 
 def _used_bytes(database: sqlite3.Connection) -> int:

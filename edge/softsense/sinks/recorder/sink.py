@@ -5,7 +5,8 @@ from concurrent.futures import Future
 from typing import Annotated
 
 import numpy as np
-from msgspec import Meta
+from msgspec import UNSET, Meta
+from msgspec.structs import replace
 
 from softsense.arrays import Floats
 from softsense.errors import InputError
@@ -47,7 +48,11 @@ class Recorder(Sink):
         self._problem: str | None = None
 
     def publish(self, messages: list[Message]) -> None:
-        self._batch.estimates += [(message.sensor, message.payload) for message in messages]
+        for message in messages:
+            payload = message.payload
+            if payload.forecast:  # A path would take most of the room, and `predict` can make it again from the tags.
+                payload = replace(payload, forecast=UNSET)
+            self._batch.estimates.append((message.sensor, payload))
 
     def on_references(self, sensor: str, results: list[ReferenceResult]) -> None:
         self._batch.references += [recording.StoredReference.of(sensor, result) for result in results]

@@ -12,14 +12,16 @@ import msgspec
 from google.protobuf.message import DecodeError
 
 from softsense.mqtt.connection import Publication
+from softsense.sensor.estimates import LIMIT_FIGURES
 from softsense.settings.limits import MAX_MESSAGE_BYTES
-from softsense.sinks import Payload
+from softsense.sinks import ForecastPoint, Offer, Payload
 from softsense.sinks.sparkplug.payload import BOOLEAN, DOUBLE, INT32, INT64, STRING, VALUE_FIELDS, SparkplugPayload
-from softsense.times import SECOND
+from softsense.times import SECOND, format_duration
 
 REBIRTH = "Node Control/Rebirth"
 # Sparkplug knows bad, good and stale. An uncertain estimate must not pass as good, so it goes as stale.
 QUALITY_CODES = {"good": 192, "uncertain": 500, "bad": 0}
+SHARES = ("chance", "availability", "good_share")  # These figures of a limit have no unit.
 SEQUENCE_LENGTH = 256  # The specification has both `seq` and `bdSeq` count from 0 to 255, and then start again.
 
 
@@ -37,10 +39,18 @@ class HostState(msgspec.Struct):
 class Session:
     """`units` has the unit of every sensor. With a `primary_host`, the node is born only while that host is online."""
 
-    def __init__(self, group: str, node: str, primary_host: str | None, units: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        group: str,
+        node: str,
+        primary_host: str | None,
+        units: Mapping[str, str],
+        offers: Mapping[str, Offer] | None = None,
+    ) -> None:
         self._group = group
         self._node = node
         self._units = units
+        self._offers = offers or {}
         self.command_topic = self._topic_of("NCMD")
         self.state_topic = f"spBv1.0/STATE/{primary_host}" if primary_host else None
         self.birth_topic = self._topic_of("NBIRTH")
@@ -96,7 +106,7 @@ class Session:
         _add_metric(payload, "bdSeq", INT64, self._bd_seq, now)
         _add_metric(payload, REBIRTH, BOOLEAN, value=False, stamp=now)
         for sensor, unit in self._units.items():
-            _add_estimate(payload, sensor, current.get(sensor), now, unit)
+            _add_estimate(payload, sensor, current.get(sensor), self._offers.get(sensor), now, unit)
         _sort_by_time(payload)
         return Publication(self.birth_topic, payload.SerializeToString(), qos=0)
 
@@ -115,7 +125,7 @@ class Session:
         payload = SparkplugPayload(timestamp=now, seq=(self._seq + 1) % SEQUENCE_LENGTH)
         for sensor, estimate in sorted(estimates, key=lambda named: named[1].time):
             if sensor in self._units:  # The specification allows no metric that was not in the birth.
-                _add_estimate(payload, sensor, estimate, now)
+                _add_estimate(payload, sensor, estimate, self._offers.get(sensor), now)
         if historical:
             for metric in payload.metrics:
                 metric.is_historical = True
@@ -160,8 +170,10 @@ def _asks_for_rebirth(command: bytes) -> bool:
     return any(metric.name == REBIRTH and metric.boolean_value for metric in metrics)
 
 
-def _add_estimate(payload: Any, sensor: str, estimate: Payload | None, now: int, unit: str | None = None) -> None:
-    """Add the six metrics of one sensor. Only a birth gives the `unit`."""
+def _add_estimate(
+    payload: Any, sensor: str, estimate: Payload | None, offer: Offer | None, now: int, unit: str | None = None
+) -> None:
+    """Add the six metrics of one sensor, and those of its `offer`. Only a birth gives the `unit`."""
     if estimate:
         stamp = round(datetime.fromisoformat(estimate.time).timestamp() * SECOND)
         quality = estimate.quality
@@ -172,16 +184,46 @@ def _add_estimate(payload: Any, sensor: str, estimate: Payload | None, now: int,
         quality = "bad"
         reasons = "warming_up"
         seq = None
-    for name in ("value", "low", "high"):
-        metric = _add_metric(payload, f"{sensor}/{name}", DOUBLE, getattr(estimate, name, None), stamp)
-        metric.properties.keys.append("Quality")
-        metric.properties.values.add(type=INT32, int_value=QUALITY_CODES[quality])
-        if unit:
-            metric.properties.keys.append("engUnit")
-            metric.properties.values.add(type=STRING, string_value=unit)
+    _add_interval(payload, sensor, estimate, stamp, unit)
     _add_metric(payload, f"{sensor}/quality", STRING, quality, stamp)
     _add_metric(payload, f"{sensor}/reasons", STRING, reasons, stamp)
     _add_metric(payload, f"{sensor}/seq", INT64, seq, stamp)
+    if offer is None:
+        return
+    # The birth decides which metrics there are. An estimate from the spool may have had other leads, or no limit.
+    for lead in offer.leads:
+        point = estimate.forecast_at(lead) if estimate else None
+        _add_interval(payload, f"{sensor}/forecast/{format_duration(lead)}", point, stamp, unit)
+    if offer.limit:
+        _add_limit(payload, f"{sensor}/limit", estimate, stamp, unit)
+
+
+def _add_interval(
+    payload: Any, folder: str, estimate: Payload | ForecastPoint | None, stamp: int, unit: str | None
+) -> None:
+    for name in ("value", "low", "high"):
+        metric = _add_metric(payload, f"{folder}/{name}", DOUBLE, getattr(estimate, name, None), stamp)
+        _add_properties(metric, estimate.quality if estimate else "bad", unit)
+
+
+def _add_limit(payload: Any, folder: str, estimate: Payload | None, stamp: int, unit: str | None) -> None:
+    """A host may hide a metric that is not good. So a raised alarm is always good, and `unknown` never is."""
+    alarm = estimate.alarm if estimate else "unknown"
+    quality = estimate.quality if estimate else "bad"
+    alarm_quality = {"unknown": "bad", "normal": quality}.get(alarm, "good")
+    _add_properties(_add_metric(payload, f"{folder}/alarm", STRING, alarm, stamp), alarm_quality, unit=None)
+    for name in LIMIT_FIGURES:
+        figure = getattr(estimate.limit, name) if estimate and estimate.limit else None
+        metric = _add_metric(payload, f"{folder}/{name}", DOUBLE, figure, stamp)
+        _add_properties(metric, "bad" if figure is None else quality, None if name in SHARES else unit)
+
+
+def _add_properties(metric: Any, quality: str, unit: str | None) -> None:
+    metric.properties.keys.append("Quality")
+    metric.properties.values.add(type=INT32, int_value=QUALITY_CODES[quality])
+    if unit:
+        metric.properties.keys.append("engUnit")
+        metric.properties.values.add(type=STRING, string_value=unit)
 
 
 def _add_metric(payload: Any, name: str, datatype: int, value: object, stamp: int | None) -> Any:

@@ -58,7 +58,8 @@ class SparkplugSink(ForwardingSink):
     def __init__(self, settings: Settings, context: Context) -> None:
         node = settings.node or context.gateway_name
         self._units = _units_of(context)
-        self._session = Session(settings.group, node, settings.primary_host, self._units)
+        self._offers = context.offers
+        self._session = Session(settings.group, node, settings.primary_host, self._units, self._offers)
         self._current: dict[str, Message] = {}  # each sensor's newest estimate, for a birth
         self._recently_confirmed: deque[tuple[float, Message]] = deque()  # with the time of each confirmation
         self._primary_host = settings.primary_host
@@ -74,7 +75,7 @@ class SparkplugSink(ForwardingSink):
         super().publish(messages)
 
     def can_keep(self, context: Context) -> bool:
-        return super().can_keep(context) and _units_of(context) == self._units
+        return super().can_keep(context) and _units_of(context) == self._units and context.offers == self._offers
 
     def will(self) -> Publication:
         return self._session.death()

@@ -12,7 +12,7 @@ from softsense.sources.memory.requests import Refused, Silent
 from softsense.sources.memory.silence import SilenceBackoff
 from softsense.sources.modbus.link import Link
 from softsense.sources.modbus.settings import ModbusSettings
-from softsense.sources.modbus.tags import BLOCK_REGISTERS, HEARTBEAT_OFFSET, Tag, block_address, block_words
+from softsense.sources.modbus.tags import HEARTBEAT_OFFSET, Tag, block_registers, block_words
 from softsense.sources.modbus.unit import UnitReader
 
 BROADCAST_UNIT = 0  # on a serial line; only over Modbus TCP does one device answer to it
@@ -56,8 +56,7 @@ class ModbusSource(Source):
     def places(self, target: WriteTarget) -> list[Hashable]:
         if self._link.is_rtu and self._unit_of(target) == BROADCAST_UNIT:
             raise InputError("on a serial line, every device obeys a write to unit 0; give the controller's own unit")
-        first = block_address(target)
-        return [(self._link.where, self._unit_of(target), first + i) for i in range(BLOCK_REGISTERS)]
+        return [(self._link.where, self._unit_of(target), address) for address in block_registers(target)]
 
     def tag_places(self) -> Mapping[Hashable, str]:
         places: dict[Hashable, str] = {}
@@ -75,7 +74,7 @@ class ModbusSource(Source):
             raise WriteFailed(f"unit {number} is silent")
         began = time.monotonic()
         try:
-            self._link.store(number, block_address(target), lambda: block_words(block(), target.order))
+            self._link.store(number, block_registers(target).start, lambda: block_words(block(), target))
         except Refused as error:
             raise WriteFailed(str(error)) from None
         except Silent as error:
@@ -84,7 +83,7 @@ class ModbusSource(Source):
         backoff.record_answer()
 
     def read_heartbeat(self, target: WriteTarget) -> float:
-        address = block_address(target) + HEARTBEAT_OFFSET
+        address = block_registers(target)[HEARTBEAT_OFFSET]
         tag = Tag(source="", table="holding", address=address, type="uint16", unit=target.unit)
         return float(self.try_tags([tag])[0])
 

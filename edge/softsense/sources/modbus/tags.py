@@ -115,16 +115,18 @@ def byte_positions(registers: range, order: Order) -> list[int]:
     return [2 * register + byte for register in registers for byte in within_register]
 
 
-def block_address(target: WriteTarget) -> int:
-    """Return the first holding register of a control block. Raise `InputError` if it has none, or does not fit."""
-    if target.address is None or target.address + BLOCK_REGISTERS > LAST_ADDRESS + 1:
-        raise InputError(f"give the address of the first of {BLOCK_REGISTERS} holding registers")
-    return target.address
+def block_registers(target: WriteTarget) -> range:
+    """Return the holding registers of a control block. Raise `InputError` if it has none, or does not fit."""
+    count = BLOCK_REGISTERS + target.has_alarm
+    if target.address is None or target.address + count > LAST_ADDRESS + 1:
+        raise InputError(f"give the address of the first of {count} holding registers")
+    return range(target.address, target.address + count)
 
 
-def block_words(block: ControlBlock, order: Order) -> list[int]:
-    """Lay out a control block: the value as a float32 in `order`, then the quality code, the heartbeat and the age."""
+def block_words(block: ControlBlock, target: WriteTarget) -> list[int]:
+    """Lay out a control block: the value as a float32, the quality code, the heartbeat, the age, and any alarm."""
     big_endian = struct.pack(">f", block.value)
     # Each order is its own inverse, so the positions that decode a value also encode it.
-    on_wire = bytes(big_endian[position] for position in byte_positions(range(2), order))
-    return [*struct.unpack(">2H", on_wire), block.quality, block.heartbeat, block.age]
+    on_wire = bytes(big_endian[position] for position in byte_positions(range(2), target.order))
+    words = [*struct.unpack(">2H", on_wire), block.quality, block.heartbeat, block.age]
+    return [*words, block.alarm] if target.has_alarm else words

@@ -73,7 +73,7 @@ class OpcUaSource(Source):
     def places(self, target: WriteTarget) -> list[Hashable]:
         texts = _node_texts(target)
         if not all(texts):
-            raise InputError("give value_node, quality_node, heartbeat_node and age_node")
+            raise InputError("give value_node, quality_node, heartbeat_node and age_node, and for the alarm alarm_node")
         return [self._place(parse_node(text)) for text in texts]
 
     def tag_places(self) -> Mapping[Hashable, str]:
@@ -179,7 +179,8 @@ class OpcUaSource(Source):
 
 def _node_texts(target: WriteTarget) -> list[str]:
     """List the target's nodes in the order of a `ControlBlock`."""
-    return [target.value_node, target.quality_node, target.heartbeat_node, target.age_node]
+    texts = [target.value_node, target.quality_node, target.heartbeat_node, target.age_node]
+    return [*texts, target.alarm_node] if target.has_alarm else texts
 
 
 open_source = OpcUaSource

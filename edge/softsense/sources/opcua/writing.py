@@ -1,4 +1,4 @@
-"""Writes a control block to four nodes, each in its own type."""
+"""Writes a control block to its nodes, each in its own type."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,12 +11,12 @@ from softsense.sources import ControlBlock
 from softsense.sources.opcua.faults import status_name
 from softsense.sources.opcua.session import Session, read_item
 
-VALUE, QUALITY, HEARTBEAT, AGE = range(4)  # positions in a `ControlBlock`
+VALUE, QUALITY, HEARTBEAT, AGE, ALARM = range(5)  # positions in a `ControlBlock`
 GOOD_QUALITY = 2
 # A block's nodes are written one at a time, which is also within any server's MaxNodesPerWrite. In these orders, a good
 # quality or a new heartbeat never stands beside a value that it was not meant for.
-WRITE_ORDER_IF_GOOD = (VALUE, AGE, QUALITY, HEARTBEAT)
-WRITE_ORDER_OTHERWISE = (QUALITY, VALUE, AGE, HEARTBEAT)
+WRITE_ORDER_IF_GOOD = (VALUE, AGE, ALARM, QUALITY, HEARTBEAT)
+WRITE_ORDER_OTHERWISE = (QUALITY, ALARM, VALUE, AGE, HEARTBEAT)
 
 _TYPES = ua.VariantType
 _FLOAT_TYPES: dict[Any, Any] = {_TYPES.Float: np.finfo("float32"), _TYPES.Double: np.finfo("float64")}
@@ -47,9 +47,11 @@ async def write_block(
     """Write the block to these `NodeId`s, which the config calls `names`. Raise `Refused` if that fails."""
     types = await _read_types(session, names, nodes)
     numbers = block()
-    values = [_bare_value(*entry) for entry in zip(names, types, numbers, strict=True)]
+    values = [_bare_value(*entry) for entry in zip(names, types, numbers[: len(nodes)], strict=True)]
     order = WRITE_ORDER_IF_GOOD if numbers.quality == GOOD_QUALITY else WRITE_ORDER_OTHERWISE
     for i in order:
+        if i == len(nodes):  # This block has no alarm.
+            continue
         try:
             (status,) = await session.client.uaclient.write_attributes([nodes[i]], [values[i]])
             status.check()

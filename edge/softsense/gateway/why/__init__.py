@@ -1,0 +1,1 @@
+"""What has moved an estimate. It is worked out from the recording on request. Start at `change.explain_change`."""
