@@ -11,7 +11,15 @@ from msgspec import structs
 from softsense.arrays import Floats, Ints
 from softsense.bundle import Bundle
 from softsense.sensor.correction.references import Reference
-from softsense.sensor.estimates import ADVICE_WORDS, ALARM_WORDS, LIMIT_FIGURES, QUALITY_WORDS, Estimates, LimitStatus
+from softsense.sensor.estimates import (
+    ADVICE_COLUMNS,
+    ADVICE_WORDS,
+    ALARM_WORDS,
+    LIMIT_FIGURES,
+    QUALITY_WORDS,
+    Estimates,
+    LimitStatus,
+)
 from softsense.sensor.expression import condition_tags
 from softsense.sensor.rows import reduce_samples, row_end
 from softsense.sensor.sensor import Sensor
@@ -132,9 +140,8 @@ def estimate_columns(estimates: Estimates, horizon: int, model: str = "") -> dic
     if estimates.limit:
         columns |= _limit_columns(estimates.limit)
     if estimates.advice:
-        columns["advice"] = pl.Series(ADVICE_WORDS).gather(estimates.advice.state)
-        columns["advised_dose"] = estimates.advice.dose
-        columns["present_dose"] = estimates.advice.present
+        states = pl.Series(ADVICE_WORDS).gather(estimates.advice.state)
+        columns.update(zip(ADVICE_COLUMNS, (states, estimates.advice.dose, estimates.advice.present), strict=True))
     if estimates.effects is not None:
         columns |= {f"effect:{tag}": effect for tag, effect in zip(estimates.inputs, estimates.effects.T, strict=True)}
     return columns

@@ -25,6 +25,7 @@ REFRESH_SECONDS = 1  # The gateway looks at its health no more often than this.
 SENSOR_HEADS = ["Sensor", "Value", "Unit", "Quality", "Reasons", "Model", "Days old", "Bias", "Last reference"]
 LIMIT_HEADS = ["Limit of", *(name.replace("_", " ").capitalize() for name in LimitReport.__struct_fields__)]
 FORECAST_HEADS = ["Forecast of", "Ahead", "Value", "Low", "High", "Quality"]
+ADVICE_HEADS = ["Advice for", "State", "Input", "Advised dose", "Present dose", "Unit"]
 SHADOW_HEADS = [
     "Shadow of",
     "Model",
@@ -95,9 +96,10 @@ def _reasons_in_words(snapshot: Snapshot, config: Config) -> list[str]:
 
 
 def _outlook_tables(snapshot: Snapshot) -> list[str]:
-    """Give a table of the limits and one of where the forecasts end, each only if some sensor has one."""
+    """Give a table each of the limits, the ends of the forecasts and the advice, if some sensor has one."""
     limits: list[Row] = []
     forecasts: list[Row] = []
+    advice: list[Row] = []
     for name, sensor in snapshot.sensors.items():
         estimate = snapshot.estimates[name]
         if sensor.alarm:
@@ -107,7 +109,9 @@ def _outlook_tables(snapshot: Snapshot) -> list[str]:
             end = estimate.forecast[-1]
             lead = format_duration(round(end.lead_s * SECOND))
             forecasts.append([name, lead, end.value, end.low, end.high, end.quality])
-    tables = [(LIMIT_HEADS, limits), (FORECAST_HEADS, forecasts)]
+        if estimate and estimate.advice:
+            advice.append([name, *msgspec.structs.astuple(estimate.advice)])
+    tables = [(LIMIT_HEADS, limits), (FORECAST_HEADS, forecasts), (ADVICE_HEADS, advice)]
     return [format_table(heads, rows) for heads, rows in tables if rows]
 
 

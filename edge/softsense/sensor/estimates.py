@@ -85,6 +85,7 @@ class Advice:
 
 # Every file and message gives a limit's state as `alarm`, and then these figures under the same names.
 LIMIT_FIGURES = tuple(field.name for field in fields(LimitStatus) if field.name != "state")
+ADVICE_COLUMNS = ("advice", "advised_dose", "present_dose")  # what a table calls the fields of `Advice`
 
 
 @dataclass(slots=True)

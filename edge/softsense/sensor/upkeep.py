@@ -74,7 +74,7 @@ class Upkeep(Record, frozen=True, kw_only=True):
 
     def for_now_only(self) -> Self:
         """Give the same settings for a sensor of which only the estimate is read."""
-        return replace(self, leads=(), limit=None)
+        return replace(self, leads=(), limit=None, advice=None)
 
     def applied(self, spec: Spec, absent: Collection[str] = ()) -> Spec:
         """Give the spec with the overrides in it, and without those of its guards and spares that are `absent`."""

@@ -50,6 +50,16 @@ class LimitReport(Struct, frozen=True, kw_only=True):
     allowance: float | None = None
 
 
+class AdviceReport(Struct, frozen=True, kw_only=True):
+    """Advice for a person. The dose is null while it is withheld, which it is unless the estimate is good."""
+
+    state: Annotated[str, Meta(pattern="^(withheld|advised|at_bound)$")]
+    input: str
+    dose: float | None
+    present: float | None
+    unit: str
+
+
 class Payload(Struct, frozen=True, kw_only=True):
     """An estimate as SCADA sees it."""
 
@@ -67,6 +77,7 @@ class Payload(Struct, frozen=True, kw_only=True):
     model: str
     forecast: tuple[ForecastPoint, ...] | UnsetType = UNSET
     limit: LimitReport | UnsetType = UNSET
+    advice: AdviceReport | UnsetType = UNSET
 
     @property
     def alarm(self) -> str:
@@ -82,6 +93,8 @@ class Offer:
 
     leads: tuple[int, ...] = ()  # ms
     limit: LimitSettings | None = None
+    dose_tag: str | None = None  # the input for which there is advice, which needs a limit
+    dose_unit: str = ""
 
     def __bool__(self) -> bool:
         return bool(self.leads or self.limit)

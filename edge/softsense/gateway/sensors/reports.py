@@ -1,9 +1,9 @@
-"""Turns one row of a sensor's forecast and limit into the records that the sinks publish."""
+"""Turns one row of a sensor's forecast, limit and advice into the records that the sinks publish."""
 
 import math
 
-from softsense.sensor.estimates import ALARM_WORDS, LIMIT_FIGURES, Alarm, Estimates
-from softsense.sinks import ForecastPoint, LimitReport, Offer
+from softsense.sensor.estimates import ADVICE_WORDS, ALARM_WORDS, LIMIT_FIGURES, AdviceState, Alarm, Estimates
+from softsense.sinks import AdviceReport, ForecastPoint, LimitReport, Offer
 from softsense.times import SECOND, format_stamp
 
 
@@ -17,6 +17,8 @@ def reports_of(offer: Offer, estimates: Estimates, row: int, quality: str, stamp
         reports["forecast"] = _forecast(offer.leads, estimates, row, quality, stamp)
     if offer.limit:
         reports["limit"] = _limit(offer, estimates, row)
+    if offer.dose_tag:
+        reports["advice"] = _advice(offer, estimates, row, quality)
     return reports
 
 
@@ -52,6 +54,17 @@ def _limit(offer: Offer, estimates: Estimates, row: int) -> LimitReport:
     alarm = status.state.item(row) if status else Alarm.UNKNOWN
     figures = {name: _number(getattr(status, name).item(row)) for name in LIMIT_FIGURES} if status else {}
     return LimitReport(alarm=ALARM_WORDS[alarm], high=offer.limit.high, low=offer.limit.low, **figures)
+
+
+def _advice(offer: Offer, estimates: Estimates, row: int, quality: str) -> AdviceReport:
+    assert offer.dose_tag
+    advice = estimates.advice
+    dose = _number(advice.dose.item(row)) if advice and quality == "good" else None
+    state = advice.state.item(row) if advice and dose is not None else AdviceState.WITHHELD
+    present = _number(advice.present.item(row)) if advice else None
+    return AdviceReport(
+        state=ADVICE_WORDS[state], input=offer.dose_tag, dose=dose, present=present, unit=offer.dose_unit
+    )
 
 
 def _number(figure: float) -> float | None:

@@ -62,7 +62,7 @@ class RunningSensor:
         self.use_columns(columns)
         self.unwatched = [tag for tag in bundle.spec.guards if tag not in columns]
         self.history_needed = history_needed(sensor.spec)
-        self.offer = Offer(leads=sensor.leads, limit=upkeep.limit if upkeep else None)
+        self.offer = _offer_of(sensor, upkeep or Upkeep())
         self.last_payload: Payload | None = None
         self._reasons: tuple[str, ...] = ()  # those of the newest estimate, less any that a person has ended since
         self._saved_doubts: set[str] = set()
@@ -247,6 +247,12 @@ def _check_can_run(sensor: Sensor, scan: int, columns: Mapping[str, int]) -> Non
             f"it estimates every {format_duration(sensor.step)}, but gateway.scan is {format_duration(scan)}; "
             "scan at least as often"
         )
+
+
+def _offer_of(sensor: Sensor, upkeep: Upkeep) -> Offer:
+    dose_tag = upkeep.advice.input if upkeep.advice else None
+    dose_unit = next((entry.unit for entry in sensor.spec.inputs if entry.tag == dose_tag), "")
+    return Offer(leads=sensor.leads, limit=upkeep.limit, dose_tag=dose_tag, dose_unit=dose_unit)
 
 
 def history_needed(spec: Spec) -> int:

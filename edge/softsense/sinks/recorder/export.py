@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import UNSET
 
 from softsense.sensor.correction.references import ReferenceStatus
-from softsense.sensor.estimates import LIMIT_FIGURES
+from softsense.sensor.estimates import ADVICE_COLUMNS, LIMIT_FIGURES
 from softsense.sinks import Payload
 from softsense.sinks.recorder.file import StoredReference, batches
 from softsense.text.table import as_cell_text
@@ -19,9 +19,9 @@ from softsense.times import format_stamp, parse_stamp
 Line = Sequence[object]
 
 LIMIT_COLUMNS = ("alarm", *LIMIT_FIGURES)
-OPTIONAL_COLUMNS = ("for_time", *LIMIT_COLUMNS)
+OPTIONAL_COLUMNS = ("for_time", *LIMIT_COLUMNS, *ADVICE_COLUMNS)
 PAYLOAD_COLUMNS = ("time", "value", "low", "high", "quality", "reasons", "raw", "for_time", "model")
-ESTIMATE_COLUMNS = (*PAYLOAD_COLUMNS, *LIMIT_COLUMNS)
+ESTIMATE_COLUMNS = (*PAYLOAD_COLUMNS, *LIMIT_COLUMNS, *ADVICE_COLUMNS)
 
 
 def history(recording: Path, span: range) -> Iterator[Line]:
@@ -67,6 +67,8 @@ def _cells(payload: Payload) -> dict[str, object]:
     cells["reasons"] = ";".join(payload.reasons)
     if payload.limit:
         cells |= {name: getattr(payload.limit, name) for name in LIMIT_COLUMNS}
+    if advice := payload.advice:
+        cells.update(zip(ADVICE_COLUMNS, (advice.state, advice.dose, advice.present), strict=True))
     return cells
 
 

@@ -196,6 +196,8 @@ def _add_estimate(
         _add_interval(payload, f"{sensor}/forecast/{format_duration(lead)}", point, stamp, unit)
     if offer.limit:
         _add_limit(payload, f"{sensor}/limit", estimate, stamp, unit)
+    if offer.dose_tag:
+        _add_advice(payload, f"{sensor}/advice", estimate, stamp, None if unit is None else offer.dose_unit)
 
 
 def _add_interval(
@@ -216,6 +218,15 @@ def _add_limit(payload: Any, folder: str, estimate: Payload | None, stamp: int, 
         figure = getattr(estimate.limit, name) if estimate and estimate.limit else None
         metric = _add_metric(payload, f"{folder}/{name}", DOUBLE, figure, stamp)
         _add_properties(metric, "bad" if figure is None else quality, None if name in SHARES else unit)
+
+
+def _add_advice(payload: Any, folder: str, estimate: Payload | None, stamp: int, unit: str | None) -> None:
+    advice = estimate.advice if estimate and estimate.advice else None
+    _add_metric(payload, f"{folder}/state", STRING, advice.state if advice else "withheld", stamp)
+    dose = advice.dose if advice else None
+    _add_properties(
+        _add_metric(payload, f"{folder}/dose", DOUBLE, dose, stamp), "bad" if dose is None else "good", unit
+    )
 
 
 def _add_properties(metric: Any, quality: str, unit: str | None) -> None:
