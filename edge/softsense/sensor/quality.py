@@ -102,8 +102,11 @@ class Judge:
     def _require_familiar(self, novelty: Floats, vouched: Floats, input_flags: Flags, sensor_flags: Flags) -> Floats:
         """Give the factor by which each interval must grow, and flag the rows in which that is too much."""
         unfamiliarity = np.maximum(novelty[:, UNFAMILIAR] / vouched[:, UNFAMILIAR], 1)
-        sensor_flags[unfamiliarity > MAX_WIDENING] |= reasons.UNFAMILIAR
-        widening = unfamiliar_widening(unfamiliarity)
+        widening = unfamiliarity
+        is_unfamiliar = unfamiliarity > MAX_WIDENING
+        if np.count_nonzero(is_unfamiliar):
+            sensor_flags[is_unfamiliar] |= reasons.UNFAMILIAR
+            widening = unfamiliar_widening(unfamiliarity)
         if not np.count_nonzero(novelty[:, SLOW_DRIFT]):
             return widening
         drift = np.maximum(novelty[:, SLOW_DRIFT] - vouched[:, SLOW_DRIFT], 0)

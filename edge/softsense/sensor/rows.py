@@ -13,9 +13,10 @@ from softsense.times import format_duration, format_stamp
 
 MAX_PHASES = 3_600  # an hourly model may be updated every second; each phase costs a pipeline's memory
 BEFORE_ANY_STAMP = -(2**62)  # far from the limit of 64 bits, so that a stamp less this does not overflow
+_TRUE = np.array([True])
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Rows:
     time: Ints  # (rows,) where each period ends
     values: Floats  # (rows, tags); not finite where a tag had no valid sample
@@ -50,14 +51,25 @@ def carry_forward(before: NDArray[Any], values: NDArray[Any], taken: Bools) -> N
     return filled
 
 
+def times_of_newest(before: Ints, times: Ints, taken: Bools) -> Ints:
+    """As `carry_forward`, give the time of each column's newest `taken` cell, from the rows' rising (rows,) times."""
+    filled = np.empty((1 + len(times), len(before)), np.int64)
+    filled[0] = before
+    filled[1:] = times[:, None]
+    if np.count_nonzero(taken) < taken.size:
+        filled[1:] = np.maximum.accumulate(np.where(taken, filled[1:], before), axis=0)
+    return filled
+
+
 def reduce_samples(ends: Ints, values: Floats, grid: Grid) -> Rows:
     """Reduce (samples, tags) values, given in order with the `row_end` of each, to means or snapshots."""
     valid = np.isfinite(values)
     starts_new_row = ends[1:] != ends[:-1]
-    if starts_new_row.all():
+    if np.count_nonzero(starts_new_row) == len(starts_new_row):
         return Rows(ends, values, valid)
-    starts = np.concatenate(([0], np.flatnonzero(starts_new_row) + 1))
-    sample_counts = np.diff(starts, append=len(ends))[:, None]
+    edges = np.concatenate((_TRUE, starts_new_row, _TRUE)).nonzero()[0]
+    starts = edges[:-1]
+    sample_counts = (edges[1:] - starts)[:, None]
 
     if grid.rows == "snapshot":
         newest_valid = np.maximum.reduceat(np.where(valid, np.arange(len(ends))[:, None], -1), starts)
@@ -96,7 +108,7 @@ class SampleBuffer:
         """Take (samples,) stamps and (samples, tags) values."""
         if not len(times):
             return
-        if times[0] < self._earliest_allowed or (len(times) > 1 and (times[1:] < times[:-1]).any()):
+        if times[0] < self._earliest_allowed or np.count_nonzero(times[1:] < times[:-1]):
             raise InputError(
                 f"the samples from {format_stamp(int(times[0]))} on are out of order; "
                 "give them oldest first, and later than the time that the sensor was advanced to"
@@ -117,6 +129,11 @@ class SampleBuffer:
 
         times = np.concatenate(self._time_blocks)
         values = np.concatenate(self._value_blocks)
+        if self._step == period and times.item(-1) <= newest_end:  # No rows overlap, and no sample is left over.
+            self._time_blocks = []
+            self._value_blocks = []
+            return {newest_end % period: reduce_samples(row_end(times, period, newest_end), values, self._grid)}
+
         rows_by_phase = {}
         for last_end in range(newest_end, max(closed_before, newest_end - period), -self._step):
             ends = row_end(times, period, last_end)

@@ -1,5 +1,7 @@
 """An analyser's samples become references: one a row, for the rows in which it was really measuring."""
 
+import math
+
 import numpy as np
 
 from softsense.arrays import Arrays, Floats, Ints
@@ -35,7 +37,7 @@ class Analyser:
 
     def add(self, times: Ints, values: Floats) -> None:
         """Take (samples, tags) values. The condition is tested on samples, as a mean would hide a short blow-back."""
-        columns = dict(zip(self.tags, values.T, strict=True))
+        columns = {tag: values[:, column] for column, tag in enumerate(self.tags)}
         readings = values[:, :1]
         if self._conversion:  # The raw reading goes along, since only that shows a held output.
             readings = np.column_stack((readings, self._conversion(columns)))
@@ -51,14 +53,12 @@ class Analyser:
         """Give the references of the rows that end by `time`. A reading that repeats the last is a held output."""
         references = []
         for rows in self._samples.close(time).values():
-            is_covered = rows.cover[:, -1] >= MIN_COVER
-            ends = rows.time[is_covered]
-            readings = np.append(self._last_reading, rows.values[is_covered, 0])
-            self._last_reading = readings[-1]
-            is_new = ~np.isclose(readings[1:], readings[:-1], rtol=SAME_READING, atol=0)
-            converted = rows.values[is_covered, -1]
-            for end, reading in zip(ends[is_new].tolist(), converted[is_new].tolist(), strict=True):
-                references.append(Reference(time=end - self._delay, value=reading, reported=end))
+            for end, readings, cover in zip(rows.time.tolist(), rows.values.tolist(), rows.cover.tolist(), strict=True):
+                if cover[-1] < MIN_COVER:
+                    continue
+                if not math.isclose(readings[0], self._last_reading, rel_tol=SAME_READING):
+                    references.append(Reference(time=end - self._delay, value=readings[-1], reported=end))
+                self._last_reading = readings[0]
         return references
 
     def export_state(self) -> Arrays:

@@ -265,7 +265,9 @@ class Corrector:
         """Give the correction of rows between which no reference arrives."""
         state = self._references.state
         evidence = self._evidence
-        flags = reasons.flag_where(running_time > self._overdue.overdue_at, reasons.REFERENCE_OVERDUE)
+        flags = np.zeros(len(times), np.uint16)
+        if running_time.item(-1) > self._overdue.overdue_at:
+            flags[running_time > self._overdue.overdue_at] = reasons.REFERENCE_OVERDUE
         if abs(state.bias) > self._drift_limit:
             flags |= reasons.DRIFT
         if evidence.disputed:
@@ -276,7 +278,8 @@ class Corrector:
         ones = np.ones(len(times))
         is_corrected = self._enabled and state.time is not None
         change, half_interval, is_limited = self._predict_error(state, times, terms)
-        flags[is_limited] |= reasons.DRIFT
+        if np.count_nonzero(is_limited):
+            flags[is_limited] |= reasons.DRIFT
 
         disputed = min(evidence.disputed, self._max_total) if self._enabled else 0.0
         return Correction(

@@ -62,7 +62,7 @@ class EstimateLog:
             return None
         age = (now - time) // self._step + 1
         # The wanted estimate may be up to a stride older than `time`, and so be thinned already to the next stride.
-        spacing = int(_stride(age + 2 * _stride(age))) * self._step
+        spacing = _stride(age + 2 * _stride(age)) * self._step
         wanted = time
         if spacing > self._step:
             halfway_on = time + spacing // 2
@@ -82,7 +82,7 @@ class EstimateLog:
             return
         times, entries = self._as_arrays()
         ages = (now - times) // self._step
-        on_stride = (times - self._origin) // self._step % _stride(ages) == 0
+        on_stride = (times - self._origin) // self._step % _strides(ages) == 0
         keep = on_stride & (now - times <= 2 * self._max_age)
         self._replace_all(times[keep], entries[keep])
 
@@ -109,8 +109,12 @@ class EstimateLog:
         self._thin_at = len(times) + THIN_EVERY
 
 
-def _stride(age: Ints | int) -> Ints:
+def _stride(age: int) -> int:
     """Give the steps between kept estimates at an age in steps: the largest power of two in age / STEPS_A_STRIDE."""
-    _, exponent = np.frexp(np.maximum(age // STEPS_A_STRIDE, 1))
-    stride: Ints = 1 << (exponent.astype(np.int64) - 1)
-    return stride
+    return 1 << (max(age // STEPS_A_STRIDE, 1).bit_length() - 1)
+
+
+def _strides(ages: Ints) -> Ints:
+    """Give the `_stride` of each age. Ages come in runs that share one."""
+    runs, places = np.unique(ages // STEPS_A_STRIDE, return_inverse=True)
+    return np.array([_stride(run * STEPS_A_STRIDE) for run in runs.tolist()])[places]

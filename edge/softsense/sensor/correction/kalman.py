@@ -92,32 +92,38 @@ class ErrorFilter:
         levels = [drift.lasting, *drift.passing]
         self.terms = terms
         self._levels = len(levels)
+        self._level_ones = np.ones(len(levels))
         self._limits = limits
         self._noise = drift.noise  # R
         self._variance = np.array([part.variance for part in levels] + [drift.lasting.variance] * terms)
         self._memory = np.array([math.inf] + [part.memory for part in drift.passing] + [drift.weights_memory] * terms)
+        self._decay_rates = -1 / self._memory
+        self._max_bias_variance = MAX_BIAS_VARIANCE * drift.lasting.variance
         self._bias_variance_rate = drift.lasting.variance / drift.lasting.memory
-        self._is_lasting = self._memory > LASTING_ROWS * period
+        self._is_lasting = (self._memory > LASTING_ROWS * period).astype(np.float64)
         self.initial_state = FilterState(mean=np.zeros(len(self._variance)), covariance=np.diag(self._variance))
 
     def predict(self, state: FilterState, times: Ints, terms: Floats) -> tuple[Floats, Floats]:
         """Give the model's error, and half its 95% interval, at (rows,) times with these (rows, terms)."""
         assert state.time is not None
         elapsed = np.abs(times - state.time)
-        H = np.hstack((np.ones((len(times), self._levels)), terms))
-        HF = H * np.exp(elapsed[:, None] / -self._memory)
+        H = np.empty((len(times), len(self._variance)))
+        H[:, : self._levels] = 1
+        H[:, self._levels :] = terms
+        HF = H * np.exp(elapsed[:, None] * self._decay_rates)
         # As in `_time_update`, P returns to its initial value as fast as x fades.
         learned = state.covariance - self.initial_state.covariance
-        variance = ((HF @ learned) * HF).sum(axis=1) + H**2 @ self._variance
-        variance += self._bias_variance_gained(state, elapsed) + self._noise
-        return HF @ state.mean, state.z * np.sqrt(state.scale * variance)
+        variance = np.add.reduce(HF.dot(learned) * HF, axis=1) + (H * H).dot(self._variance)
+        variance += np.minimum(self._bias_variance_rate * elapsed, self._room_for_bias(state)) + self._noise
+        return HF.dot(state.mean), state.z * math.sqrt(state.scale) * np.sqrt(variance)
 
     def update(self, state: FilterState, comparison: Comparison) -> Update:
         """Take one more reference into the state. It must be no older than those that are in it."""
         x, P = self._time_update(state, comparison.time)
-        H = np.concatenate((np.ones(self._levels), comparison.terms))
-        predicted_error = float(H @ x)
-        S = float(H @ P @ H) + self._noise
+        H = np.concatenate((self._level_ones, comparison.terms))
+        predicted_error = float(H.dot(x))
+        cross_covariance = P.dot(H)
+        S = float(H.dot(cross_covariance)) + self._noise
         innovation = comparison.value - comparison.raw - predicted_error
         standard_error = math.sqrt(max(state.scale, 1) * S)
 
@@ -131,28 +137,33 @@ class ErrorFilter:
             # The plant has changed in a way that training never showed, so the bias is unknown again.
             unknown_bias = min(abs(innovation), self._limits.max_total) ** 2
             P[0, 0] += unknown_bias
+            cross_covariance[0] += unknown_bias
             S += unknown_bias
 
         # The gain is K = P H' / S, divided by a discount where the innovation or the step would be too large.
-        cross_covariance = P @ H
         full_step = abs(innovation) * (1 - self._noise / S)
         discount = max(1.0, full_step / self._limits.max_step)
         if not is_outlier:
             discount = max(discount, abs(innovation) / standard_error / FULL_WEIGHT_LIMIT)
         x = x + cross_covariance * (innovation / S / discount)
-        P -= np.outer(cross_covariance, cross_covariance) / (S * discount)
+        P -= cross_covariance[:, None] * cross_covariance / (S * discount)
 
-        if is_outlier:
-            state = state._replace(outlier=innovation - math.copysign(full_step / discount, innovation))
-        elif comparison.time in self._fitted_times:  # The model has seen this row, so its error here flatters it.
-            state = state._replace(outlier=0.0)
-        else:
-            state = _with_calibrated_interval(state, innovation**2 / S)._replace(outlier=0.0)
-        state = state._replace(
+        outlier = innovation - math.copysign(full_step / discount, innovation) if is_outlier else 0.0
+        calibration = state.scale, state.z, state.references
+        # An error on a row that the model has seen flatters it.
+        if not is_outlier and comparison.time not in self._fitted_times:
+            calibration = _calibrated_interval(state, innovation**2 / S)
+        scale, z, references = calibration
+        state = FilterState(
             mean=x,
             covariance=P,
             time=comparison.time,
-            bias=float(H @ (x * self._is_lasting)),
+            scale=scale,
+            z=z,
+            bias=float(H.dot(x * self._is_lasting)),
+            references=references,
+            outlier=outlier,
+            agreed_since=state.agreed_since,
         )
         return Update(state, ReferenceStatus.LIMITED if discount > 1 else ReferenceStatus.USED, predicted_error)
 
@@ -164,16 +175,16 @@ class ErrorFilter:
     def _time_update(self, state: FilterState, time: int) -> tuple[Floats, Floats]:
         """Give x and P at a later time. The process noise is what takes each fading part back to its first variance."""
         elapsed = 0 if state.time is None else time - state.time
-        F = np.exp(elapsed / -self._memory)
+        F = np.exp(elapsed * self._decay_rates)
         initial = self.initial_state.covariance
-        P = (state.covariance - initial) * F * F[:, None] + initial
-        P[0, 0] += self._bias_variance_gained(state, elapsed)
+        P = (state.covariance - initial) * (F * F[:, None]) + initial
+        P[0, 0] += min(self._bias_variance_rate * elapsed, self._room_for_bias(state))
         return state.mean * F, P
 
-    def _bias_variance_gained(self, state: FilterState, elapsed: Ints | int) -> Floats:
-        room = max(MAX_BIAS_VARIANCE * self._variance[0] - state.covariance[0, 0], 0)
-        gained: Floats = np.minimum(self._bias_variance_rate * elapsed, room)
-        return gained
+    def _room_for_bias(self, state: FilterState) -> float:
+        """Give the variance that the lasting bias may still gain."""
+        variance: float = state.covariance.item(0)
+        return max(self._max_bias_variance - variance, 0.0)
 
     def _is_borne_out(self, state: FilterState, comparison: Comparison, innovation: float) -> bool:
         """Tell whether the outliers before this one bear it out. An analyser's must agree for longer than span gas."""
@@ -189,8 +200,8 @@ def _agrees(state: FilterState, innovation: float) -> bool:
     return abs(innovation - state.outlier) < AGREEMENT * abs(state.outlier)
 
 
-def _with_calibrated_interval(state: FilterState, normalised_square: float) -> FilterState:
-    """Adapt the interval to one more innovation, which comes as its square over S.
+def _calibrated_interval(state: FilterState, normalised_square: float) -> tuple[float, float, int]:
+    """Give `scale`, `z` and `references` after one more innovation, which comes as its square over S.
 
     `scale` is a moving mean of those squares. `z` follows the misses: each one widens the interval by as much as
     nineteen hits narrow it, as in adaptive conformal inference (Gibbs and Candès, 2021).
@@ -203,4 +214,4 @@ def _with_calibrated_interval(state: FilterState, normalised_square: float) -> F
 
     missed = normalised_square > state.z**2 * state.scale
     z = state.z * math.exp(Z_RATE * (missed - MISS_RATE))
-    return state._replace(scale=max(scale, MIN_SCALE), z=min(max(z, MIN_Z), MAX_Z), references=state.references + 1)
+    return max(scale, MIN_SCALE), min(max(z, MIN_Z), MAX_Z), state.references + 1

@@ -40,7 +40,7 @@ class OverdueTimer:
             first, last = self._history  # A replay may begin with these rows, for which the target was known.
             if times[0] <= last:
                 counts &= (times < first) | (times > last)
-        running_time: Ints = self.running_time + step * counts.cumsum()
+        running_time: Ints = self.running_time + np.add.accumulate(counts * step)
         self.running_time = running_time.item(-1)
         return running_time
 

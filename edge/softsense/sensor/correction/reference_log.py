@@ -21,6 +21,7 @@ class ReferenceLog:
         self._open: list[Comparison] = []
         self._final_state = error_filter.initial_state  # without the open references
         self.state = error_filter.initial_state  # with them
+        self._next_final_state: FilterState | None = None  # with the oldest of them, while those stay as they came
 
     @property
     def last(self) -> Comparison | None:
@@ -44,19 +45,25 @@ class ReferenceLog:
         update = self._filter.update(before, comparison)
         self.state = self._filter.replay(update.state, self._open[place:])
         self._open.insert(place, comparison)
-        if len(self._open) > 2 * OPEN_REFERENCES:
-            self._final_state = self._filter.replay(self._final_state, self._open[:OPEN_REFERENCES])
+        if not is_newest:
+            self._next_final_state = None
+        elif place == OPEN_REFERENCES:
+            self._next_final_state = before
+        if len(self._open) >= 2 * OPEN_REFERENCES:
+            oldest = self._open[:OPEN_REFERENCES]
+            self._final_state = self._next_final_state or self._filter.replay(self._final_state, oldest)
+            self._next_final_state = None
             del self._open[:OPEN_REFERENCES]
         return update
 
     def remove(self, comparison: Comparison) -> None:
         del self._open[self._place(comparison.time, comparison.from_analyser)]
-        self.state = self._filter.replay(self._final_state, self._open)
+        self._replay()
 
     def remove_readings(self, since: int) -> None:
         """Take out the analyser's readings from a sample time on."""
         self._open = [entry for entry in self._open if not (entry.from_analyser and entry.time >= since)]
-        self.state = self._filter.replay(self._final_state, self._open)
+        self._replay()
 
     def export_state(self) -> Arrays:
         mean, covariance, *numbers = self._final_state
@@ -77,7 +84,12 @@ class ReferenceLog:
         ]
         self.state = self._filter.replay(final_state, still_open)
         self._final_state = final_state
+        self._next_final_state = None
         self._open = still_open
+
+    def _replay(self) -> None:
+        self.state = self._filter.replay(self._final_state, self._open)
+        self._next_final_state = None
 
     def _saved_final_state(self, state: Arrays, shift: int) -> FilterState:
         # The saved state has more or fewer terms if `adapt_weights` has been switched since.
@@ -104,6 +116,8 @@ class ReferenceLog:
         return np.append(terms, np.zeros(self._filter.terms))[: self._filter.terms]
 
     def _place(self, time: int, from_analyser: bool) -> int:
+        if not self._open or self._open[-1].time < time:  # Nearly every reference is the newest.
+            return len(self._open)
         return bisect_left(self._open, (time, from_analyser), key=_order)
 
 

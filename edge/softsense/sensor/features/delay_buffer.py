@@ -94,7 +94,7 @@ class DelayBuffer:
         return places
 
     def _push_piece(self, rows: Rows, new_flags: Flags, places: Ints) -> tuple[Floats, Flags]:
-        least_cover = rows.cover.min()
+        least_cover = np.minimum.reduce(rows.cover, axis=None)
         has_gaps = places[-1] >= len(rows) or least_cover == 0 or np.count_nonzero(self._age)
         if has_gaps:
             return self._push_with_gaps(rows, new_flags, places)

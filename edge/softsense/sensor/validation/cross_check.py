@@ -44,6 +44,7 @@ class CrossCheck:
         self._is_spare = np.array([relation.tag in spares for relation in relations])
         self._all_known = np.ones(len(relations), bool).tobytes()
         self._regressions = lru_cache(CACHED_REGRESSIONS)(self._regress)
+        self._is_witnessed_by_all = self.is_checked & (self.with_all_known().error <= MAX_ERROR)
 
     def with_all_known(self) -> Regressions:
         return self._regressions(self._all_known)
@@ -62,7 +63,7 @@ class CrossCheck:
     def is_witnessed(self, known: Bools) -> Bools:
         """Tell which (rows, tags) cells the other known tags tell well enough to vouch for them."""
         if np.count_nonzero(known) == known.size:
-            return known & self.is_checked & (self.with_all_known().error <= MAX_ERROR)
+            return known & self._is_witnessed_by_all
         is_witnessed = known & self.is_checked
         for rows, regressions in self._by_pattern(known):
             is_witnessed[rows] &= regressions.error <= MAX_ERROR
@@ -78,7 +79,7 @@ class CrossCheck:
         scores = smoothed_scores.copy()
         scoring = self.with_all_known().scoring
         rows = np.arange(len(scores))
-        largest = np.argmax(np.abs(scores) * self.is_checked, axis=1)
+        largest = (np.abs(scores) * self.is_checked).argmax(axis=1)
         largest_of_inputs = (np.abs(scores) * (self.is_checked & ~self._is_spare)).max(axis=1)
         spare_is_alone = largest_of_inputs < BLAMED_SHARE * np.abs(scores[rows, largest])
         # A shift of tag j moves every score in proportion to row j of the scoring matrix.

@@ -6,11 +6,12 @@ import numpy as np
 
 from softsense.arrays import Bools, Floats
 from softsense.sensor.spec import Input
-from softsense.sensor.validation.recent_values import SAME, Movement
+from softsense.sensor.validation.recent_values import RECENT_ROWS, SAME, Movement
 
 # The band is tested over each of these numbers of rows. A lively tag shows its fault in the first, and a slow one
 # needs the last. Each is twice the one before, and the first is three times a power of two.
 QUIET_ROWS = (12, 24, 48)
+_QUIET_ROWS = np.array(QUIET_ROWS)
 
 
 def rolling_ranges(values: Floats) -> Iterator[Floats]:
@@ -37,18 +38,21 @@ class FlickerCheck:
         for column, entry in enumerate(inputs):
             if entry.frozen_after and entry.quiet_ranges:
                 self._min_ranges[:, column] = entry.quiet_ranges
-        self._widest = self._min_ranges.max(axis=0)
 
     def check(self, movement: Movement) -> Bools:
         """Tell which (rows, tags) cells end a stretch that moved, but by less than the healthy tag ever does."""
         rows = len(movement.step)
-        is_near_last: Bools = movement.step < self._widest
-        if np.count_nonzero(is_near_last):
-            is_near_last &= np.abs(movement.values - movement.rows_ago(QUIET_ROWS[0] - 1)) < self._widest
-        if not np.count_nonzero(is_near_last):
-            return is_near_last
-        flickers = np.zeros_like(is_near_last)
+        flickers = np.zeros(movement.step.shape, bool)
+        if rows < QUIET_ROWS[0] and not self._shared_rows_are_quiet(movement):
+            return flickers
+
         stretch = movement.history[-(rows + QUIET_ROWS[-1] - 1) :]
         for ranges, min_range in zip(rolling_ranges(stretch), self._min_ranges, strict=True):
             flickers |= (ranges[-rows:] < min_range) & (ranges[-rows:] > self._same)
-        return flickers & is_near_last
+        return flickers & ~np.isnan(movement.step)
+
+    def _shared_rows_are_quiet(self, movement: Movement) -> bool:
+        """The stretches that end in a few new rows share most of their rows. Any movement there clears them all."""
+        backwards = movement.history[RECENT_ROWS : RECENT_ROWS - QUIET_ROWS[-1] : -1]
+        ranges = np.maximum.accumulate(backwards) - np.minimum.accumulate(backwards)
+        return bool(np.count_nonzero(ranges.take(_QUIET_ROWS - len(movement.step), axis=0) < self._min_ranges))

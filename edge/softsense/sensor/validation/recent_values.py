@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softsense.arrays import Arrays, Bools, Floats, Ints
-from softsense.sensor.rows import BEFORE_ANY_STAMP, carry_forward
+from softsense.sensor.rows import BEFORE_ANY_STAMP, carry_forward, times_of_newest
 
 RECENT_ROWS = 96  # as far as any of those checks looks back
 SAME = 1e-12  # of the trained range: the means of different numbers of equal samples differ in their last digit
@@ -46,7 +46,7 @@ class RecentValues:
         step = np.abs(values - last_values[:-1])
         repeated = step <= self._same
         moved = has_value ^ repeated
-        moved_at = carry_forward(self._moved_at, times[:, None].repeat(values.shape[1], axis=1), moved)
+        moved_at = times_of_newest(self._moved_at, times, moved)
         history = np.concatenate((self._history, last_values[1:]))
         self._history = history[-RECENT_ROWS:].copy()
         self._moved_at = moved_at[-1].copy()

@@ -12,6 +12,7 @@ HALF_LIFE_ROWS = 100  # Longer would show a smaller drift, but later.
 _KEPT_SHARE = 0.5 ** (1 / HALF_LIFE_ROWS)
 _PIECE_ROWS = 1_000  # The powers below stay within a factor of a thousand.
 _POWERS = _KEPT_SHARE ** np.arange(1, _PIECE_ROWS + 1)[:, None]
+_WEIGHTS = (1 - _KEPT_SHARE) / _POWERS
 
 
 def smoothed(before: Floats, scores: Floats) -> Floats:
@@ -22,7 +23,7 @@ def smoothed(before: Floats, scores: Floats) -> Floats:
     pieces = []
     for start in range(0, len(scores), _PIECE_ROWS):
         piece = scores[start : start + _PIECE_ROWS]
-        powers = _POWERS[: len(piece)]
-        pieces.append(powers * (before + (1 - _KEPT_SHARE) * (piece / powers).cumsum(axis=0)))
+        rows = len(piece)
+        pieces.append(_POWERS[:rows] * (before + np.add.accumulate(piece * _WEIGHTS[:rows])))
         before = pieces[-1][-1]
     return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)

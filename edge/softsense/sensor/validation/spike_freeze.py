@@ -52,7 +52,8 @@ class SpikeFreezeCheck:
         self._saturated_distance = (0.5 + SATURATED_BEYOND) * (high - low)
         self._resting_values = [(column, value) for column, entry in enumerate(inputs) for value in entry.rests_at]
 
-        self._repeats = np.zeros(len(inputs), np.int64)  # how often each tag has repeated its newest value
+        self._no_repeats = np.zeros(len(inputs), np.int64)
+        self._repeats = self._no_repeats  # how often each tag has repeated its newest value
         self._began_with_jump = np.zeros(len(inputs), bool)  # whether it came to that value by a jump
         self._allowed_repeats = self._max_repeats  # for that run, which is more for a coarse tag
 
@@ -63,7 +64,7 @@ class SpikeFreezeCheck:
             jumped &= ~(np.abs(movement.values - movement.rows_ago(2)) <= max_step)
 
         if np.count_nonzero(movement.moved) == movement.moved.size:  # No run goes on, so none needs counting.
-            self._repeats = np.zeros_like(self._repeats)
+            self._repeats = self._no_repeats
             self._began_with_jump = jumped[-1].copy()
             return SpikeFreezeFlags(jumped, stuck=movement.repeated, frozen=movement.repeated)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from softsense.arrays import Arrays, Bools, Flags, Floats, Ints
 from softsense.sensor.reasons import DRIFTING, FROZEN, SPIKE, SUBSTITUTED, UNSEEN_STATE, UNUSUAL, flag_where
-from softsense.sensor.rows import BEFORE_ANY_STAMP, Rows, carry_forward
+from softsense.sensor.rows import BEFORE_ANY_STAMP, Rows, times_of_newest
 from softsense.sensor.spec import Z_95, Input, Relation
 from softsense.sensor.state_version import VERSION_ARRAY, version_of
 from softsense.sensor.validation.cross_check import CrossCheck
@@ -118,7 +118,7 @@ class InputValidator:
         vouched_for = np.zeros(jumped.shape, bool)
         if limits.cross_check:
             drift, any_unusual = self._cross_check(limits.cross_check, cells, jumped, vouched_for)
-            self._stand_in(cells, frozen_in_range=frozen & ~stuck, stuck=stuck, any_unusual=any_unusual)
+            self._stand_in(cells, frozen=frozen, stuck=stuck, any_unusual=any_unusual)
         steps = self.steps.check(rows.time, movement, vouched_for)
         return Validated(cells.as_rows(), cells.flags, cells.error.dot(limits.gain), drift, steps)
 
@@ -176,35 +176,36 @@ class InputValidator:
             vouched_for[:, related] |= jumped[:, related] & agrees & check.is_witnessed(with_jumps)
 
         any_unusual = np.zeros(len(values), bool)
-        if np.count_nonzero(is_near_limit):
+        is_any_near_limit = bool(np.count_nonzero(is_near_limit))
+        if is_any_near_limit:
             cells.error[:, related], any_unusual = check.residuals(values, trusted)
             excusable = np.minimum(limits.harmless, FAILED_INSTRUMENT * limits.width)
             cells.flags[cells.error > excusable] |= UNUSUAL
-        return self._update_drift(check, scores, cells), any_unusual
+        return self._update_drift(check, scores, cells, is_any_near_limit), any_unusual
 
-    def _update_drift(self, check: CrossCheck, scores: Floats, cells: "_Cells") -> Floats:
+    def _update_drift(self, check: CrossCheck, scores: Floats, cells: "_Cells", is_any_near_limit: bool) -> Floats:
         """Smooth the scores, and give the slow drift in each row as a share of its limit."""
         # A gross fault is named by the cross-check itself. Limited, it does not pass for drift long after its repair.
         # A row's scores shrink together, since their proportions tell which tag is to blame.
-        excess = np.maximum((np.abs(scores) / check.limit).max(axis=1, keepdims=True), 1)
-        means = smoothed(self._smoothed_scores, scores / excess)
+        if is_any_near_limit:
+            scores = scores / np.maximum((np.abs(scores) / check.limit).max(axis=1, keepdims=True), 1)
+        means = smoothed(self._smoothed_scores, scores)
         self._smoothed_scores = means[-1].copy()
         drift = np.zeros(len(means))
         is_notable = np.abs(means) > NOTABLE_DRIFT * check.drift_limit
         if np.count_nonzero(is_notable):
-            rows = np.flatnonzero(is_notable.any(axis=1))
+            rows = np.logical_or.reduce(is_notable, axis=1).nonzero()[0]
             drift[rows], blamed = check.blame_drift(means[rows])
-            cells.flags[np.ix_(rows, self._limits.related_columns)] |= flag_where(blamed, DRIFTING)
+            cells.flags[rows[:, None], self._limits.related_columns] |= flag_where(blamed, DRIFTING)
         return drift
 
-    def _stand_in(self, cells: "_Cells", frozen_in_range: Bools, stuck: Bools, any_unusual: Bools) -> None:
+    def _stand_in(self, cells: "_Cells", frozen: Bools, stuck: Bools, any_unusual: Bools) -> None:
         """Reconstruct each input that has said nothing for longer than it may be held."""
         assert self._reconstructor
         limits = self._limits
-        cell_times = cells.time[:, None].repeat(len(limits.tags), axis=1)
-        usable_at = carry_forward(self._usable_at, cell_times, cells.usable)[1:]
+        usable_at = times_of_newest(self._usable_at, cells.time, cells.usable)[1:]
         self._usable_at = usable_at[-1].copy()
-        lost = (cell_times - usable_at > limits.hold) & limits.is_used
+        lost = (cells.time[:, None] - usable_at > limits.hold) & limits.is_used
         trusted_values = cells.only(cells.trusted)
         if not np.count_nonzero(lost):
             self._reconstructor.add_rows(trusted_values)
@@ -213,7 +214,7 @@ class InputValidator:
 
         # A tag at rest at zero may be a stopped pump's, so it does say something.
         is_absent_or_absurd = ~(np.abs(cells.measured - limits.ranges.low) < ABSURD_WIDTHS * limits.ranges.width)
-        silent = is_absent_or_absurd | (frozen_in_range & ~cells.is_outside & (cells.measured != 0))
+        silent = is_absent_or_absurd | (frozen & ~stuck & ~cells.is_outside & (cells.measured != 0))
         plant_is_upset = any_unusual | ((cells.is_outside | stuck) & ~silent).any(axis=1)
         substituted = lost & silent & ~np.isnan(stand_ins) & ~plant_is_upset[:, None]
         cells.replace(substituted, stand_ins)
