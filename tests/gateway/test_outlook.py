@@ -4,6 +4,8 @@ import json
 import struct
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -20,6 +22,7 @@ from softsense import InputError
 from softsense.bundle import build
 from softsense.gateway.clock.scan_clock import Scan
 from softsense.gateway.config.load import load_config
+from softsense.gateway.guarded_sink import GuardedSink
 from softsense.gateway.reload.runtime import Runtime
 from softsense.gateway.sensors.running_sensor import RunningSensor
 from softsense.gateway.sensors.saved_state import LIMIT_PART
@@ -27,6 +30,7 @@ from softsense.sensor.advice.settings import AdviceSettings
 from softsense.sensor.limit.settings import LimitSettings
 from softsense.sensor.spec import DoseGain, Feature, Forecasting, Lead
 from softsense.sensor.upkeep import Upkeep
+from softsense.sinks import MAX_WAITING_FORECASTS
 from softsense.sinks.sparkplug.session import Session
 from softsense.times import HOUR, MINUTE
 from softsense_train import predict
@@ -146,6 +150,18 @@ def test_sparkplug_has_each_metric_in_its_birth_and_an_old_estimate_is_unknown()
     for metrics in (birth, replayed):
         assert [metrics[f"y/{name}"]["value"] for name in names] == [None, None, "unknown", None]
         assert {metrics[f"y/{name}"]["properties"]["Quality"]["value"] for name in names} == {0}
+
+
+def test_forecasts_cannot_fill_the_memory_behind_a_failed_sink(tmp_path):
+    (message,) = running().process(Scan(START, 0, 0), np.array([40.0, 10.0]), len)
+    guard = GuardedSink("mqtt", None, SimpleNamespace(state_dir=tmp_path))
+    for _ in range(MAX_WAITING_FORECASTS + 100):
+        guard.publish([message])
+    got = []
+    guard.adopt(SimpleNamespace(publish=got.extend, close=list), None, None)
+    guard.close()
+    assert [bool(each.payload.forecast) for each in got] == [True] * MAX_WAITING_FORECASTS + [False] * 100
+    assert got[-1].payload.limit == message.payload.limit
 
 
 def configure(site, plc_port, broker_port, sensor, bundle=None, **rest):
@@ -315,6 +331,18 @@ def test_a_block_that_asks_for_what_the_sensor_does_not_give_is_refused(site, se
     configure(site, free_port(), free_port(), sensor, modbus_server={"sensors": {"y": RULES | rules}})
     with pytest.raises(InputError, match=words):
         Runtime(load_config(site.config), print)
+
+
+@pytest.mark.slow
+def test_a_loop_test_reaches_a_block_with_a_lead_and_says_nothing_of_the_limit(site, device, broker, scada):
+    device.start().set_float(0, 40)
+    write_back = {"sensors": {"y": RULES | {"source": "plc", "lead": "1s", "alarm": True}}}
+    configure(site, device.port, broker.port, {"limit": {"high": 50}}, write_back=write_back)
+    with ThreadPoolExecutor() as pool:
+        done = pool.submit(softsense, "commission", site.config, "--loop-test", "y", 128, "--loop-for", "1s")
+        wait_for(lambda: (block := registers(device.port))[:3] == [0x4300, 0, 1] and block[5] == 0, timeout=40)
+    assert "all 4 of the gateway's topics" in done.result().stdout
+    assert set(alarms_heard(scada)) == {"unknown"}
 
 
 def test_a_shadow_has_no_forecast_limit_or_advice_until_it_is_promoted(site):

@@ -15,7 +15,7 @@ from softsense.gateway.loss_count import LossCount
 from softsense.gateway.system.logging import about
 from softsense.sensor.correction.references import ReferenceResult
 from softsense.settings.record import Record
-from softsense.sinks import Context, Message, Sink
+from softsense.sinks import MAX_WAITING_FORECASTS, Context, Message, Sink
 from softsense.sinks.health import GatewayHealth, SinkHealth
 from softsense.sinks.kinds import SINKS
 
@@ -200,6 +200,8 @@ class GuardedSink(Sink):
     def _keep(self, messages: list[Message]) -> None:
         if SINKS[self.kind].keeps_history:
             self._dropped += max(len(self._messages) + len(messages) - MAX_WAITING, 0)
+            if len(self._messages) >= MAX_WAITING_FORECASTS:
+                messages = [message.without_forecast() for message in messages]
             self._messages.extend(messages)
         else:
             newest = {message.sensor: message for message in (*self._messages, *messages)}

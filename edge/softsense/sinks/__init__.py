@@ -5,11 +5,11 @@ Each kind of sink is a module that `kinds.SINKS` lists.
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType, structs
 
 from softsense.arrays import Floats
 from softsense.bundle import Bundle
@@ -19,6 +19,9 @@ from softsense.sensor.limit.settings import LimitSettings
 from softsense.sinks.health import GatewayHealth, SinkHealth
 from softsense.sources import Source
 from softsense.times import SECOND
+
+# A forecast takes up to ten times the memory of its estimate. Beyond this many, estimates wait without theirs.
+MAX_WAITING_FORECASTS = 5_000
 
 QualityWord = Annotated[str, Meta(pattern="^(good|uncertain|bad)$")]
 AlarmWord = Annotated[str, Meta(pattern="^(unknown|normal|pre_alarm|alarm)$")]
@@ -108,6 +111,11 @@ class Message:
     payload: Payload
     created: float  # the payload's `time`
     expires: float  # the payload's `valid_until`
+
+    def without_forecast(self) -> "Message":
+        if not self.payload.forecast:
+            return self
+        return replace(self, payload=structs.replace(self.payload, forecast=UNSET))
 
 
 @dataclass(frozen=True, kw_only=True)

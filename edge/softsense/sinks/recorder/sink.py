@@ -5,8 +5,7 @@ from concurrent.futures import Future
 from typing import Annotated
 
 import numpy as np
-from msgspec import UNSET, Meta
-from msgspec.structs import replace
+from msgspec import Meta
 
 from softsense.arrays import Floats
 from softsense.errors import InputError
@@ -48,11 +47,8 @@ class Recorder(Sink):
         self._problem: str | None = None
 
     def publish(self, messages: list[Message]) -> None:
-        for message in messages:
-            payload = message.payload
-            if payload.forecast:  # A path would take most of the room, and `predict` can make it again from the tags.
-                payload = replace(payload, forecast=UNSET)
-            self._batch.estimates.append((message.sensor, payload))
+        # A forecast would take most of the room, and `predict` can make it again from the tags.
+        self._batch.estimates += [(message.sensor, message.without_forecast().payload) for message in messages]
 
     def on_references(self, sensor: str, results: list[ReferenceResult]) -> None:
         self._batch.references += [recording.StoredReference.of(sensor, result) for result in results]

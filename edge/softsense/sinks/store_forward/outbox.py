@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Meta
 
 from softsense.mqtt.settings import BrokerSettings
-from softsense.sinks import Message
+from softsense.sinks import MAX_WAITING_FORECASTS, Message
 from softsense.sinks.store_forward.spool import Row, Spool
 from softsense.storage import MIB
 from softsense.times import SECOND, Duration, Interval
@@ -88,6 +88,8 @@ class Outbox:
     def put(self, messages: Iterable[Message], *, live: bool = True) -> None:
         """Take estimates. Unless they are `live`, they can only go out as history."""
         with self._lock:
+            if len(self._unstored_ids) >= MAX_WAITING_FORECASTS:
+                messages = map(Message.without_forecast, messages)
             for message in messages:
                 if len(self._unstored_ids) >= MAX_IN_MEMORY:  # The disk has hung.
                     oldest = next(iter(self._unstored_ids))
