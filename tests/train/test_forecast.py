@@ -85,6 +85,19 @@ def test_an_analyser_sharpens_the_forecast_and_losing_it_only_widens_it():
     assert np.mean(lost.quality[3000:3200] == 0) > 0.9
 
 
+def test_with_an_analyser_each_lead_s_interval_follows_a_plant_that_has_become_livelier(bundle):
+    lively = planted(seed=1, rows=4000, lags=(5, 8, 14), keep=0.6)
+    live = predict(bundle, lively, upkeep=Upkeep(leads=LEADS, analyser=AnalyserSettings("y")))
+    alone = predict(bundle, lively, upkeep=Upkeep(leads=LEADS))
+
+    def cover(estimates, rows):
+        forecast = estimates.at_lead(rows * ROW)
+        return np.mean(np.abs(errors(estimates, lively, rows)) <= (forecast.high - forecast.value)[NEW])
+
+    assert cover(alone, 6) < 0.85
+    assert all(0.9 < cover(live, rows) < 0.98 for rows in range(1, 13))
+
+
 def test_a_manipulated_input_is_taken_to_stay_as_it_is():
     rng = np.random.default_rng(0)
     dose = lfilter([0.3], [1, -1.6, 0.8], rng.normal(size=3000))  # It swings, so its next moves are easy to foresee.

@@ -13,6 +13,7 @@ from softsense.sensor.upkeep import Upkeep
 if TYPE_CHECKING:
     from softsense.sensor.advice.advisor import Advisor
     from softsense.sensor.forecast.path import PathBuilder
+    from softsense.sensor.forecast.track_record import TrackRecord
     from softsense.sensor.limit.watch import LimitWatch
 
 
@@ -23,11 +24,12 @@ class Extras:
         self.model = model
         self.leads: tuple[int, ...] = ()
         self.limit: LimitWatch | None = None
+        self.track_record: TrackRecord | None = None
         self._advisor: Advisor | None = None
         self._path_builder: PathBuilder | None = None
         self._explained = tuple(entry.tag for entry in spec.selected) if explain else ()
         if spec.forecast or upkeep.leads:
-            self._set_up_forecast(spec, upkeep)
+            self._set_up_forecast(spec, step, upkeep)
         self._plain_outputs = self.model.outputs
 
         if explain:
@@ -63,11 +65,13 @@ class Extras:
         if self._advisor:
             estimates.advice = self._advisor.advise(estimates, raw.outputs[:, -1])
 
-    def _set_up_forecast(self, spec: Spec, upkeep: Upkeep) -> None:
-        from softsense.sensor.forecast import model, path
+    def _set_up_forecast(self, spec: Spec, step: int, upkeep: Upkeep) -> None:
+        from softsense.sensor.forecast import model, path, track_record
 
         self.leads = model.path_leads(spec) if upkeep.leads is None else model.checked_leads(spec, upkeep.leads)
         assert spec.forecast
         self.model = model.ForecastModel(self.model, spec.forecast, self.leads)
+        if self.leads and upkeep.analyser:
+            self.track_record = track_record.TrackRecord(self.leads, step, spec.grid.period, upkeep.analyser.delay)
         if self.leads:
-            self._path_builder = path.PathBuilder(spec, self.leads)
+            self._path_builder = path.PathBuilder(spec, self.leads, self.track_record)

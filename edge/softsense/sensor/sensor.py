@@ -137,6 +137,8 @@ class Sensor:
         state = {"samples": self._samples.export_state()}
         if self._analyser:
             state["analyser"] = self._analyser.export_state()
+        if self._extras.track_record:
+            state["track_record"] = self._extras.track_record.export_state()
         for phase, pipeline in self._pipelines.items():
             state[str(phase)] = pipeline.export_state()
         return state
@@ -147,6 +149,9 @@ class Sensor:
                 self._samples.restore_state(arrays)
             elif name == "analyser" and self._analyser:
                 self._analyser.restore_state(arrays)
+            elif name == "track_record":
+                if self._extras.track_record:
+                    self._extras.track_record.restore_state(arrays)
             else:
                 self._pipeline(int(name)).restore_state(arrays)
 

@@ -6,9 +6,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from softsense.arrays import Bools, Floats
+from softsense.sensor.smoothing import smoothed
 from softsense.sensor.spec import Relation
 from softsense.sensor.validation.cross_check import MAX_ERROR, CrossCheck
-from softsense.sensor.validation.slow_drift import smoothed
 from softsense_train.numerics.splits import forward_folds
 
 MAX_RELATION_ROWS = 30_000  # A correlation gains nothing from more.

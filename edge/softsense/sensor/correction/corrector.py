@@ -40,6 +40,7 @@ DRIFT_INTERVALS = 1.5  # A healthy error passes one half interval a twentieth of
 # While an input is out of range or unusual, the error has one more part, this many times the usual size. It takes up
 # what references say then, and no longer counts once the input is fixed.
 OUT_OF_RANGE_ERROR_SCALE = 5.0
+_COMPARED = (ReferenceStatus.USED, ReferenceStatus.LIMITED, ReferenceStatus.DOUBTED)
 _STRAINED = reasons.OUT_OF_RANGE | reasons.UNUSUAL | reasons.UNSEEN_STATE
 
 
@@ -55,6 +56,7 @@ class Correction(NamedTuple):
     agreed_at: Ints
     vouched: Floats  # (rows, 3)
     ahead: Floats | None = None  # (rows, 2, leads): the change, and the half interval, at each lead of a forecast
+    readings: Floats | None = None  # with those, (rows, 2): the sample time and value of any reading that came
 
 
 class _Waiting(NamedTuple):
@@ -198,7 +200,7 @@ class Corrector:
         pieces = []
         start = 0
         while start < len(times):
-            self._take_due(times.item(start), running_time.item(start))
+            reading = self._take_due(times.item(start), running_time.item(start))
             stop = int(times.searchsorted(self._waiting[0].due)) if self._waiting else len(times)
             rows = slice(start, stop)
             piece = self._predict(times[rows], terms[rows], running_time[rows])
@@ -206,7 +208,10 @@ class Corrector:
             entries["half_interval"][rows] = piece.half_interval
             self._estimates.add(times[rows], entries[rows])
             if leads:
-                piece = piece._replace(ahead=self._predict_ahead(times[rows], raw.outputs[rows], terms[rows], leads))
+                ahead = self._predict_ahead(times[rows], raw.outputs[rows], terms[rows], leads)
+                readings = np.full((stop - start, 2), np.nan)
+                readings[0] = reading
+                piece = piece._replace(ahead=ahead, readings=readings)
             pieces.append(piece)
             start = stop
         self._estimates.thin(now=self._newest_estimate)
@@ -328,8 +333,12 @@ class Corrector:
         uncorrected = np.abs(error - change)
         return change, half_interval + uncorrected, uncorrected > 0
 
-    def _take_due(self, now: int, running_time: int) -> None:
-        """Learn from the references that are due, and note what became of each."""
+    def _take_due(self, now: int, running_time: int) -> tuple[float, float]:
+        """Learn from the references that are due, and note what became of each.
+
+        Give the sample time and the value of the analyser's newest reading that was compared, or NaN.
+        """
+        reading = (math.nan, math.nan)
         while self._waiting and self._waiting[0].due <= now:
             waiting = heapq.heappop(self._waiting)
             if waiting.from_analyser:
@@ -339,6 +348,9 @@ class Corrector:
                 self._overdue.note_reference(running_time)
             self.status_counts[result.status] += 1
             self.results.append(result)
+            if waiting.from_analyser and result.status in _COMPARED:
+                reading = (waiting.sampled, waiting.value)
+        return reading
 
     def _compare(self, waiting: _Waiting) -> ReferenceResult:
         """Set a reference against the estimate for its sample time: as evidence first, and then to learn from."""

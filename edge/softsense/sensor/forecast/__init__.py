@@ -4,6 +4,7 @@
    and a row that is still to come repeats the newest one. A learned trend then adds what the inputs usually do next.
 2. The corrector predicts the model's error at each lead, as it does for now.
 3. `path` joins the two, and widens the interval by how far the inputs' next moves usually take the estimate.
+4. With a live analyser, `track_record` rescales each lead's interval by that lead's own recent errors.
 
 A manipulated input has no trend. So a forecast says what will happen if the dose stays as it is.
 """

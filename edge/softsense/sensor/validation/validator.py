@@ -12,6 +12,7 @@ import numpy as np
 from softsense.arrays import Arrays, Bools, Flags, Floats, Ints
 from softsense.sensor.reasons import DRIFTING, FROZEN, SPIKE, SUBSTITUTED, UNSEEN_STATE, UNUSUAL, flag_where
 from softsense.sensor.rows import BEFORE_ANY_STAMP, Rows, times_of_newest
+from softsense.sensor.smoothing import smoothed
 from softsense.sensor.spec import Z_95, Input, Relation
 from softsense.sensor.state_version import VERSION_ARRAY, version_of
 from softsense.sensor.validation.cross_check import CrossCheck
@@ -21,7 +22,6 @@ from softsense.sensor.validation.old_state import from_version_1
 from softsense.sensor.validation.range import Ranges
 from softsense.sensor.validation.recent_values import RecentValues
 from softsense.sensor.validation.reconstruction import Reconstructor
-from softsense.sensor.validation.slow_drift import smoothed
 from softsense.sensor.validation.spike_freeze import SpikeFreezeCheck
 from softsense.sensor.validation.steps import StepCheck, StepDoubt
 

@@ -1,14 +1,13 @@
-"""Slow drift among related tags: each tag's cross-check score, smoothed over many rows.
+"""The exponentially weighted mean (Roberts, 1959), as of each of a block of rows.
 
-One row's score is mostly noise. Its exponentially weighted mean (Roberts, 1959) shows a far smaller shift, whether a
-transmitter is drifting away or the plant is no longer the one that was trained on.
+One row's figure is mostly noise. Its mean shows a far smaller shift, such as the slow drift of a transmitter.
 """
 
 import numpy as np
 
 from softsense.arrays import Floats
 
-HALF_LIFE_ROWS = 100  # Longer would show a smaller drift, but later.
+HALF_LIFE_ROWS = 100  # Longer would show a smaller shift, but later.
 _KEPT_SHARE = 0.5 ** (1 / HALF_LIFE_ROWS)
 _PIECE_ROWS = 1_000  # The powers below stay within a factor of a thousand.
 _POWERS = _KEPT_SHARE ** np.arange(1, _PIECE_ROWS + 1)[:, None]
