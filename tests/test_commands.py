@@ -45,7 +45,7 @@ def test_predict_keeps_the_stamps_needs_no_target_and_follows_the_lab(folder):
     pd.DataFrame({"time": stamps, "value": truth})[::10].to_csv(folder / "lab.csv", index=False)
     softsense("predict", "y.model", "inputs.csv", "--out", "out.csv", "--reference", "lab.csv", cwd=folder)
     estimates = pd.read_csv(folder / "out.csv", parse_dates=["time"])
-    assert list(estimates) == ["time", "value", "low", "high", "quality", "reasons", "raw"]
+    assert list(estimates) == ["time", "value", "low", "high", "quality", "reasons", "raw", "model"]
     assert estimates.time.tolist() == stamps.tolist()
     assert (truth - estimates.raw)[200:].mean() == pytest.approx(1, abs=0.1)
     assert (truth - estimates.value)[200:].mean() == pytest.approx(0, abs=0.1)

@@ -22,7 +22,7 @@ def test_the_edge_package_imports_neither_the_trainer_nor_its_libraries():
 
 def test_the_sensor_touches_no_socket_clock_or_file():
     pure = {"array", "ast", "bisect", "collections", "dataclasses", "enum", "functools", "heapq", "math", "typing"}
-    pure |= {"copy", "itertools", "struct"}
+    pure |= {"copy", "itertools", "re", "statistics", "struct"}
     assert {name[0] for name in imports(EDGE / "sensor")} <= pure | {"msgspec", "numpy", "softsense"}
 
 
