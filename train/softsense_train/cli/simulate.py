@@ -16,6 +16,7 @@ from softsense_train.cli.options import print_notes, read_options
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
 from softsense_train.simulator import PERIOD, PLANTS, simulate
+from softsense_train.simulator.control import CONTROLS
 from softsense_train.simulator.playback import Fault, Playback, Timetable
 from softsense_train.simulator.serving import Endpoint, PlcProtocol, config_lines, serving
 
@@ -26,6 +27,7 @@ from softsense_train.simulator.serving import Endpoint, PlcProtocol, config_line
 @click.option("--serve", is_flag=True, help="Serve it until Ctrl-C, repeating it at its end.")
 @click.option("--duration", type=INTERVAL, default="2d", show_default=True, help="How much history to simulate.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@click.option("--control", type=click.Choice(list(CONTROLS)), help="Let a controller dose by the analyser.")
 @click.option("--host", default=LOOPBACK, show_default=True, help="The address to serve on.")
 @click.option("--port", type=click.IntRange(1, 65_535), default=5020, show_default=True)
 @click.option("--speed", type=click.FloatRange(1e-3, 1e6), default=1.0, show_default=True, help="Times real time.")
@@ -41,6 +43,7 @@ def command(
     serve: bool,
     duration: int,
     seed: int,
+    control: str | None,
     host: str,
     port: int,
     speed: float,
@@ -51,14 +54,16 @@ def command(
     fault_for: int,
     reading: ReadOptions,
 ) -> None:
-    """Simulate PLANT: `scrubber` (SO2), `boiler` (NOx), or an export to play back."""
+    """Simulate PLANT: `scrubber` (SO2), `boiler` or `scr` (NOx), or an export to play back."""
     if not out and not serve:
         raise click.UsageError("Give --out FILE, --serve, or both.")
     if (protocol == "modbus-rtu") != bool(device):
         raise click.UsageError("--protocol modbus-rtu and --device go together.")
+    if control and plant not in PLANTS:
+        raise click.UsageError("--control is for a simulated plant: scrubber or scr.")
     if plant in PLANTS:
         period = reading.period or PERIOD
-        simulation = simulate(plant, duration // period, period, seed)
+        simulation = simulate(plant, duration // period, period, seed, CONTROLS[control] if control else None)
         table = simulation.table
         next_step = f" Next: softsense train {out} --target {simulation.target} --out {plant}.model"
     elif Path(plant).exists():

@@ -11,6 +11,7 @@ from softsense.sensor.spec import Feature, Input, Member, Mode
 from softsense_train.dataset.dataset import Dataset
 from softsense_train.selection.candidates import choose_guards, learned_modes, set_aside
 from softsense_train.selection.dead_times import DeadTime
+from softsense_train.selection.dose_windows import with_dose_windows
 from softsense_train.selection.selector import InputSelector
 from softsense_train.selection.windows import window_features
 
@@ -82,6 +83,7 @@ def choose_inputs(dataset: Dataset) -> Selection:
         chosen = ranked
     if recipe.most_inputs:
         chosen = chosen[: max(recipe.most_inputs, len(dataset.required))]
+    dead_times = with_dose_windows(dataset, chosen, dead_times, reach)
     return Selection(
         tags=_in_dataset_order(dataset, chosen),
         ranked=tuple(ranked),

@@ -43,6 +43,7 @@ class DeadTime:
     follows: int = 0  # the rows by which the tag trails the target, where that is the stronger link
     by_regime: tuple[int, ...] = ()  # the best lag in each regime
     curve: Floats | None = None  # the information, in nats, at each lag from -max_lag to +max_lag
+    reach: int | None = None  # of a dose's windows, which start at its dead time
 
 
 class _Curves(NamedTuple):

@@ -21,6 +21,8 @@ def window_features(
         lag = dead_times[tag].lag
         earliest = dataset.earliest_lag(tag)
         windows = consecutive(lag, steps, earliest) if steps else widening(lag, reach, earliest)
+        if dose_reach := dead_times[tag].reach:
+            windows = widening(lag, dose_reach, earliest=lag)
         for delay, width in windows:
             # A trailing moving average is a wider window, so the gateway smooths just as training did.
             smoothed_width = width + dataset.recipe.smooth_rows - 1

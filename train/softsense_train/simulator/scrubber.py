@@ -4,14 +4,27 @@ The numbers are plausible, but are fitted to no real unit. Each signal has the u
 """
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
 from softsense.arrays import Floats
-from softsense_train.simulator.signals import DAYS, HOURS, MINUTES, Measured, Plant, Signals
+from softsense_train.simulator.signals import (
+    DAYS,
+    HOURS,
+    MINUTES,
+    Dosing,
+    Level,
+    Measured,
+    Plant,
+    Process,
+    Response,
+    Signals,
+)
 
 DEAD_TIMES = {"inlet_so2": 60.0, "gas_flow": 40.0, "spray_flow": 90.0, "ph": 150.0}  # seconds
 ANALYSER_LAG = 20  # seconds
+PUMP_LAG = 20  # seconds
 
 # The nominal point.
 NOMINAL_SULPHUR = 3.5e6  # gas flow times inlet SO2, in g/h
@@ -29,7 +42,7 @@ def scrubber(signals: Signals) -> Plant:
     gas_flow = 3.2 * signals.lag(load, 30) + 250 + signals.wander(45, 3 * MINUTES)
     so2_of_coal = signals.lag(signals.steps(1500, 2600, every=1.5 * HOURS), 10 * MINUTES)
     inlet_so2 = so2_of_coal + signals.wander(130, 5 * MINUTES)
-    spray_setpoint = signals.lag(signals.steps(17_500, 20_500, every=25 * MINUTES), 20)
+    spray_setpoint = signals.lag(signals.steps(17_500, 20_500, every=25 * MINUTES), PUMP_LAG)
     spray_flow = 12 * signals.lag(load, 8 * MINUTES) + spray_setpoint + signals.wander(350, 3 * MINUTES)
 
     # The feed follows the sulphur late, and is trimmed by hand. The pH follows the feed that is left over.
@@ -43,7 +56,9 @@ def scrubber(signals: Signals) -> Plant:
 
     acting = {"inlet_so2": inlet_so2, "gas_flow": gas_flow, "spray_flow": spray_flow, "ph": ph}
     delayed = {tag: signals.delay(acting[tag], dead_time) for tag, dead_time in DEAD_TIMES.items()}
-    outlet_so2 = _outlet_so2(signals, delayed)
+    fouling = signals.wander(0.02, 10 * DAYS)  # drift that no tag shows
+    mixing = signals.wander(0.015, 15 * MINUTES)
+    outlet_so2 = _outlet_so2(delayed, fouling, mixing)
 
     tags = {
         "load": Measured(load, noise=1.0, unit="MW"),
@@ -57,15 +72,38 @@ def scrubber(signals: Signals) -> Plant:
         "tower_level": Measured(9.5 + signals.wander(0.25, 2 * HOURS), noise=0.02, unit="m"),
         "outlet_so2": Measured(signals.lag(outlet_so2, ANALYSER_LAG), noise=0.4, unit="mg/m3"),
     }
-    return Plant(tags, target="outlet_so2", dead_times=DEAD_TIMES)
+    dosing = Dosing(
+        tag="spray_flow",
+        low=9_000,
+        high=42_000,
+        max_move=3_000 * signals.period / MINUTES,
+        limit=35,
+        gain=0.0025,
+        response_time=130,
+        first_dose=NOMINAL_LIQUID_TO_GAS * gas_flow[0],
+        start=partial(_process, signals, delayed, fouling, mixing),
+    )
+    return Plant(tags, target="outlet_so2", dead_times=DEAD_TIMES, dosing=dosing)
 
 
-def _outlet_so2(signals: Signals, delayed: Mapping[str, Floats]) -> Floats:
+def _outlet_so2(delayed: Mapping[str, Level], fouling: Level, mixing: Level) -> Level:
     """Give the SO2 that the spray lets through, from the acting tags after their dead times."""
     liquid_to_gas = delayed["spray_flow"] / delayed["gas_flow"]
     spray_factor = (liquid_to_gas / NOMINAL_LIQUID_TO_GAS) ** LIQUID_TO_GAS_EXPONENT
     ph_effect = MAX_PH_EFFECT * np.tanh(delayed["ph"] - NOMINAL_PH)
-    fouling = signals.wander(0.02, 10 * DAYS)  # drift that no tag shows
     transfer_units = NOMINAL_TRANSFER_UNITS * spray_factor * (1 + ph_effect + fouling)
-    outlet_so2: Floats = delayed["inlet_so2"] * np.exp(-transfer_units + signals.wander(0.015, 15 * MINUTES))
-    return outlet_so2
+    return delayed["inlet_so2"] * np.exp(-transfer_units + mixing)
+
+
+def _process(signals: Signals, delayed: Mapping[str, Floats], fouling: Floats, mixing: Floats) -> Process:
+    """Give the same scrubber with its spray flow set by a controller."""
+    pumps = Response(signals, time_constant=PUMP_LAG)
+    tower = Response(signals, dead_time=DEAD_TIMES["spray_flow"])
+    analyser = Response(signals, time_constant=ANALYSER_LAG)
+
+    def step(row: int, dose: Level) -> dict[str, Level]:
+        spray_flow = pumps(dose)
+        acting = {tag: values[row] for tag, values in delayed.items()} | {"spray_flow": tower(spray_flow)}
+        return {"spray_flow": spray_flow, "outlet_so2": analyser(_outlet_so2(acting, fouling[row], mixing[row]))}
+
+    return step

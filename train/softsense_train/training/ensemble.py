@@ -42,7 +42,7 @@ def tune_one_family(
 def signed_member_alone(dataset: Dataset, selection: Selection, signed: SignConstrainedMember) -> TunedEnsemble:
     """Where every input has a sign, the signed member is the whole model, and there is nothing to tune."""
     matrix = dataset.design_matrix(selection.tags, signed.member.features, {})
-    errors = matrix.fold_errors(partial(signed_estimates, signs=dataset.recipe.signs))
+    errors = matrix.fold_errors(partial(signed_estimates, recipe=dataset.recipe))
     member_errors = MemberErrors(matrix.folds, [fold_errors[:, None] for fold_errors in errors])
     tuning = Tuning({}, float(np.mean([rmse(fold_errors) for fold_errors in errors])))
     return TunedEnsemble(selection, (), tuning, validation_of(dataset, matrix, [signed.member], member_errors))

@@ -9,6 +9,7 @@ from softsense.arrays import Arrays, Floats
 from softsense.bundle import Bundle, build
 from softsense.models.ensemble import Ensemble
 from softsense.sensor.spec import ErrorModel, Member, Output, QuietRanges, Spec
+from softsense_train.calibration.dose_gain import judge_doses
 from softsense_train.calibration.error_model import adaptable_terms, fit_error_model
 from softsense_train.calibration.familiarity import usual_novelty, whitening
 from softsense_train.calibration.forecast import fit_forecast
@@ -50,6 +51,7 @@ def build_bundle(dataset: Dataset, ensemble: TunedEnsemble, signed: SignConstrai
     model = Ensemble(bare_spec, arrays)
     features = sample_features(bare_spec, dataset, SAMPLED_ROWS)
     spec = with_input_checks(bare_spec, model, features, dataset, candidates=list(ensemble.selection.dead_times))
+    spec = replace(spec, doses=judge_doses(spec, model, dataset))
     if dataset.recipe.ahead:
         spec = replace(spec, forecast=fit_forecast(spec, model, dataset))
     if not validation.parts or len(features) < 2:

@@ -11,10 +11,11 @@ import numpy as np
 
 from softsense.arrays import Floats
 from softsense.errors import InputError
+from softsense.sensor.advice.response import step_response
 from softsense.sensor.advice.settings import AdviceSettings
 from softsense.sensor.estimates import Advice, AdviceState, Estimates, Quality
 from softsense.sensor.limit.settings import LimitSettings
-from softsense.sensor.row_pipeline import ESTIMATE, Model
+from softsense.sensor.row_pipeline import Model
 from softsense.sensor.spec import Z_95, Feature, Spec
 from softsense.times import MINUTE, format_duration
 
@@ -74,15 +75,3 @@ class Advisor:
         is_withheld = (estimates.quality != Quality.GOOD) | forecast.is_unfamiliar[:, self._is_affected].any(axis=1)
         state[is_withheld] = AdviceState.WITHHELD
         return Advice(state=state, dose=np.where(is_withheld, np.nan, dose), present=present)
-
-
-def step_response(model: Model, tag: str, leads: Sequence[int]) -> Floats:
-    """Give what a step of one unit in a signed input, made just after a row, has done to the estimate at each lead."""
-    typical = np.array([model.typical[feature.tag] for feature in model.features])
-    shares = [
-        [np.clip((lead - window.delay) / window.width, 0, 1) if window.tag == tag else 0 for window in model.features]
-        for lead in (0, *leads)
-    ]
-    estimates = model.fresh()(typical + np.array(shares))[:, ESTIMATE]
-    response: Floats = estimates[1:] - estimates[0]
-    return response
