@@ -14,9 +14,9 @@ import numpy as np
 from softsense.arrays import Floats
 from softsense.text.table import format_table
 from softsense_train import Table, compare, load_recipe, read, simulate
-from softsense_train.simulator import PLANTS
 
 MAX_CASE_ROWS = 3_800  # the most that any of the papers had; the newest are taken
+PLANTS = ("scrubber", "boiler")
 SIMULATED_ROWS = 2_500  # as many as the MA-RELM paper had
 MA_RELM = ("model", "textbook-relm")
 # For each recipe: the tables to make, and each claim as (the line said to be better, the line that it is set against).

@@ -31,7 +31,8 @@ class AdviceState(IntEnum):
 
     WITHHELD = 0  # The estimate, or its forecast, is not good.
     ADVISED = 1
-    AT_BOUND = 2  # No dose within the bounds is enough, so the bound is advised.
+    AT_BOUND = 2  # No dose within the bounds is enough, so the advice goes to the bound.
+    AT_RATE_LIMIT = 3  # The dose that is needed is further than the rate limit lets it go at once.
 
 
 QUALITY_WORDS = tuple(quality.name.lower() for quality in Quality)

@@ -42,10 +42,10 @@ class Extras:
             from softsense.sensor.limit import watch
 
             self.limit = watch.LimitWatch(upkeep.limit, spec, step)
-        if upkeep.limit and upkeep.advice:
+        if self.limit and upkeep.advice:
             from softsense.sensor.advice import advisor
 
-            self._advisor = advisor.Advisor(upkeep.advice, upkeep.limit, spec, model, self.leads, step)
+            self._advisor = advisor.Advisor(upkeep.advice, self.limit, spec, model, self.leads, step)
             self.model = advisor.DoseReader(self.model, Feature(upkeep.advice.input, 0, spec.grid.period))
 
     def add_to(self, estimates: Estimates, raw: RawEstimates, correction: Correction) -> None:

@@ -27,7 +27,7 @@ class LimitWatch:
         self._noise = spec.drift.noise if spec.drift and not settings.average else 0.0
         usual_hysteresis = min(USUAL_HYSTERESIS * spec.output.interval, MAX_USUAL_HYSTERESIS * abs(settings.level))
         self._hysteresis = usual_hysteresis if settings.hysteresis is None else settings.hysteresis
-        self._averages = Averages(settings, step) if settings.average else None
+        self.averages = Averages(settings, step) if settings.average else None
         self._is_raised = np.zeros(2, bool)  # the pre-alarm, and the alarm
         # A gateway knows these two things of the next estimates, and the sensor does not.
         self.clock_shift = 0  # the plant's clock less the sensor's
@@ -37,19 +37,19 @@ class LimitWatch:
         """Take the next estimates, with the rows in which the plant was not running."""
         if self.best_quality == Quality.BAD:
             estimates = replace(estimates, value=np.full(len(estimates), np.nan), forecast=None)
-        leads, path, variances = _with_forecast(estimates)
+        leads, path, variances = with_forecast(estimates)
         nothing = np.full(len(estimates), np.nan)
         so_far = SoFar(average=nothing, availability=nothing, good_share=nothing)
         judged = estimates.value
         projection = path[:, -1]
         allowance = nothing
-        if self._averages:
+        if self.averages:
             times = estimates.time + self._horizon + self.clock_shift
             is_good = np.maximum(estimates.quality, self.best_quality) == Quality.GOOD
-            so_far = self._averages.add(times, estimates.value, is_good, stopped)
+            so_far = self.averages.add(times, estimates.value, is_good, stopped)
             judged = so_far.average
-            projection, allowance = self._at_the_end(self._averages, times, leads, path)
-            path, variances = _averaged(self._averages, times, leads, path, variances)
+            projection, allowance = self._at_the_end(self.averages, times, leads, path)
+            path, variances = _averaged(self.averages, times, leads, path, variances)
 
         chance = chance_of_passing(self._margin(path), variances, self._noise)
         return LimitStatus(
@@ -63,13 +63,13 @@ class LimitWatch:
         )
 
     def export_state(self) -> Arrays:
-        averages = self._averages.export_state() if self._averages else {}
+        averages = self.averages.export_state() if self.averages else {}
         return {**averages, "limit": self._limit(), "raised": self._is_raised}
 
     def restore_state(self, state: Arrays, shift: int = 0) -> None:
         """Go on from an exported state, with its stamps moved by `shift`. What no longer applies is left out."""
-        if self._averages:
-            self._averages.restore_state(state, shift)
+        if self.averages:
+            self.averages.restore_state(state, shift)
         if np.array_equal(state["limit"], self._limit()):
             self._is_raised = state["raised"]
 
@@ -108,7 +108,7 @@ class LimitWatch:
         return states
 
 
-def _with_forecast(estimates: Estimates) -> tuple[Ints, Floats, Floats]:
+def with_forecast(estimates: Estimates) -> tuple[Ints, Floats, Floats]:
     """Give the leads from 0 on, and the (rows, leads) values and variances at them."""
     leads = np.zeros(1, np.int64)
     values = estimates.value[:, None]
