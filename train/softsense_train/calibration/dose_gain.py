@@ -29,7 +29,7 @@ MAX_MOVE_ROWS = 16
 MEMORY_ROWS = 24  # A controller or an operator answers about this much of the past.
 MAX_TESTED_ROWS = 20_000  # spread evenly; this bounds the time for each dose
 MIN_ROWS_A_WEIGHT = 3  # With fewer, any move could be explained.
-FOLLOWING_SCORE = 5.0  # standard errors; beyond this, an input moves with the dose by more than chance
+FOLLOWING_SCORE = 4.0  # standard errors; beyond this, an input moves with the dose by more than chance
 MAX_INDIRECT_SHARE = 0.2  # of the gain, that may act through an input which follows the dose
 STEP_EFFECT = 2.0  # times the model's half interval, so that each step of a test stands clear of the disturbances
 TEST_STEPS = 2 * MIN_MOVES
@@ -53,7 +53,7 @@ def _judge(spec: Spec, model: Ensemble, dataset: Dataset, dose: Input) -> DoseGa
     step_test = _step_test(spec, dose, gain if error < abs(gain) else 0.0)
     refusal = ""
     if moves < MIN_MOVES:
-        cause = f"it has {moves} clear moves that the target and the other inputs do not explain, and {MIN_MOVES} are needed"
+        cause = f"the target and the other inputs explain all but {moves} of its moves, and it takes {MIN_MOVES}"
         refusal = f"The history does not show the gain of {dose.tag!r}: {cause}. {step_test}"
     elif followers:
         refusal = (

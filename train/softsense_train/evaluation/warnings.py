@@ -74,7 +74,7 @@ def about_stops(dataset: Dataset) -> Iterator[str]:
 
 
 def about_signs(bundle: Bundle, signs: Mapping[str, str]) -> Iterator[str]:
-    """Name the inputs that showed no effect of their declared sign. Their member is the last."""
+    """Name the inputs that showed no effect of their declared sign, or no clear gain. Their member is the last."""
     if not signs:
         return
     features = bundle.spec.members[-1].features
@@ -83,6 +83,8 @@ def about_signs(bundle: Bundle, signs: Mapping[str, str]) -> Iterator[str]:
     for tag, sign in signs.items():
         if tag not in acting:
             yield f"The history shows no {sign} effect of {tag!r}, so the model has none. A step test would reveal it."
+        if refusal := bundle.spec.hidden_gain(tag):
+            yield f"The model can give no advice. {refusal}"
 
 
 def about_scores(holdout: Holdout) -> Iterator[str]:

@@ -39,7 +39,6 @@ NOMINAL_GAS_FLOW = 1_800  # km3/h
 NOMINAL_TRANSFER_UNITS = 4.5  # of a catalyst that is fully covered with ammonia
 STORAGE = 3.0  # kg of ammonia on that catalyst, which gives a time constant of about 90 s
 SLIP_AT_HALF_COVER = 1.2  # mg/m3
-MAX_COVER = 0.99
 USUAL_OUTLET = 40  # mg/m3
 
 
@@ -105,17 +104,17 @@ def _process(
         nonlocal cover
         ammonia_flow = valve(dose)
         injected = useful_share[row] * grid(ammonia_flow)
+        # Slip rises steeply as the catalyst fills. Taking it at the end of each step is stable, and gives a quadratic.
+        slipping = cover_per_flow * SLIP_AT_HALF_COVER * gas_flow[row] / 1000
         for _ in range(steps):
-            outlet_nox = inlet_nox[row] * np.exp(-transfer_units[row] * cover)
-            left_over = injected - AMMONIA_PER_NOX * gas_flow[row] * (inlet_nox[row] - outlet_nox)
-            # Slip rises steeply as the catalyst fills, so it is taken at the end of the step, which is stable.
-            slip_per_cover = SLIP_AT_HALF_COVER / (1 - cover)
-            slipping = cover_per_flow * slip_per_cover * gas_flow[row] / 1000
-            cover = np.minimum((cover + cover_per_flow * left_over) / (1 + slipping), MAX_COVER)
+            removed = -inlet_nox[row] * np.expm1(-transfer_units[row] * cover)
+            without_slip = cover + cover_per_flow * (injected - AMMONIA_PER_NOX * gas_flow[row] * removed)
+            half_sum = (1 + without_slip + slipping) / 2
+            cover = half_sum - np.sqrt(half_sum**2 - without_slip)
         return {
             "ammonia_flow": ammonia_flow,
-            "ammonia_slip": slip_per_cover * cover,
-            "outlet_nox": analyser(outlet_nox),
+            "ammonia_slip": SLIP_AT_HALF_COVER * cover / (1 - cover),
+            "outlet_nox": analyser(inlet_nox[row] * np.exp(-transfer_units[row] * cover)),
         }
 
     return step

@@ -72,13 +72,9 @@ class Advisor:
         self._first_affected = int(path_leads[self._is_affected][0])
         self._response = np.interp(path_leads, all_leads, response)
         # What the moves after this one can still do for a lead, if the dose then goes on at its rate limit.
-        self._later_moves = np.array(
-            [
-                self._max_move
-                * np.interp(np.arange(lead - step, self._first_affected - 1, -step), all_leads, response).sum()
-                for lead in path_leads
-            ]
-        )
+        times_left = [np.arange(self._first_affected, lead, step) for lead in path_leads]
+        later_responses = np.array([np.interp(times, all_leads, response).sum() for times in times_left])
+        self._later_moves = self._max_move * later_responses
 
     def advise(self, estimates: Estimates, present: Floats) -> Advice:
         """Take the estimates that the limit has just taken, with the (rows,) dose as it was measured."""
@@ -109,7 +105,7 @@ class Advisor:
     def _steps_for_average(
         self, averages: Averages, times: Ints, leads: Ints, path: Floats, variances: Floats
     ) -> Floats:
-        """Give the (rows, ends) steps that would each bring one coming average to the limit, if the dose then stayed."""
+        """Give the (rows, ends) lasting steps that would each bring one coming average to the limit."""
         ends = self._ends(averages, times)
         held = averages.project(times, leads, path, ends)
         response = averages.project(times, leads, path + self._response, ends).average - held.average
@@ -159,12 +155,11 @@ def _check_gain(spec: Spec, tag: str) -> None:
 def _check_leads(spec: Spec, leads: Sequence[int], first_affected: int, tag: str) -> None:
     if leads and max(leads) >= first_affected:
         return
+    # Twice as far leaves room for a new fit to find the dose a little slower.
+    remedy = f"train it again with --ahead {format_duration(2 * first_affected)}"
     if spec.forecast and spec.forecast.ahead >= first_affected:
         remedy = "add a lead at least that long to leads"
-    else:
-        remedy = (
-            f"train it again with --ahead {format_duration(2 * first_affected)}"  # A new fit may be a little slower.
-        )
     raise InputError(
-        f"advice needs a forecast of at least {format_duration(first_affected)}, the time that {tag!r} takes to act; {remedy}"
+        f"advice needs a forecast of at least {format_duration(first_affected)}, "
+        f"the time that {tag!r} takes to act; {remedy}"
     )

@@ -1,4 +1,4 @@
-"""How a manipulated input moves the estimate. It acts only through the linear signed member, so one response says all."""
+"""How a manipulated input moves the estimate. It acts only through the linear signed member."""
 
 from collections.abc import Sequence
 
