@@ -97,11 +97,12 @@ def test_simulate_writes_history_and_serves_it_to_another_modbus_client(tmp_path
 
 
 @pytest.mark.slow
-def test_the_demo_shows_good_estimates_near_the_truth_and_ends():
-    output = softsense("demo", "--duration", "8s").stdout
+def test_the_demo_shows_good_estimates_near_the_truth_and_a_pre_alarm_and_ends():
+    output = softsense("demo", "--duration", "22s").stdout
     good = [line.split() for line in output.splitlines() if line.endswith("  good")]
     assert len(good) >= 2
     assert all(abs(float(words[1]) - float(words[-2])) < 4 for words in good)
+    assert output.index("Pre-alarm") < output.index("The analyser passes the limit only now")
     assert "softsense train" in output
 
 

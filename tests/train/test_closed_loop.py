@@ -60,6 +60,7 @@ def test_a_plant_without_a_dose_cannot_be_controlled():
         simulate("boiler", 100, control=usual_pi)
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_history_under_control(tmp_path):
     softsense("simulate", "scr", "--control", "pi-with-operators", "--duration", "1h", "--out", tmp_path / "scr.csv")
     expected = simulate("scr", 360, control=pi_with_operators).table.columns(["ammonia_flow"])

@@ -56,7 +56,7 @@ class LimitReport(Struct, frozen=True, kw_only=True):
 class AdviceReport(Struct, frozen=True, kw_only=True):
     """Advice for a person. The dose is null while it is withheld, which it is unless the estimate is good."""
 
-    state: Annotated[str, Meta(pattern="^(withheld|advised|at_bound)$")]
+    state: Annotated[str, Meta(pattern="^(withheld|advised|at_bound|at_rate_limit)$")]
     input: str
     dose: float | None
     present: float | None

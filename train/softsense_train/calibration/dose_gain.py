@@ -29,7 +29,7 @@ MAX_MOVE_ROWS = 16
 MEMORY_ROWS = 24  # A controller or an operator answers about this much of the past.
 MAX_TESTED_ROWS = 20_000  # spread evenly; this bounds the time for each dose
 MIN_ROWS_A_WEIGHT = 3  # With fewer, any move could be explained.
-FOLLOWING_SCORE = 4.0  # standard errors; beyond this, an input moves with the dose by more than chance
+FOLLOWING_SCORE = 5.0  # standard errors; beyond this, an input moves with the dose by more than chance
 MAX_INDIRECT_SHARE = 0.2  # of the gain, that may act through an input which follows the dose
 STEP_EFFECT = 2.0  # times the model's half interval, so that each step of a test stands clear of the disturbances
 TEST_STEPS = 2 * MIN_MOVES
@@ -111,9 +111,10 @@ def _unexplained_moves(dataset: Dataset, dose: Input, others: list[Input]) -> tu
     explained, causes = table[: 1 + len(tags)].T, table[1 + len(tags) :].T
     moves, later_dose, *later_others = (explained - causes @ np.linalg.lstsq(causes, explained, rcond=None)[0]).T
     for tag, later_other in zip(tags[1:], later_others, strict=True):
-        products = moves * later_other
-        if abs(products.sum()) > FOLLOWING_SCORE * np.linalg.norm(products):
-            answers[tag] = float(products.sum() / max(moves @ later_dose, moves @ moves))
+        product = moves @ later_other
+        left_over = later_other - moves * product / (moves @ moves or 1.0)
+        if abs(product) > FOLLOWING_SCORE * np.linalg.norm(moves * left_over):  # White's standard error
+            answers[tag] = float(product / max(moves @ later_dose, moves @ moves))
     return moves, answers
 
 

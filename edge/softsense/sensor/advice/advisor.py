@@ -81,14 +81,16 @@ class Advisor:
         assert estimates.forecast
         leads, path, variances = with_forecast(estimates)
         if self._limit.averages:
-            steps = self._steps_for_average(self._limit.averages, estimates.time, leads, path, variances)
+            times = estimates.time + self._limit.clock_shift
+            steps = self._steps_for_average(self._limit.averages, times, leads, path, variances)
         else:
             excess = self._excess(path, variances) - self._later_moves
             steps = excess[:, self._is_affected] / self._response[self._is_affected]
         needed = present + self._helping * steps.max(axis=1)
 
         is_unfamiliar = estimates.forecast.is_unfamiliar[:, self._is_affected[1:]].any(axis=1)
-        is_withheld = (estimates.quality != Quality.GOOD) | is_unfamiliar | ~np.isfinite(needed)
+        quality = np.maximum(estimates.quality, self._limit.best_quality)
+        is_withheld = (quality != Quality.GOOD) | is_unfamiliar | ~np.isfinite(needed)
         bounded = np.clip(needed, self._settings.low, self._settings.high)
         dose = self._rate_limited(bounded, present, is_withheld)
         state = np.where(self._helping * (bounded - dose) > 0, AdviceState.AT_RATE_LIMIT, AdviceState.ADVISED)

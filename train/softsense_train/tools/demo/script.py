@@ -14,13 +14,14 @@ from softsense.arrays import Floats
 from softsense.bundle import Bundle
 from softsense.bundle.summary import as_text
 from softsense.settings.network import LOOPBACK
-from softsense.times import SECOND
+from softsense.times import SECOND, Duration
 from softsense_train.numerics.metrics import rmse
 from softsense_train.progress import progress_bars
 from softsense_train.recipe import Recipe
 from softsense_train.simulator import PERIOD, simulate
 from softsense_train.simulator.playback import Playback
 from softsense_train.simulator.serving import config_lines, serving
+from softsense_train.tools.demo.pre_alarm import AlarmCommentary, demo_limit, start_before_a_rise
 from softsense_train.tools.demo.services import (
     Payload,
     Payloads,
@@ -35,6 +36,7 @@ FAST_PERIOD = 100  # ms that stand for one of the plant's rows, so that minutes 
 HISTORY_ROWS = 8_000  # about a day of the plant's time
 LIVE_ROWS = 36_000  # an hour of watching before they repeat
 SHOW_EVERY = 5  # estimates, which makes two lines a second
+AHEAD_ROWS = 12  # two minutes of the plant's time
 START_TIMEOUT = 20.0  # seconds for the gateway to start and give its first estimate
 NEXT_STEPS = """
 Next, with your own history (a CSV file with a time column):
@@ -54,16 +56,21 @@ async def run_demo(plant: str, duration: int, say: Say) -> bool:
     fast_times = simulation.table.times[0] + np.arange(len(simulation.truth)) * FAST_PERIOD
     table = replace(simulation.table, times=fast_times)
 
-    say(f"2. Training on its first {HISTORY_ROWS:,} rows.\n")
+    say(f"2. Training on its first {HISTORY_ROWS:,} rows, to estimate now and to forecast.\n")
+    recipe = Recipe(target=simulation.target, ahead=Duration(AHEAD_ROWS * FAST_PERIOD))
     with progress_bars():
-        bundle = train(table[:HISTORY_ROWS], Recipe(target=simulation.target)).bundle
+        bundle = train(table[:HISTORY_ROWS], recipe).bundle
     say(as_text(bundle))
 
+    analyser = table.columns([simulation.target])[:, 0]
+    limit = demo_limit(analyser[:HISTORY_ROWS])
+    live = slice(HISTORY_ROWS + start_before_a_rise(analyser[HISTORY_ROWS:], limit), None)
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="softsense-demo-")))
-        playback = Playback(table[HISTORY_ROWS:])
-        payloads = await _start_site(stack, folder, bundle, simulation.target, playback, say)
-        if not await _watch(payloads, playback, simulation.truth[HISTORY_ROWS:], duration, say):
+        playback = Playback(table[live])
+        payloads = await _start_site(stack, folder, bundle, simulation.target, limit, playback, say)
+        commentary = AlarmCommentary(analyser[live], limit)
+        if not await _watch(payloads, playback, simulation.truth[live], commentary, duration, say):
             say(f"No estimate arrived. The gateway said:\n{(folder / 'gateway.log').read_text(errors='replace')}")
             return False
     say(NEXT_STEPS)
@@ -71,7 +78,7 @@ async def run_demo(plant: str, duration: int, say: Say) -> bool:
 
 
 async def _start_site(
-    stack: AsyncExitStack, folder: Path, bundle: Bundle, sensor: str, playback: Playback, say: Say
+    stack: AsyncExitStack, folder: Path, bundle: Bundle, sensor: str, limit: float, playback: Playback, say: Say
 ) -> Payloads:
     """Start a PLC, a broker and the gateway, which all end with `stack`. Give the queue of the sensor's messages."""
     plc_port = free_port()
@@ -84,18 +91,21 @@ async def _start_site(
     bundle.save(folder / "demo.model")
     config = (
         f'[gateway]\nname = "demo"\nscan = "{FAST_PERIOD}ms"\n'
-        f'[sensors.{sensor}]\nmodel = "demo.model"\n'
+        f'[sensors.{sensor}]\nmodel = "demo.model"\nlimit = {{ high = {limit} }}\n'
         f'[mqtt]\nhost = "{LOOPBACK}"\nport = {broker_port}\nversion = "3.1.1"\n'
         f"{config_lines(playback.table.tags, (LOOPBACK, plc_port))}"
     )
     (folder / "gateway.toml").write_text(config, encoding="utf-8")
     await stack.enter_async_context(running_gateway(folder))
     say(f"\n3. The gateway reads rows that the model has never seen, over Modbus TCP from {LOOPBACK}:{plc_port}.")
+    say(f"   It watches a limit of {limit:g}. The rows start a little before the plant next passes that.")
     say(f"   Every {SHOW_EVERY}th message on {topic}, from the broker at {LOOPBACK}:{broker_port}:\n")
     return payloads
 
 
-async def _watch(payloads: Payloads, playback: Playback, truth: Floats, duration: int, say: Say) -> bool:
+async def _watch(
+    payloads: Payloads, playback: Playback, truth: Floats, commentary: AlarmCommentary, duration: int, say: Say
+) -> bool:
     """Show estimates beside the (rows,) `truth` for `duration` ms from the first. Give whether any arrived."""
     say(f"{'time (UTC)':<12}{'estimate':>9}{'95% interval':>18}{'true':>8}  quality")
     received = 0
@@ -106,11 +116,14 @@ async def _watch(payloads: Payloads, playback: Playback, truth: Floats, duration
                 if not received:
                     deadline.reschedule(asyncio.get_running_loop().time() + duration / SECOND)
                 stamp = datetime.fromisoformat(payload["time"]).timestamp() * SECOND
-                true_value = truth[playback.row_at(stamp)]
+                row = playback.row_at(stamp)
+                true_value = truth[row]
                 if payload["quality"] == "good":
                     errors.append(payload["value"] - true_value)
                 if received % SHOW_EVERY == 0:
                     say(_estimate_line(payload, true_value))
+                for event in commentary.events(row, payload):
+                    say(event)
                 received += 1
     if errors:
         error = f"{rmse(np.array(errors)):.2f} {payload['unit']}"

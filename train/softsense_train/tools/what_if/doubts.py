@@ -45,6 +45,8 @@ def _about_input(bundle: Bundle, tag: str, unchanged: Sequence[str]) -> Iterator
             f"{tag!r} was moved in answer to the target, so the history may show its effect backwards. "
             "Make a step test, and train with --manipulated."
         )
+    if refusal := bundle.spec.hidden_gain(tag):
+        yield refusal
     partner = _inseparable_from(bundle.spec, tag, unchanged)
     if partner:
         yield f"{tag!r} hardly moved apart from {partner!r}, so the history cannot tell their effects apart."
