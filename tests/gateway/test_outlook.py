@@ -38,7 +38,7 @@ from softsense_train.predict import estimate_columns
 
 ALARM = "sensors/y/alarm"
 RULES = {"min": 0, "max": 200, "fallback": 0, "address": 100}
-ADVICE = {"input": "dose", "low": 0, "high": 50, "rate": 600}
+ADVICE = {"input": "dose", "low": 5, "high": 50, "rate": 600}
 
 
 def dosed(period=1000, gain=1.0):
@@ -146,7 +146,7 @@ def test_sparkplug_has_each_metric_in_its_birth_and_an_old_estimate_is_unknown()
     birth, data, replayed = (message["named"] for message in decode_sparkplug([each.payload for each in sent]))
     assert data.keys() == replayed.keys() == birth.keys() - {"bdSeq", "Node Control/Rebirth"}
     names = ("forecast/4s/value", "forecast/5s/value", "limit/alarm", "advice/dose")
-    assert [data[f"y/{name}"]["value"] for name in names] == [30, 60, "pre_alarm", 20]
+    assert [data[f"y/{name}"]["value"] for name in names] == [30, 60, "pre_alarm", 5]  # The dose can still wait.
     for metrics in (birth, replayed):
         assert [metrics[f"y/{name}"]["value"] for name in names] == [None, None, "unknown", None]
         assert {metrics[f"y/{name}"]["properties"]["Quality"]["value"] for name in names} == {0}

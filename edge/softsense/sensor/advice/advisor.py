@@ -123,7 +123,7 @@ class Advisor:
             spread_out = np.geomspace(self._first_affected, self._first_affected + length, ROLLING_ENDS)
             ends = np.broadcast_to(spread_out.round().astype(np.int64), (len(times), ROLLING_ENDS))
         else:
-            reached = times[:, None] + [self._first_affected, NEXT_PERIOD_LEADS * self._first_affected]
+            reached = times[:, None] + self._first_affected * np.array([1, NEXT_PERIOD_LEADS])
             ends = averages.window_start(reached) + length - times[:, None]
         return ends // self._step * self._step
 
