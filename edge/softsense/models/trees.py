@@ -28,25 +28,32 @@ def load(settings: Settings, arrays: Arrays) -> Forward:
     """
     trees, width = arrays["leaves"].shape
     depth = width.bit_length() - 1
-    features = arrays["features"].astype(np.intp).ravel()
-    thresholds = arrays["thresholds"].ravel()
+    # The nodes of one level of all trees lie side by side, so a node's place leads to twice that, or to one more.
+    levels = []
+    for level in range(depth):
+        nodes = slice(2**level, 2 ** (level + 1))
+        levels.append((arrays["features"][:, nodes].astype(np.intp).ravel(), arrays["thresholds"][:, nodes].ravel()))
+    root_features, root_thresholds = levels[0]
+    left_of_roots = 2 * np.arange(trees)
     leaves = arrays["leaves"].ravel()
-    tree_starts = np.arange(trees) * width
 
     def walk(x: Floats) -> Floats:
         if "summary" in arrays:
             x = summarised(x, arrays["summary"])
-        row_starts = np.arange(len(x))[:, None] * x.shape[1]
-        nodes = np.ones((len(x), trees), np.intp)
-        for _ in range(depth):
-            places = tree_starts + nodes
-            goes_right = x.take(row_starts + features.take(places)) > thresholds.take(places)
-            nodes = 2 * nodes + goes_right
-        total: Floats = leaves.take(tree_starts + nodes - width).sum(axis=1)
+        row_starts = np.arange(0, x.size, x.shape[1])[:, None]
+        places = left_of_roots + (x.take(root_features, axis=1) > root_thresholds)
+        for features, thresholds in levels[1:]:
+            cells = features.take(places)
+            cells += row_starts
+            goes_right = x.take(cells) > thresholds.take(places)
+            places += places
+            places += goes_right
+        total: Floats = np.add.reduce(leaves.take(places), axis=1)
         return total
 
     def forward(x: Floats) -> Floats:
-        total = np.concatenate([walk(x[start : start + PIECE_ROWS]) for start in range(0, len(x), PIECE_ROWS)])
+        pieces = [walk(x[start : start + PIECE_ROWS]) for start in range(0, len(x), PIECE_ROWS)]
+        total = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
         return total + x @ arrays["direct"] if "direct" in arrays else total
 
     return forward

@@ -3,26 +3,36 @@
 One row's figure is mostly noise. Its mean shows a far smaller shift, such as the slow drift of a transmitter.
 """
 
+import math
+from functools import cache
+
 import numpy as np
 
 from softsense.arrays import Floats
 
 HALF_LIFE_ROWS = 100  # Longer would show a smaller shift, but later.
-_KEPT_SHARE = 0.5 ** (1 / HALF_LIFE_ROWS)
-_PIECE_ROWS = 1_000  # The powers below stay within a factor of a thousand.
-_POWERS = _KEPT_SHARE ** np.arange(1, _PIECE_ROWS + 1)[:, None]
-_WEIGHTS = (1 - _KEPT_SHARE) / _POWERS
+USUAL_DECAY = 0.5 ** (1 / HALF_LIFE_ROWS)
+MIN_POWER = 1e-3  # A piece of rows ends where the decay's powers reach this, so that few digits are lost.
 
 
-def smoothed(before: Floats, scores: Floats) -> Floats:
-    """Give the weighted mean as of each row of (rows, tags) scores, going on from the (tags,) means `before`.
+def smoothed(before: Floats, values: Floats, decay: float = USUAL_DECAY) -> Floats:
+    """Give the weighted mean as of each row of (rows, columns) values, going on from the (columns,) means `before`.
 
-    The recursion m = k m + (1 - k) x is summed in closed form, since numpy has no recursive filter.
+    The recursion m = decay m + (1 - decay) x is summed in closed form, since numpy has no recursive filter.
     """
-    pieces = []
-    for start in range(0, len(scores), _PIECE_ROWS):
-        piece = scores[start : start + _PIECE_ROWS]
+    powers, weights = _powers_and_weights(decay)
+    means = np.empty(values.shape)
+    for start in range(0, len(values), len(powers)):
+        piece = means[start : start + len(powers)]
         rows = len(piece)
-        pieces.append(_POWERS[:rows] * (before + np.add.accumulate(piece * _WEIGHTS[:rows])))
-        before = pieces[-1][-1]
-    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        np.add.accumulate(values[start : start + rows] * weights[:rows], out=piece)
+        piece += before
+        piece *= powers[:rows]
+        before = piece[-1]
+    return means
+
+
+@cache
+def _powers_and_weights(decay: float) -> tuple[Floats, Floats]:
+    powers = decay ** np.arange(1, math.ceil(math.log(MIN_POWER) / math.log(decay)) + 1)[:, None]
+    return powers, (1 - decay) / powers

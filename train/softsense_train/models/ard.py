@@ -7,11 +7,13 @@ target's height above its floor, which suits a concentration: effects multiply, 
 import numpy as np
 
 from softsense.arrays import Arrays, Floats
+from softsense.models.network import tanh
 from softsense.sensor.spec import Settings
 from softsense_train.dataset.design_matrix import DesignMatrix
 from softsense_train.models.change import network_of_level, or_of_change
 from softsense_train.models.interface import Family
-from softsense_train.models.tuning import estimate, option, tune_by_fitting
+from softsense_train.models.pruning import pruned
+from softsense_train.models.tuning import option, tune_by_fitting
 from softsense_train.numerics.ard import TINY, Relevance, fit_high_passed
 from softsense_train.numerics.detrend import recent_level
 from softsense_train.numerics.random_layer import mixed_weights, tag_masks
@@ -44,20 +46,22 @@ def fit(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
     linear_fit = fit_high_passed(matrix.x, y, matrix.features, matrix.high_pass_rows)
     rng = np.random.default_rng([recipe.seed, int(settings.get("draw", 0))])
     weights, biases = _hidden_layer(relevant_directions(matrix, linear_fit), int(settings["hidden"]), rng)
-    columns = np.hstack((matrix.x, np.tanh(matrix.x @ weights + biases)))
+    columns = np.hstack((matrix.x, tanh(matrix.x @ weights + biases)))
     full_fit = fit_high_passed(columns, y, matrix.features, matrix.high_pass_rows, linear_fit.independent_rows)
     direct, output = np.split(full_fit.weights, [len(matrix.features)])
     used = output != 0
+    fitted = columns @ full_fit.weights
+    intercept = recent_level(y - fitted)
     arrays = {
         "weights": weights[:, used],
         "biases": biases[used],
         "direct": direct,
         "output": output[used],
-        "intercept": np.array(recent_level(y - columns @ full_fit.weights)),
+        "intercept": np.array(intercept),
     }
     if settings["root"]:
         # The mean of a square is more than the square of its root's mean, so the floor is fitted afresh.
-        heights = estimate("ard", settings, arrays | {"floor": np.array(0.0)}, matrix.x)
+        heights = np.maximum(fitted + intercept, 0) ** 2
         arrays["floor"] = np.array(recent_level(matrix.y - heights))
     return arrays
 
@@ -97,4 +101,4 @@ def _hidden_layer(directions: Floats, size: int, rng: np.random.Generator) -> tu
     return weights, np.maximum(gains, MIN_BIAS_SD) * rng.normal(size=size)
 
 
-FAMILY = Family(tune=tune, fit=or_of_change(fit, network_of_level), settings=("hidden", "root"))
+FAMILY = Family(tune=tune, fit=or_of_change(fit, network_of_level), settings=("hidden", "root"), slimmed=pruned)

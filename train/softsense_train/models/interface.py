@@ -24,5 +24,6 @@ class Family:
     sequential: bool = False  # it takes each input at the same number of consecutive rows, not in widening windows
     recurrent: bool = False  # it reads its windows from a `SequenceStore`, and a fit is worth a process of its own
     several_outputs: bool = False  # it also learns `DesignMatrix.other_outputs`
+    slimmed: Callable[[Arrays, DesignMatrix], Arrays] = lambda arrays, matrix: arrays  # makes a final fit cheap to run
     findings: Callable[[Arrays], Settings] = lambda arrays: {}  # gives what a fit found out, for the manifest
     libraries: tuple[str, ...] = ()  # further libraries whose versions the manifest records

@@ -8,9 +8,11 @@ since a wholly random direction through a hundred windows sees almost nothing.
 import numpy as np
 
 from softsense.arrays import Arrays, Floats
+from softsense.models.network import tanh
 from softsense.sensor.spec import Settings
 from softsense_train.dataset.design_matrix import DesignMatrix
 from softsense_train.models.interface import Family
+from softsense_train.models.pruning import pruned
 from softsense_train.models.tuning import SizeAndCErrors, max_setting, search_settings
 from softsense_train.numerics.detrend import high_pass, recent_level
 from softsense_train.numerics.random_layer import mixed_weights, tag_masks
@@ -64,7 +66,7 @@ def fit(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
 
 def _columns(x: Floats, weights: Floats, biases: Floats) -> Floats:
     """Give the (rows, features + hidden) inputs of the output layer: the linear path, and then H."""
-    return np.hstack((x, HIDDEN_SCALE * np.tanh(x @ weights + biases)))
+    return np.hstack((x, HIDDEN_SCALE * tanh(x @ weights + biases)))
 
 
 def _high_passed_ridge(columns: Floats, matrix: DesignMatrix, penalty: float) -> Floats:
@@ -94,4 +96,4 @@ def _directions(matrix: DesignMatrix) -> Floats:
     return scaled
 
 
-FAMILY = Family(tune=tune, fit=fit, settings=("hidden", "C"), filters_drift=True)
+FAMILY = Family(tune=tune, fit=fit, settings=("hidden", "C"), filters_drift=True, slimmed=pruned)

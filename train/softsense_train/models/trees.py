@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
+from threadpoolctl import ThreadpoolController
 
 from softsense.arrays import Arrays, Bools, Floats, Ints
 from softsense.models.trees import summarised
@@ -31,6 +32,7 @@ MAX_TUNING_ROWS = 5_000  # spread evenly; this bounds the time for the fit on ea
 MAX_FITTED_ROWS = 50_000  # the same for the final fit
 MAX_CHECKED_ROWS = 100  # on which the exported trees must agree with scikit-learn
 CHECK_TOLERANCE = 1e-9  # in scaled units; only the order of the sums differs
+_OPENMP = ThreadpoolController().select(user_api="openmp")
 
 
 class Nodes(NamedTuple):
@@ -81,14 +83,15 @@ def fit(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
 
     # scikit-learn has no public view of these trees, so what is read out is checked against its own answers.
     exported = estimate("trees", settings, arrays, matrix.thinned(MAX_CHECKED_ROWS).x)
-    expected = model.predict(tree_inputs.thinned(MAX_CHECKED_ROWS).x)
+    with _OPENMP.limit(limits=1):
+        expected = model.predict(tree_inputs.thinned(MAX_CHECKED_ROWS).x)
     if not np.allclose(exported, expected, rtol=0, atol=CHECK_TOLERANCE):
         raise RuntimeError("this version of scikit-learn stores its trees in a way that softsense cannot read")
     return arrays
 
 
 def _boost(matrix: DesignMatrix, trees: int, depth: int, seed: int) -> Any:
-    return HistGradientBoostingRegressor(
+    model = HistGradientBoostingRegressor(
         learning_rate=LEARNING_RATE,
         max_iter=trees,
         max_depth=min(depth, MAX_DEPTH),
@@ -96,7 +99,9 @@ def _boost(matrix: DesignMatrix, trees: int, depth: int, seed: int) -> Any:
         max_features=FEATURE_SHARE,
         early_stopping=False,  # it would hold back random rows, which in a time series are as good as seen
         random_state=seed,
-    ).fit(matrix.x, matrix.y)
+    )
+    with _OPENMP.limit(limits=1):  # This limit holds only in the thread that sets it.
+        return model.fit(matrix.x, matrix.y)
 
 
 def read_boosted_trees(model: Any) -> Arrays:

@@ -5,9 +5,9 @@ trailing mean off both sides lets the faster movements, of which there are many,
 """
 
 import numpy as np
-from scipy.signal import lfilter
 
 from softsense.arrays import Floats
+from softsense.sensor.smoothing import smoothed
 
 # The lengths of trailing mean that are used side by side; 0 is no filter. No single one suits every plant, and
 # validation is too noisy to choose between them.
@@ -23,10 +23,11 @@ def high_pass(series: Floats, trailing_rows: int) -> Floats:
     """
     if not trailing_rows:
         return series
-    decay = 1 - 1 / trailing_rows
-    start = series[:trailing_rows].mean(axis=0)
-    trailing_mean: Floats = lfilter([1 - decay], [1, -decay], series - start, axis=0) + start
-    return series - REMOVED_SHARE * trailing_mean
+    columns = series.reshape(len(series), -1)
+    filtered = smoothed(columns[:trailing_rows].mean(axis=0), columns, decay=1 - 1 / trailing_rows)
+    filtered *= -REMOVED_SHARE
+    filtered += columns
+    return filtered.reshape(series.shape)
 
 
 def recent_level(residuals: Floats) -> float:

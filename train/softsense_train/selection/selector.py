@@ -14,6 +14,7 @@ from softsense_train.selection.dead_times import DeadTime, DeadTimeScan
 from softsense_train.selection.ranking import grey_grades, rank
 from softsense_train.selection.stepwise import SurrogateScorer, best_prefix, select_stepwise
 from softsense_train.selection.windows import MAX_REACH_DIVISOR, REACHES, window_features
+from softsense_train.threads import side_by_side
 
 # Without `max_delay`, dead times are sought over this many rows or this long, whichever is more.
 DEFAULT_MAX_LAG = 60
@@ -54,6 +55,7 @@ class InputSelector:
             checked_rows, _ = dataset.checked(inputs, block)
             self._columns[self._places[block]] = checked_rows.values[:, : len(candidates)]
         self._scan = DeadTimeScan(self._columns, max_lag)
+        self._errors_by_reach: dict[object, dict[int, float]] = {}
 
     def find_dead_times(
         self, targets: Mapping[str, Floats], earlier: Mapping[str, DeadTime] | None = None
@@ -88,8 +90,11 @@ class InputSelector:
         for _ in track(range(SELECTION_ROUNDS), "Selecting inputs"):
             scorer = SurrogateScorer(self._design_matrix(shortlist, dead_times, reach, MAX_JUDGED_ROWS))
             start = self._required_and(chosen or best_prefix(shortlist, scorer))
+            before = (start, reach)
             chosen = select_stepwise(shortlist, start, scorer, self._required)
             reach = self._best_reach(chosen, dead_times)
+            if (chosen, reach) == before:  # Another round would be the same.
+                break
         return list(chosen), reach
 
     def ranked(self, dead_times: Mapping[str, DeadTime]) -> list[str]:
@@ -129,11 +134,15 @@ class InputSelector:
 
     def _best_reach(self, tags: Sequence[str], dead_times: Mapping[str, DeadTime]) -> int:
         """Give the shortest reach that does as well as any, because a longer one also means a longer warm-up."""
-        errors = {
-            reach: SurrogateScorer(self._design_matrix(tags, dead_times, reach, MAX_JUDGED_ROWS)).error(tags)
-            for reach in REACHES
-            if reach <= self._max_reach
-        }
+
+        def error_with(reach: int) -> float:
+            return SurrogateScorer(self._design_matrix(tags, dead_times, reach, MAX_JUDGED_ROWS)).error(tags)
+
+        reaches = [reach for reach in reversed(REACHES) if reach <= self._max_reach]
+        key = (tuple(tags), tuple(dead_times[tag].lag for tag in tags))  # Later rounds often ask the same again.
+        if key not in self._errors_by_reach:
+            self._errors_by_reach[key] = dict(zip(reaches, side_by_side(error_with, reaches), strict=True))
+        errors = self._errors_by_reach[key]
         good_enough = (1 + REACH_TOLERANCE) * min(errors.values())
         return min(reach for reach, error in errors.items() if error <= good_enough)
 

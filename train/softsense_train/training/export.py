@@ -19,7 +19,7 @@ from softsense_train.calibration.spike_freeze import quiet_ranges
 from softsense_train.dataset.dataset import Dataset
 from softsense_train.models import family
 from softsense_train.training.ensemble import TunedEnsemble
-from softsense_train.training.members import fit_member, member_matrix
+from softsense_train.training.members import fit_member, for_each_member, member_matrix
 from softsense_train.training.signed_inputs import SignConstrainedMember
 from softsense_train.training.validation import Validation
 
@@ -72,12 +72,16 @@ def _fit_members(
     if signed and not ensemble.members:
         return (signed.member,), [signed.arrays]
     matrix = member_matrix(dataset, ensemble.selection, signed)
-    members = []
-    member_arrays = []
-    for member in ensemble.members:
+
+    def final_fit(member: Member) -> Arrays:
         arrays = fit_member(matrix, member, dataset.recipe)
-        members.append(replace(member, settings=member.settings | family(member.family).findings(arrays)))
-        member_arrays.append(arrays)
+        return family(member.family).slimmed(arrays, matrix.of(member.features))
+
+    member_arrays = for_each_member(final_fit, ensemble.members, "Fitting")
+    members = [
+        replace(member, settings=member.settings | family(member.family).findings(arrays))
+        for member, arrays in zip(ensemble.members, member_arrays, strict=True)
+    ]
     if signed:
         members.append(signed.member)
         member_arrays.append(signed.arrays)

@@ -1,6 +1,6 @@
 """The members of an ensemble: the matrix that they learn from, and how one is tuned and fitted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from softsense.arrays import Arrays
@@ -11,10 +11,10 @@ from softsense_train.dataset.design_matrix import DesignMatrix, store_sequences
 from softsense_train.models import DEFAULT_FAMILY, family
 from softsense_train.models.tuning import option
 from softsense_train.numerics.detrend import TRAILING_ROWS
-from softsense_train.progress import track
 from softsense_train.recipe import Recipe
 from softsense_train.search.space import Tuning
 from softsense_train.selection.choose import Selection
+from softsense_train.threads import Result, side_by_side
 from softsense_train.training.signed_inputs import SignConstrainedMember
 
 MAX_FITTED_ROWS = 150_000  # spread evenly; more rows of the same history change nothing but the time taken
@@ -44,16 +44,23 @@ def tune_members(
     """
     name = DEFAULT_FAMILY if recipe.model == "auto" else recipe.model
     filters = drift_filters if family(name).filters_drift else (0,)
+
+    def tune(high_pass_rows: int) -> Tuning:
+        return family(name).tune(replace(matrix, high_pass_rows=high_pass_rows), recipe)
+
+    tunings = side_by_side(tune, filters, f"Tuning {name}")
     members = []
-    tunings = []
-    for high_pass_rows in track(filters, f"Tuning {name}"):
-        tuning = family(name).tune(replace(matrix, high_pass_rows=high_pass_rows), recipe)
+    for high_pass_rows, tuning in zip(filters, tunings, strict=True):
         settings = dict(tuning.settings)
         if high_pass_rows:
             settings["drift_rows"] = high_pass_rows
         members.append(Member(name, weight=1 / len(filters), features=matrix.features, settings=settings))
-        tunings.append(tuning)
     return tuple(members), tunings[0]
+
+
+def for_each_member(work: Callable[[Member], Result], members: Sequence[Member], what: str = "") -> list[Result]:
+    """Work on the members side by side. The last ones take longest, so they begin first."""
+    return side_by_side(work, members[::-1], what)[::-1]
 
 
 def fit_member(matrix: DesignMatrix, member: Member, recipe: Recipe) -> Arrays:

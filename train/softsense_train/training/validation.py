@@ -17,7 +17,7 @@ from softsense_train.numerics.ard import independent_rows
 from softsense_train.numerics.metrics import rmse
 from softsense_train.progress import track
 from softsense_train.recipe import Recipe
-from softsense_train.training.members import fit_member
+from softsense_train.training.members import fit_member, for_each_member
 from softsense_train.training.verdict import NO_VERDICTS, Verdicts, judge
 
 COVERAGE = 0.95
@@ -57,11 +57,11 @@ def cross_validate(matrix: DesignMatrix, members: Sequence[Member], recipe: Reci
         folds = [slice(first.start, second.stop) for first, second in zip(folds[::2], folds[1::2], strict=True)]
 
     def estimates(training: DesignMatrix, validation: DesignMatrix) -> Floats:
-        columns = []
-        for member in members:
+        def fit_and_estimate(member: Member) -> Floats:
             arrays = fit_member(training, member, recipe)
-            columns.append(estimate(member.family, member.settings, arrays, validation.of(member.features)))
-        return np.column_stack(columns)
+            return estimate(member.family, member.settings, arrays, validation.of(member.features))
+
+        return np.column_stack(for_each_member(fit_and_estimate, members))
 
     return MemberErrors(folds, matrix.fold_errors(estimates, track(folds, "Validating")))
 
