@@ -17,7 +17,7 @@ from softsense.sensor.upkeep import AnalyserSettings
 from softsense.text.table import format_table
 from softsense.times import MINUTE
 from softsense_train import Recipe, predict, simulate, train
-from softsense_train.predict import at_times
+from softsense_train.replaying import at_times
 from softsense_train.simulator import PLANTS
 
 AHEAD_ROWS = 10

@@ -1,5 +1,6 @@
 """The edge half of softsense: the sensor, the model file and the gateway."""
 
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,15 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"softsense.{_HOMES[name]}"), name)
+def on_first_use(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
+    """Give a package's `__getattr__`, which imports each name from its module when it is first asked for."""
+
+    def imported(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(import_module(f"{package}.{homes[name]}"), name)
+
+    return imported
+
+
+__getattr__ = on_first_use(__name__, _HOMES)

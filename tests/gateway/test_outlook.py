@@ -34,7 +34,7 @@ from softsense.sinks import MAX_WAITING_FORECASTS
 from softsense.sinks.sparkplug.session import Session
 from softsense.times import HOUR, MINUTE
 from softsense_train import predict
-from softsense_train.predict import estimate_columns
+from softsense_train.replaying import estimate_columns
 
 ALARM = "sensors/y/alarm"
 RULES = {"min": 0, "max": 200, "fallback": 0, "address": 100}

@@ -15,8 +15,8 @@ from softsense_train.frames import Frame, library_of, read_frame, references_in_
 from softsense_train.historian import reader
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.table import Table
-from softsense_train.predict import predict as predict_table
 from softsense_train.recipe import Comparison, Recipe
+from softsense_train.replaying import predict as predict_table
 from softsense_train.report.comparison import ComparisonResult
 from softsense_train.tools import compare as comparing
 from softsense_train.tools import inspect as inspecting

@@ -17,7 +17,7 @@ from softsense_train.historian.lab_results import read_references
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.reader import read
 from softsense_train.historian.table import Table
-from softsense_train.predict import estimate_columns
+from softsense_train.replaying import estimate_columns
 
 Library = Literal["pandas", "polars"]
 Frame = Any  # a DataFrame of either library

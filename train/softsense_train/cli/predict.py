@@ -26,8 +26,7 @@ from softsense_train.historian.lab_results import read_references
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.table import Table
 from softsense_train.historian.time_spans import ALL_TIME, parse_span
-from softsense_train.predict import after_their_rows, measured_at, predict, samples_for, save_estimates, sensor_for
-from softsense_train.report.replay import render_replay
+from softsense_train.replaying import after_their_rows, measured_at, predict, samples_for, save_estimates, sensor_for
 
 
 @click.command()
@@ -96,6 +95,8 @@ def command(
     if upkeep and upkeep.analyser and not horizon:
         click.echo("The analyser corrected these estimates, so a score against its own readings flatters them.")
     if report:
+        from softsense_train.report.replay import render_replay  # Its libraries take a second to load.
+
         write_file(report, render_replay(bundle, estimates, replay, horizon))
         click.echo(f"Wrote {report}.")
 

@@ -24,8 +24,8 @@ from softsense_train.cleaning.decimal_slips import decimal_slips
 from softsense_train.cleaning.stops import Stops, find_stops
 from softsense_train.dataset.design_matrix import DesignMatrix, scaled_matrix
 from softsense_train.numerics.ranges import plausible_limits, trained_range, within
-from softsense_train.predict import at_times
 from softsense_train.recipe import Recipe
+from softsense_train.replaying import at_times
 
 HOLD_ROWS = 3  # long enough to ride out a lost poll or two, too short for the plant to have moved far
 MAX_SLIPS_LISTED = 5

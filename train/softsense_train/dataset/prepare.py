@@ -21,8 +21,8 @@ from softsense_train.historian.grid import phase_of, usual_step
 from softsense_train.historian.lab_results import with_references
 from softsense_train.historian.modes import modes_in, with_whole_modes
 from softsense_train.historian.table import Table
-from softsense_train.predict import at_times, measured_at
 from softsense_train.recipe import Recipe
+from softsense_train.replaying import at_times, measured_at
 
 MAX_AHEAD_ROWS = 3_600  # an hour of seconds; a longer forecast needs a longer period
 MAX_FLAG_STATES = 8  # A tag with no more values than this is a status, not a measurement.

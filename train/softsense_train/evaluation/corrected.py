@@ -12,7 +12,7 @@ from softsense_train.dataset.split import Split
 from softsense_train.evaluation.holdout import Holdout
 from softsense_train.historian.lab_results import read_references
 from softsense_train.historian.table import Table
-from softsense_train.predict import after_their_rows, predict
+from softsense_train.replaying import after_their_rows, predict
 
 REFERENCE_EVERY = 10  # rows; the references are taken to come this far apart, or as the history's own did if further
 MAX_REFERENCES = 2_000  # They come further apart in a longer test, which bounds the time for its replay.

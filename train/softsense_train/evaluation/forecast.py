@@ -9,7 +9,7 @@ from softsense.times import Interval
 from softsense_train.dataset.split import Split
 from softsense_train.evaluation.holdout import Holdout
 from softsense_train.historian.table import Table
-from softsense_train.predict import at_times, predict
+from softsense_train.replaying import at_times, predict
 
 SCORED_LEADS = 4  # evenly spread, which is enough to show how the error grows
 

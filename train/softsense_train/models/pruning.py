@@ -19,6 +19,7 @@ TOLERANCE = 0.05  # of the network's own error on its rows; this adds about a th
 SAMPLED_ROWS = 3_000
 MADE_UP_ROWS = 1_000  # Each has every tag from a different row, so that the network also stays the same on new states.
 STRETCH = 1.2  # Those rows reach this much further from the mean.
+JITTER = 0.1  # Each of their windows also moves by itself, as after a step.
 PENALTY = 1e-9  # per row; just enough to solve for columns that repeat each other
 
 
@@ -54,7 +55,7 @@ def _made_up_rows(sample: DesignMatrix) -> Floats:
     masks = tag_masks(sample.features, sample.tags)
     mixed = sum(mask * sample.x[rng.integers(len(sample), size=MADE_UP_ROWS)] for mask in masks)
     middle = sample.x.mean(axis=0)
-    stretched: Floats = middle + STRETCH * (mixed - middle)
+    stretched: Floats = middle + STRETCH * (mixed - middle) + rng.normal(0, JITTER, (MADE_UP_ROWS, len(middle)))
     return stretched
 
 

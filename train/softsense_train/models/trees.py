@@ -78,7 +78,8 @@ def fit(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
         linear_fit = fit_high_passed(matrix.x, matrix.y, matrix.features, matrix.high_pass_rows)
         summary["summary"] = relevant_directions(matrix, linear_fit).T
         tree_inputs = replace(matrix, x=summarised(matrix.x, summary["summary"]))
-    model = _boost(tree_inputs, int(settings["trees"]), int(settings["depth"]), recipe.seed)
+    rate = float(settings.get("rate", LEARNING_RATE))
+    model = _boost(tree_inputs, int(settings["trees"]), int(settings["depth"]), recipe.seed, rate)
     arrays = {**read_boosted_trees(model), **summary}
 
     # scikit-learn has no public view of these trees, so what is read out is checked against its own answers.
@@ -90,9 +91,9 @@ def fit(matrix: DesignMatrix, settings: Settings, recipe: Recipe) -> Arrays:
     return arrays
 
 
-def _boost(matrix: DesignMatrix, trees: int, depth: int, seed: int) -> Any:
+def _boost(matrix: DesignMatrix, trees: int, depth: int, seed: int, rate: float = LEARNING_RATE) -> Any:
     model = HistGradientBoostingRegressor(
-        learning_rate=LEARNING_RATE,
+        learning_rate=rate,
         max_iter=trees,
         max_depth=min(depth, MAX_DEPTH),
         min_samples_leaf=int(np.clip(len(matrix) // LEAF_ROWS_DIVISOR, *LEAF_ROWS_LIMITS)),

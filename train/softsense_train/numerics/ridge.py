@@ -13,9 +13,9 @@ from softsense.arrays import Floats, Ints
 
 def moments(columns: Floats, y: Floats) -> Floats:
     """Give the Gram matrix of [columns, y, 1], from (rows, columns) and (rows,). Those of separate rows add up."""
-    joined = np.column_stack((columns, y, np.ones(len(y))))
-    gram: Floats = joined.T @ joined
-    return gram
+    ends = np.column_stack((y, np.ones(len(y))))  # Joined to the columns, these would cost a copy of them all.
+    with_ends = columns.T @ ends
+    return np.block([[columns.T @ columns, with_ends], [with_ends.T, ends.T @ ends]])
 
 
 def centred_gram(gram: Floats, means: Floats) -> Floats:

@@ -6,7 +6,7 @@ from softsense.sensor.spec import MAX_ROWS_BACK, Feature
 from softsense.times import DAY
 from softsense_train.dataset.dataset import Dataset
 from softsense_train.numerics.ard import independent_rows
-from softsense_train.predict import at_times
+from softsense_train.replaying import at_times
 from softsense_train.selection.windows import MAX_REACH_DIVISOR, widening
 
 MAX_REACH = 64  # rows; a longer window would lengthen the warm-up for little

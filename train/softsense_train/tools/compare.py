@@ -17,8 +17,8 @@ from softsense.times import format_duration
 from softsense_train.historian.table import Table
 from softsense_train.numerics.metrics import score
 from softsense_train.parallel import run_jobs
-from softsense_train.predict import at_times, predict, samples_for, sensor_for
 from softsense_train.recipe import Comparison, Recipe
+from softsense_train.replaying import at_times, predict, samples_for, sensor_for
 from softsense_train.report.comparison import ComparisonResult
 from softsense_train.tools.variants import VARIANTS, Variant
 from softsense_train.training.pipeline import Trained, train, trial

@@ -27,7 +27,8 @@ from softsense_train.training.validation import cross_validate, validation_of
 RELM_SHARE = 0.3
 ARD_SHARE = 0.6
 TREES_SHARE = 0.1
-TREES_SETTINGS: Settings = {"trees": 150, "depth": 5, "summarised": True, "drift_rows": DRIFT_ROWS}
+# With so small a share, a few trees that learn quickly do as well as many, and cost a gateway far less.
+TREES_SETTINGS: Settings = {"trees": 60, "rate": 0.15, "depth": 5, "summarised": True, "drift_rows": DRIFT_ROWS}
 ARD_DRIFT_ROWS = (0, 100, 30, 1_000, 0, 300)  # each network's high-pass filter; two, unless the budget allows more
 ROOTED_NETWORKS = 4  # These learn the target's square root. The rest learn it as it is, in case that suits it better.
 REWEIGHTING_POWER = 4.0  # A member whose squared error is a fifth larger in every fold loses half its share.

@@ -17,13 +17,14 @@ from softsense_train.dataset.prepare import prepare
 from softsense_train.dataset.split import Split, split_in_time
 from softsense_train.evaluation.corrected import CorrectedHoldout, replay_with_references
 from softsense_train.evaluation.forecast import score_leads
-from softsense_train.evaluation.holdout import Holdout, replay_holdout, unseen_test_rows
+from softsense_train.evaluation.holdout import Holdout
 from softsense_train.evaluation.record import training_record
+from softsense_train.evaluation.testing import replay_holdout, unseen_test_rows
 from softsense_train.evaluation.warnings import twins
 from softsense_train.historian.table import Table
 from softsense_train.models import DEFAULT_FAMILY
-from softsense_train.predict import predict
 from softsense_train.recipe import Recipe
+from softsense_train.replaying import predict
 from softsense_train.search.space import Tuning
 from softsense_train.selection.choose import Selection, choose_inputs
 from softsense_train.training.auto import tune_auto

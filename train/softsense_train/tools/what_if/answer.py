@@ -16,7 +16,7 @@ from softsense.sensor.spec import Spec
 from softsense.sensor.upkeep import Upkeep
 from softsense_train.calibration.responses import step_response
 from softsense_train.historian.table import Table
-from softsense_train.predict import samples_for, sensor_for
+from softsense_train.replaying import samples_for, sensor_for
 from softsense_train.tools.what_if.doubts import doubts_about
 
 RESPONSE_ROWS = 1_000  # spread evenly; the response over time is a mean over about this many
