@@ -29,6 +29,7 @@ class Plant:
         self.device = device.start()
         self.scada = scada
         self.ports = {"modbus_server": free_port(), "metrics": free_port(), "write_back": device.port}
+        self.ports["web"] = free_port()
         self.value = 10.25
         site.configure(
             {"y": linear({("a", 0, 1): 1.0}, period=200)},
@@ -40,6 +41,7 @@ class Plant:
             write_back={"sensors": {"y": RULES | {"source": "plc"}}},
             metrics={"port": self.ports["metrics"]},
             recorder={},
+            web={"port": self.ports["web"]},
         )
 
     def move(self):
@@ -61,6 +63,8 @@ class Plant:
             return any(struct.pack("<d", value) in payload for payload in data)
         if kind == "recorder":
             return value in [float(row["value"] or "nan") for row in self.recorded()]
+        if kind == "web":
+            return f'"value":{value},' in scrape(self.ports[kind], "api/sensors")
         if kind == "metrics":
             return f'softsense_estimate{{sensor="y"}} {value}' in scrape(self.ports[kind])
         words = [program("mbpoll"), "-0", "-1", "-B", "-t", "4:float", "-r", "100", "-p", str(self.ports[kind])]
@@ -80,9 +84,9 @@ class Plant:
         return status and status["sinks"].get(kind, {}).get("problem")
 
 
-def scrape(port):
+def scrape(port, path="metrics"):
     try:
-        with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics", timeout=5) as answer:
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}/{path}", timeout=5) as answer:
             return answer.read().decode()
     except OSError:
         return ""
@@ -150,7 +154,7 @@ def test_a_reload_that_changes_nothing_disturbs_no_sink(plant):
     assert not re.search("WARNING|connected to", site.logged()[lines_before:])
 
 
-@pytest.mark.parametrize("kind", ["modbus_server", "metrics"])
+@pytest.mark.parametrize("kind", ["modbus_server", "metrics", "web"])
 def test_a_taken_port_fails_only_its_sink_until_it_is_free(plant, kind):
     with socket.create_server(("127.0.0.1", plant.ports[kind])):
         site = plant.site.start()

@@ -244,6 +244,7 @@ class Gateway:
             submit=lambda source, key, job: runtime.pollers[source].submit(key, job),
             add_lab_result=self._submit_lab_result,
             offers={name: sensor.live.offer for name, sensor in runtime.sensors.items() if sensor.live.offer},
+            ask=lambda name, *arguments: self._control_requests()[name](*arguments),
         )
 
     def _control_requests(self) -> dict[str, Callable[..., object]]:
@@ -260,6 +261,7 @@ class Gateway:
             "reload": lambda: self._reloader.reload_and_wait(read_config=True),
             "models": lambda: self._reloader.reload_and_wait(read_config=False),
             "flush": self._flush_sinks,
+            "why": self._explain_change,
         }
 
     def _snapshot(self) -> Snapshot:
@@ -279,6 +281,12 @@ class Gateway:
             return tell(sensor)
         finally:  # Even a lab result that is not used may count against the estimate.
             self.state.save(_histories_of(sensor.running_sensors))
+
+    def _explain_change(self, name: str, since: int) -> object:
+        from softsense.gateway.why.change import explain_change  # A gateway that is never asked does not load it.
+
+        self._flush_sinks()
+        return explain_change(self.runtime.config, name, since)
 
     def _flush_sinks(self) -> None:
         for sink in self.sinks.by_kind.values():

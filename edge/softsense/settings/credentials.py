@@ -11,13 +11,11 @@ from softsense.settings.record import Record
 from softsense.settings.toml import Location
 
 
-class Login(Record, frozen=True, kw_only=True):
-    """The base of the settings of every link that logs in. The password comes from a file or the environment."""
+class Credentials(Record, frozen=True, kw_only=True):
+    """The base of all settings that name secrets. The password comes from a file or the environment."""
 
-    username: str = ""
     password_file: Location = Location()
     password_env: Annotated[str, Meta(description="The environment variable that holds the password.")] = ""
-    allow_unencrypted_password: bool = False
 
     @property
     def authority_files(self) -> list[str]:
@@ -34,18 +32,6 @@ class Login(Record, frozen=True, kw_only=True):
         """The paths of the link's private keys and password. A path that is not set is empty."""
         return [self.password_file]
 
-    def check_login(self, *, encrypted: bool, remedy: str) -> None:
-        """Refuse a login that is incomplete or unsafe. `remedy` says how to switch on this link's encryption."""
-        has_password = bool(self.password_file or self.password_env)
-        if self.password_file and self.password_env:
-            raise InputError("give password_file or password_env, not both")
-        if has_password and not self.username:
-            raise InputError("a password needs a username")
-        if has_password and not (encrypted or self.allow_unencrypted_password):
-            raise InputError(
-                f"the password would cross the network unencrypted; {remedy}, or set allow_unencrypted_password"
-            )
-
     def password(self) -> str | None:
         """Read the password now, or return None if the config names none."""
         if self.password_env:
@@ -58,3 +44,22 @@ class Login(Record, frozen=True, kw_only=True):
             return Path(self.password_file).read_text("utf-8-sig").rstrip("\r\n")
         except (OSError, UnicodeError):
             raise InputError(f"password_file, {self.password_file}, cannot be read as UTF-8 text") from None
+
+
+class Login(Credentials, frozen=True, kw_only=True):
+    """The base of the settings of every link that logs in."""
+
+    username: str = ""
+    allow_unencrypted_password: bool = False
+
+    def check_login(self, *, encrypted: bool, remedy: str) -> None:
+        """Refuse a login that is incomplete or unsafe. `remedy` says how to switch on this link's encryption."""
+        has_password = bool(self.password_file or self.password_env)
+        if self.password_file and self.password_env:
+            raise InputError("give password_file or password_env, not both")
+        if has_password and not self.username:
+            raise InputError("a password needs a username")
+        if has_password and not (encrypted or self.allow_unencrypted_password):
+            raise InputError(
+                f"the password would cross the network unencrypted; {remedy}, or set allow_unencrypted_password"
+            )

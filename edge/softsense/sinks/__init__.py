@@ -118,13 +118,18 @@ class Message:
         return replace(self, payload=structs.replace(self.payload, forecast=UNSET))
 
 
+def _no_gateway(*request: object) -> object:
+    raise InputError("no gateway is running, so this cannot be done now.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """What a sink may know of the gateway, and the two things that it may ask of it.
+    """What a sink may know of the gateway, and what it may ask of it.
 
     `submit(source, key, job)` runs a job in that source's thread. It replaces a waiting job that has the same key.
 
     `add_lab_result(sensor, sample time, value)` gives the answer for whoever sent the result. NaN retracts a result.
+    `ask(name, argument...)` makes a request of the control port's. It waits, so the scan loop must not call it.
     """
 
     gateway_name: str
@@ -136,6 +141,7 @@ class Context:
     submit: Callable[[str, str, Callable[[], None]], None]
     add_lab_result: Callable[[str, int, float], Future[str]]
     offers: Mapping[str, Offer] = field(default_factory=dict)  # of the sensors that have one
+    ask: Callable[..., object] = _no_gateway
 
 
 class PlacedError(InputError):

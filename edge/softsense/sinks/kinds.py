@@ -56,6 +56,7 @@ SINKS = {
     ),
     "write_back": SinkKind("softsense.sinks.controller.write_back", sensor_keys=("sensors",), keeps_history=False),
     "metrics": SinkKind("softsense.sinks.metrics", is_destination=False, keeps_history=False),
+    "web": SinkKind("softsense.sinks.web.sink", keeps_history=False),
     "recorder": SinkKind("softsense.sinks.recorder.sink", works_without_sensors=True),
 }
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from softsense.commission.findings import BEST_FIRST, Finding
 from softsense.gateway.config.load import Config
-from softsense.settings.credentials import Login
+from softsense.settings.credentials import Credentials
 
 WARNING_DAYS = 60  # a certificate that expires sooner should be renewed while the technician is still on site
 # The base install has no X.509 parser. A certificate's first two times are its validity (RFC 5280, 4.1.2.5).
@@ -24,7 +24,8 @@ def check_files(config: Config) -> Iterator[Finding]:
 
     A file that cannot be read gives no finding here, because the check of its link reports that.
     """
-    logins = [section for section in (*config.sources.values(), *config.sinks.values()) if isinstance(section, Login)]
+    sections = (*config.sources.values(), *config.sinks.values())
+    logins = [section for section in sections if isinstance(section, Credentials)]
     # A bundle of authorities is good for as long as any of them is, and a chain only for as long as all its links are.
     for path in _distinct_paths(name for login in logins for name in login.authority_files):
         yield from _best_first(path)[:1]

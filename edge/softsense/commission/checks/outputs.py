@@ -124,6 +124,8 @@ def _sinks_for_test(config: Config, sensor: str) -> dict[str, Record]:
             sinks[kind] = structs.replace(settings, accept_lab=(), history_delay=Duration(0))
         elif kind == "sparkplug":
             sinks[kind] = structs.replace(settings, history_delay=Duration(0))
+        elif kind == "web":
+            sinks[kind] = settings
         elif kind in ("modbus_server", "write_back") and sensor in settings.sensors:
             # The uncertain test value must get through, and must not be held once the test is over.
             rules = structs.replace(settings.sensors[sensor], when_uncertain="pass", when_bad="fallback")

@@ -87,6 +87,19 @@ def batches(path: Path, *, newest_first: bool = False) -> Iterator[Batch]:
         yield from _read(database, ids[::-1] if newest_first else ids)
 
 
+def batch_ids(path: Path) -> range:
+    with _reading(path) as database:
+        return _ids(database)
+
+
+def numbered_batches(path: Path, ids: range) -> Iterator[tuple[int, Batch]]:
+    """Read those of these batches that are still there, each with its id."""
+    with _reading(path) as database:
+        for batch_id in ids:
+            for batch in _read(database, range(batch_id, batch_id + 1)):
+                yield batch_id, batch
+
+
 def batches_between(path: Path, first: int, last: int) -> Iterator[Batch]:
     """Read the batches that hold the rows and estimates between two stamps. The first is found by bisection."""
     with _reading(path) as database:

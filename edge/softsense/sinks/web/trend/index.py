@@ -1,0 +1,106 @@
+"""One point a minute for each sensor, and its lab results, so that weeks of the recording need not be unpacked.
+
+The file is made from the recording alone, and is made again if it is lost or the recording is replaced.
+"""
+
+import math
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import msgspec
+
+from softsense.arrays import Floats
+from softsense.errors import InputError
+from softsense.sinks.recorder import file as recording
+from softsense.sinks.web.trend import points
+from softsense.storage import is_damage, open_database, set_aside
+from softsense.times import MINUTE
+
+FILE = "trend.db"
+FORMAT_VERSION = 1
+SCHEMA = """
+CREATE TABLE minutes (sensor TEXT, time INTEGER, batch INTEGER, point BLOB, PRIMARY KEY (sensor, time, batch))
+    WITHOUT ROWID;
+CREATE TABLE lab_results (sensor TEXT, time INTEGER, batch INTEGER, value REAL, fate TEXT, PRIMARY KEY (sensor, time));
+CREATE TABLE progress (id INTEGER PRIMARY KEY, batch INTEGER, checksum INTEGER)"""
+
+BATCHES_A_TURN = 50  # A long recording is taken in turns, between which requests are answered.
+POINTS_A_FETCH = 1_000  # Only this many are in memory before they are merged.
+CACHE_KIB = 128  # Pages are read once and in order, so SQLite's usual 2 MiB would be wasted.
+
+LabResults = dict[int, tuple[float, str]]  # the value and the fate, by sample time; NaN for a retracted one
+
+
+class TrendIndex:
+    """Every method waits for the disk, and raises `InputError` if a file cannot be used."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._path = state_dir / FILE
+        self.recording = state_dir / recording.FILE
+
+    def catch_up(self) -> bool:
+        """Take in some of the batches that are new, and tell whether that was all of them."""
+        ids = recording.batch_ids(self.recording)
+        with self._opened() as database:
+            waiting = range(self._first_new_batch(database, ids), ids.stop)
+            for batch_id, batch in recording.numbered_batches(self.recording, waiting[:BATCHES_A_TURN]):
+                _add_batch(database, batch_id, batch)
+        return len(waiting) <= BATCHES_A_TURN
+
+    def prune(self, before: int) -> None:
+        """Forget what is older than a stamp, and what the recorder has dropped."""
+        oldest_batch = recording.batch_ids(self.recording).start
+        with self._opened() as database:
+            for table in ("minutes", "lab_results"):
+                database.execute(f"DELETE FROM {table} WHERE time < ? OR batch < ?", (before, oldest_batch))
+
+    def minutes(self, sensor: str, span: range) -> Iterator[Floats]:
+        query = "SELECT point FROM minutes WHERE sensor = ? AND time >= ? AND time < ?"
+        with self._opened() as database:
+            cursor = database.execute(query, (sensor, span.start, span.stop))
+            while rows := cursor.fetchmany(POINTS_A_FETCH):
+                yield points.unpack(point for (point,) in rows)
+
+    def lab_results(self, sensor: str, span: range) -> LabResults:
+        query = "SELECT time, value, fate FROM lab_results WHERE sensor = ? AND time >= ? AND time < ?"
+        with self._opened() as database:
+            rows = database.execute(query, (sensor, span.start, span.stop))
+            return {time: (math.nan if value is None else value, fate) for time, value, fate in rows}
+
+    def _first_new_batch(self, database: sqlite3.Connection, ids: range) -> int:
+        """A recording that has been replaced counts from 1 again, so the last batch is known by its checksum too."""
+        for batch_id, checksum in database.execute("SELECT batch, checksum FROM progress").fetchall():
+            for _, batch in recording.numbered_batches(self.recording, range(batch_id, batch_id + 1)):
+                if _checksum(batch) == checksum:
+                    return int(batch_id) + 1
+            for table in ("minutes", "lab_results", "progress"):
+                database.execute(f"DELETE FROM {table}")
+        return ids.start
+
+    @contextmanager
+    def _opened(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(open_database(self._path, FORMAT_VERSION, SCHEMA, exclusive=False)) as database, database:
+                database.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
+                yield database
+        except sqlite3.Error as error:
+            if is_damage(error):
+                set_aside(self._path)
+            raise InputError(f"{self._path} cannot be used: {error}.") from None
+
+
+def _add_batch(database: sqlite3.Connection, batch_id: int, batch: recording.Batch) -> None:
+    for sensor, sensor_points in points.points_of_batch(batch).items():
+        rows = [(sensor, int(point[0]), batch_id, points.pack(point)) for point in points.merge(sensor_points, MINUTE)]
+        database.executemany("REPLACE INTO minutes VALUES (?, ?, ?, ?)", rows)
+    for result in filter(points.is_lab_result, batch.references):
+        row = (result.sensor, result.time, batch_id, result.value, result.fate)
+        database.execute("REPLACE INTO lab_results VALUES (?, ?, ?, ?, ?)", row)
+    database.execute("REPLACE INTO progress VALUES (1, ?, ?)", (batch_id, _checksum(batch)))
+
+
+def _checksum(batch: recording.Batch) -> int:
+    return zlib.crc32(msgspec.msgpack.encode((batch.times, batch.rows)))
