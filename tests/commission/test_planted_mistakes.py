@@ -439,3 +439,19 @@ def test_a_chain_is_as_good_as_its_worst_link_and_a_bundle_as_its_best(site, key
     (site.folder / "both.pem").write_text("".join((site.folder / f"{name}.pem").read_text() for name in names))
     site.configure({"y": model()}, TAGS, free_port(), free_port(), mqtt={key: "both.pem"})
     assert [finding.result for finding in check_files(load_config(site.config))] == [result]
+
+
+def test_the_page_is_checked_and_shows_a_loop_test(commission, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        only(commission({"web": {"port": port}}), "output", "web", "cannot listen")
+    only(commission({"web": {"port": port, "password_file": "absent"}}), "output", "web", "password_file")
+
+    def shown():
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}/api/sensors", timeout=20) as answer:
+            return json.load(answer)["sensors"][0]["estimate"]
+
+    with ThreadPoolExecutor() as pool:
+        seen = pool.submit(wait_for, lambda: is_listening(port) and shown())
+        commission({"web": {"port": port}}, "--loop-test", "y", "123.5", "--loop-for", "2s", status=0)
+    assert (seen.result()["value"], seen.result()["reasons"]) == (123.5, ["loop_test"])

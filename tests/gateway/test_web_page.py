@@ -1,4 +1,4 @@
-"""The page in Chromium, against a live gateway. With `SOFTSENSE_SCREENSHOTS` set, each screen is saved in that folder."""
+"""The page in Chromium, against a live gateway. Each screen is saved in `$SOFTSENSE_SCREENSHOTS`, if that is set."""
 
 import os
 import signal
@@ -28,7 +28,7 @@ def test_the_page_follows_a_lab_result_a_fault_and_a_restart(site, device, broke
         {SENSOR: linear({(TAG, 0, 1): 1.0}, period=200)},
         {TAG: holding(0)},
         device.port,
-        broker.port,
+        broker.start().port,
         sensor={"limit": {"high": 60}},
         recorder={"every": "200ms"},
         web={"port": port, "password_file": "password"},

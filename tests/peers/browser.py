@@ -33,7 +33,8 @@ class Browser:
     """One tab, driven by the DevTools protocol over the pipes that Chromium expects as its files 3 and 4."""
 
     def __init__(self, folder):
-        words = ["sh", "-c", 'exec "$@" 3<&0 4>&1 >/dev/null', "sh", *chromium(folder), "--remote-debugging-pipe"]
+        words = ["sh", "-c", 'exec "$@" 3<&0 4>&1 >/dev/null', "sh", *chromium(folder)]
+        words += ["--remote-debugging-pipe", "--hide-scrollbars"]
         self.process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         self.errors = []  # exceptions, and breaches of the page's security policy
         self._received = b""

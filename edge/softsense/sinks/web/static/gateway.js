@@ -9,7 +9,7 @@ export function eventsCard(events, { withSubject }) {
     [whole(date(event.time)), " ", whole(clock(event.time))],
     [withSubject && html("strong", {}, event.subject, ": "), withLocalTimes(event.text)],
   ]);
-  return card("Recent events", table(null, rows));
+  return card("Recent events", html("div", { class: "events" }, table(null, rows)));
 }
 
 function linksCard(health, isLost) {
@@ -35,7 +35,7 @@ function linksCard(health, isLost) {
 function modelsCard(health) {
   const rows = Object.entries(health.sensors).map(([name, status]) => [
     name,
-    [status.model, status.shadow && quiet(`shadow ${status.shadow.model}`)],
+    [whole(status.model), status.shadow && quiet(`shadow ${status.shadow.model}`)],
     number(status.model_age_days),
     status.last_reference ? moment(status.last_reference.time) : "None",
   ]);

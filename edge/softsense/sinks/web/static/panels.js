@@ -3,7 +3,7 @@
 import { card, html, quiet, svg, table, whole } from "./dom.js";
 import { duration, moment, number, percent, sentence, signed } from "./words.js";
 
-const BAR = { width: 84, margin: 14 }; // The trained range lies between the margins.
+const BAR = { width: 104, margin: 14 }; // The trained range lies between the margins.
 const VERDICTS = { usable: "Usable", weak: "Weak", no_skill: "No skill shown" };
 
 function rangeBar(value, { low, high }) {
@@ -30,12 +30,13 @@ export function inputsCard(sensor, isLost) {
     const flag = inputFlag(value, input);
     return [
       [input.tag, input.role !== "input" && html("span", { class: "quiet" }, ` (${input.role})`)],
-      [value !== null && [whole(number(value)), ` ${input.unit}`], flag && html("p", { class: "flag whole" }, flag)],
-      rangeBar(value, input),
-      [whole(number(input.low)), " to ", whole(number(input.high))],
+      [value !== null && [whole(number(value)), " ", whole(input.unit)], flag && html("p", { class: "flag whole" }, flag)],
+      [rangeBar(value, input), quiet(whole(`${number(input.low)} to ${number(input.high)}`))],
     ];
   });
-  return card("Inputs", table(["Tag", "Now", "", "Trained on"], rows));
+  const isAnyMissing = !isLost && sensor.inputs.some((input) => input.value === null);
+  const hint = isAnyMissing && quiet(html("a", { href: "#gateway" }, "See why a tag has no value."));
+  return card("Inputs", table(["Tag", "Now", "Trained range"], rows), hint);
 }
 
 export function limitCard({ limit, unit }, estimate) {

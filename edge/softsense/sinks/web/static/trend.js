@@ -127,7 +127,7 @@ export class Trend {
     return html(
       "div",
       { class: "controls" },
-      html("p", { class: "buttons" }, SPANS.map(spanButton)),
+      html("p", { class: "buttons spans" }, SPANS.map(spanButton)),
       html(
         "p",
         { class: "buttons" },

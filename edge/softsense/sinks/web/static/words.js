@@ -9,9 +9,9 @@ export const DAY = 24 * HOUR;
 
 // Each state has a sign and a word, so that none is told by its colour alone.
 const STATES = {
-  good: "✓ Good",
-  uncertain: "▲ Uncertain",
-  bad: "✕ Bad",
+  good: "✓ Good estimate",
+  uncertain: "▲ Uncertain estimate",
+  bad: "✕ Bad estimate",
   stale: "✕ Out of date",
   waiting: "… Starting",
   normal: "Inside the limit",
@@ -33,7 +33,8 @@ export function number(value) {
 // Shows two digits of the interval's width, so that the last digit of a value means something.
 export function within(value, width) {
   if (value === null || !(width > 1e-9)) return number(value);
-  return value.toFixed(Math.max(0, 1 - Math.floor(Math.log10(width))));
+  const text = value.toFixed(Math.max(0, 1 - Math.floor(Math.log10(width))));
+  return Number(text) === 0 ? text.replace("-", "") : text;
 }
 
 export const signed = (value) => (value > 0 ? "+" : "") + number(value);
