@@ -7,7 +7,7 @@ PYTEST := $(BIN)/pytest -n 3 --dist loadfile
 .PHONY: demo test test-all lint schema clean
 
 demo: $(VENV)/.demo
-	$(BIN)/softsense demo
+	$(BIN)/softsense demo $(if $(KEEP),--keep-running)
 
 test: $(VENV)/.dev
 	$(PYTEST) $(TESTS)

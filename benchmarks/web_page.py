@@ -14,9 +14,9 @@ from urllib.error import HTTPError
 
 import numpy as np
 from bench_site import cpu_ms, delays, listening, resident_mib, site
+
 from peers.browser import Browser
 from peers.programs import free_port, wait_for
-
 from softsense.sinks import Payload
 from softsense.sinks.recorder import file as recording
 from softsense.text.table import format_table
@@ -130,7 +130,9 @@ def main():
                 lines.append(measure("on" if sections else "off", bench))
                 if sections:
                     lines.append(measure(f"{PAGES} pages", bench, port, PAGES))
-    print(format_table(["The page", "MiB", "% of a core", "Delay, median ms", "99th percentile", "Missed scans"], lines))
+    print(
+        format_table(["The page", "MiB", "% of a core", "Delay, median ms", "99th percentile", "Missed scans"], lines)
+    )
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tomllib
+import urllib.request
 from dataclasses import replace
 from itertools import takewhile
 
@@ -104,6 +105,22 @@ def test_the_demo_shows_good_estimates_near_the_truth_and_a_pre_alarm_and_ends()
     assert all(abs(float(words[1]) - float(words[-2])) < 4 for words in good)
     assert output.index("Pre-alarm") < output.index("The analyser passes the limit only now")
     assert "softsense train" in output
+
+
+@pytest.mark.slow
+def test_the_demo_keeps_its_page_running_until_it_is_stopped():
+    words = [sys.executable, "-m", "softsense", "demo", "--duration", "1s", "--keep-running"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            invitation = next(line for line in demo.stdout if "Ctrl-C" in line)
+            (url,) = (word for word in invitation.split() if word.startswith("http://127.0.0.1:"))
+            with urllib.request.urlopen(f"{url}api/sensors", timeout=20) as answer:
+                assert b'"gateway":"demo"' in answer.read()
+        finally:
+            demo.terminate()
+    assert demo.returncode == 0
+    with pytest.raises(OSError, match="refused"):
+        urllib.request.urlopen(url, timeout=20)
 
 
 @pytest.mark.slow

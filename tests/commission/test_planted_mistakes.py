@@ -8,6 +8,8 @@ import struct
 import subprocess
 import time
 import tomllib
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 
 import pytest
@@ -19,7 +21,7 @@ from peers.certificates import issue
 from peers.libmodbus import Libmodbus, SerialLine
 from peers.mosquitto import Mosquitto, WithoutVersion5
 from peers.node import OpcUaServer, decode_sparkplug
-from peers.programs import fill_disk, free_port, program, softsense, wait_for
+from peers.programs import fill_disk, free_port, is_listening, program, softsense, wait_for
 from peers.wire import exception
 from site_under_test import holding
 from softsense.bundle import build

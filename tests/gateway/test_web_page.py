@@ -102,3 +102,30 @@ def test_the_page_follows_a_lab_result_a_fault_and_a_restart(site, device, broke
     browser.wait_for_text("is retracted", "dialog")
     wait_for(lambda: not browser.count(".chart .lab"))
     assert not browser.errors
+
+
+@pytest.mark.slow
+def test_a_person_accepts_a_step_on_the_page(site, device, broker, started, tmp_path):
+    port = free_port()
+    device.start().set_float(0, 10)
+    site.configure(
+        {"y": linear({(TAG, 0, 1): 1.0}, period=200)},
+        {TAG: holding(0)},
+        device.port,
+        broker.start().port,
+        sensor={"inputs": {TAG: {"spike": 5}}},
+        web={"port": port, "password_env": "PAGE_PASSWORD"},
+    ).start(PAGE_PASSWORD=PASSWORD)
+    browser = started(Browser(tmp_path))
+    wait_for(lambda: is_listening(port))
+    browser.go(f"http://127.0.0.1:{port}/#sensor=y")
+    browser.wait_for_text("Good", ".badges")
+    device.set_float(0, 40)
+    browser.click("[data-change=accept]")
+    assert "Uncertain" in browser.text(".badges")
+    browser.fill(by="Kim", password=PASSWORD)
+    browser.click("#send")
+    browser.wait_for_text("is accepted", "dialog")
+    browser.wait_for_text("Good", ".badges")
+    assert f"Kim accepted the step of {TAG}" in site.logged()
+    assert not browser.errors

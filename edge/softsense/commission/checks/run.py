@@ -12,6 +12,7 @@ from softsense.commission.checks.links import SourceCheck, check_link
 from softsense.commission.checks.models import LoadedModel, check_recording, check_scan_time, load_models, run_trial
 from softsense.commission.checks.upkeep import check_upkeep
 from softsense.commission.checks.values import check_overlaps, check_values, trained_ranges
+from softsense.commission.checks.web_page import check_web_page
 from softsense.commission.findings import Finding
 from softsense.errors import InputError
 from softsense.gateway.config.load import Config
@@ -86,6 +87,7 @@ def check_site(config: Config, record_for: int = 0, loop_test: LoopTest | None =
         if not status:  # a running gateway has its ports itself
             findings += machine.check_ports(config)
         findings += outputs.check_write_back(config, context)
+        findings += check_web_page(config)
         findings += [trial.finding for trial in trials]
         if loop_test:
             findings += _run_loop_test(config, context, loop_test, findings)

@@ -1,12 +1,14 @@
 """The demo's steps, and what it says about each."""
 
 import asyncio
+import secrets
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,6 +39,8 @@ HISTORY_ROWS = 8_000  # about a day of the plant's time
 LIVE_ROWS = 36_000  # an hour of watching before they repeat
 SHOW_EVERY = 5  # estimates, which makes two lines a second
 AHEAD_ROWS = 12  # two minutes of the plant's time
+RECORDING_MB = 50  # A demo that is left running must not fill the folder for temporary files.
+PASSWORD_BYTES = 6  # of the page's password, which is new in each run
 START_TIMEOUT = 20.0  # seconds for the gateway to start and give its first estimate
 NEXT_STEPS = """
 Next, with your own history (a CSV file with a time column):
@@ -49,8 +53,19 @@ No history at hand? `softsense simulate scrubber --out history.csv` writes some.
 Say = Callable[[str], None]
 
 
-async def run_demo(plant: str, duration: int, say: Say) -> bool:
-    """Simulate a plant, train on it, and watch the gateway for `duration` ms. Give whether any estimate arrived."""
+class DemoPage(NamedTuple):
+    port: int
+    password: str
+
+    def invitation(self) -> str:
+        return f"The gateway's page is at http://{LOOPBACK}:{self.port}/ and its password is {self.password}."
+
+
+async def run_demo(plant: str, duration: int, say: Say, *, keep_running: bool = False) -> bool:
+    """Simulate a plant, train on it, and watch the gateway for `duration` ms. Give whether any estimate arrived.
+
+    With `keep_running`, the site then runs on until the task is cancelled.
+    """
     say(f"1. Simulating a {plant}, with its clock running {PERIOD // FAST_PERIOD} times too fast.")
     simulation = simulate(plant, HISTORY_ROWS + LIVE_ROWS)
     fast_times = simulation.table.times[0] + np.arange(len(simulation.truth)) * FAST_PERIOD
@@ -68,17 +83,30 @@ async def run_demo(plant: str, duration: int, say: Say) -> bool:
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="softsense-demo-")))
         playback = Playback(table[live])
-        payloads = await _start_site(stack, folder, bundle, simulation.target, limit, playback, say)
+        page = DemoPage(port=free_port(), password=secrets.token_hex(PASSWORD_BYTES))
+        payloads = await _start_site(stack, folder, bundle, simulation.target, limit, playback, page, say)
         commentary = AlarmCommentary(analyser[live], limit)
         if not await _watch(payloads, playback, simulation.truth[live], commentary, duration, say):
             say(f"No estimate arrived. The gateway said:\n{(folder / 'gateway.log').read_text(errors='replace')}")
             return False
-    say(NEXT_STEPS)
+        say(NEXT_STEPS)
+        if keep_running:
+            say(f"\n{page.invitation()} It runs until you press Ctrl-C.")
+            while await payloads.get():  # Messages that nobody takes would pile up.
+                pass
+    say("To look around the gateway's page for longer, run `softsense demo --keep-running`, or `make demo KEEP=1`.")
     return True
 
 
 async def _start_site(
-    stack: AsyncExitStack, folder: Path, bundle: Bundle, sensor: str, limit: float, playback: Playback, say: Say
+    stack: AsyncExitStack,
+    folder: Path,
+    bundle: Bundle,
+    sensor: str,
+    limit: float,
+    playback: Playback,
+    page: DemoPage,
+    say: Say,
 ) -> Payloads:
     """Start a PLC, a broker and the gateway, which all end with `stack`. Give the queue of the sensor's messages."""
     plc_port = free_port()
@@ -89,16 +117,20 @@ async def _start_site(
     payloads = await stack.enter_async_context(subscription(broker_port, topic))
 
     bundle.save(folder / "demo.model")
+    (folder / "password").write_text(page.password, encoding="utf-8")
     config = (
         f'[gateway]\nname = "demo"\nscan = "{FAST_PERIOD}ms"\n'
         f'[sensors.{sensor}]\nmodel = "demo.model"\nlimit = {{ high = {limit} }}\n'
         f'[mqtt]\nhost = "{LOOPBACK}"\nport = {broker_port}\nversion = "3.1.1"\n'
+        f'[web]\nport = {page.port}\npassword_file = "password"\n'
+        f'[recorder]\nevery = "{FAST_PERIOD}ms"\nkeep_mb = {RECORDING_MB}\n'
         f"{config_lines(playback.table.tags, (LOOPBACK, plc_port))}"
     )
     (folder / "gateway.toml").write_text(config, encoding="utf-8")
     await stack.enter_async_context(running_gateway(folder))
     say(f"\n3. The gateway reads rows that the model has never seen, over Modbus TCP from {LOOPBACK}:{plc_port}.")
     say(f"   It watches a limit of {limit:g}. The rows start a little before the plant next passes that.")
+    say(f"   {page.invitation()}")
     say(f"   Every {SHOW_EVERY}th message on {topic}, from the broker at {LOOPBACK}:{broker_port}:\n")
     return payloads
 

@@ -8,6 +8,7 @@ const LANE = 14; // the height of each row of spells, under the plot
 const PIXELS_A_TIME_LABEL = 80;
 const VALUE_LABELS = 5;
 const MAX_FORECAST_SHARE = 0.5; // of the span, so that a long forecast does not squeeze the past
+const STRAY_FATES = ["doubted", "unmatched"]; // Such a result may be a typing error, so it stays at the edge of the scale.
 const TIME_STEPS = [
   ...[10, 30].map((count) => count * SECOND),
   ...[1, 2, 5, 10, 15, 30].map((count) => count * MINUTE),
@@ -44,7 +45,7 @@ function valueRange({ points, labResults, forecast, limit }) {
   const values = [
     ...points.flatMap((point) => [point.low, point.high, point.analyser_min, point.analyser_max]),
     ...forecast.flatMap((point) => [point.low, point.high]),
-    ...labResults.map((result) => result.value),
+    ...labResults.filter((result) => !STRAY_FATES.includes(result.fate)).map((result) => result.value),
     limit?.high ?? limit?.low,
   ].filter(Number.isFinite);
   if (!values.length) return [0, 1];
@@ -136,7 +137,7 @@ export function chart(content, width = 320) {
       line("cursor", x(content.stop), MARGIN.top, x(content.stop), floor),
     ],
     limit && limitLine(),
-    content.labResults.map((result) => diamond(x(result.time), y(result.value))),
+    content.labResults.map((result) => diamond(x(result.time), Math.min(Math.max(y(result.value), MARGIN.top), floor))),
     cursor !== null && line("cursor", x(cursor), MARGIN.top, x(cursor), lanesEnd),
   );
 }

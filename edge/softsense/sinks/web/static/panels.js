@@ -64,7 +64,7 @@ export function labCard(sensor, results) {
   ]);
   return card(
     "Lab results",
-    rows.length ? table(["Sample taken", "Result", "Fate", ""], rows) : quiet("There is none in the time that the trend shows."),
+    rows.length ? table(["Sample taken", "Result", "Status", ""], rows) : quiet("There is none in the time that the trend shows."),
     sensor.writable
       ? html("p", {}, html("button", { class: "primary", "data-change": "lab" }, "Enter a lab result"))
       : quiet("This page is read-only, since no password is set."),
@@ -76,7 +76,7 @@ export function modelCard({ model, status, unit }) {
   const rows = [
     ["Model", model.id],
     ["Verdict in training", VERDICTS[model.verdict]],
-    model.trained_until && ["Trained on data until", new Date(model.trained_until).toLocaleDateString()],
+    model.trained_until && ["Trained on data until", new Date(model.trained_until).toLocaleDateString(undefined, { dateStyle: "medium" })],
     status && ["Correction by references", `${signed(status.bias)} ${unit}`],
     status && ["Last reference", last ? `${number(last.value)} at ${moment(last.time)}` : "None"],
   ];
