@@ -27,16 +27,18 @@ from peers.programs import program, wait_for
 from site_under_test import Site, holding
 
 TAGS = ("gas_flow", "inlet_so2", "spray_flow", "ph", "load")
+TARGET = "outlet_so2"
 ROWS = 6_000
+ESTIMATES = "softsense/unit1/sensors/+"
 
 
 @cache
-def plant(scan, model):
-    """A scrubber whose rows come every `scan` ms, and a sensor of it on five tags."""
+def plant(period, model):
+    """Give a scrubber's five inputs and its target, in rows of `period` ms, and a sensor that was trained on them."""
     history = simulate("scrubber", ROWS).table
-    history = replace(history, times=history.times[0] + scan * np.arange(ROWS))
-    recipe = Recipe(target="outlet_so2", model=model, inputs=TAGS, selection="all", max_delay=30 * scan)
-    return history.columns(TAGS), train(history, recipe).bundle
+    history = replace(history, times=history.times[0] + period * np.arange(ROWS))
+    recipe = Recipe(target=TARGET, model=model, inputs=TAGS, selection="all", max_delay=30 * period)
+    return history.columns((*TAGS, TARGET)), train(history, recipe).bundle
 
 
 def on_tags(bundle, first):
@@ -48,10 +50,14 @@ def on_tags(bundle, first):
 
 
 @contextmanager
-def site(sensors, tags, scan, model="relm", rows=1_500, **sections):
-    values, bundle = plant(scan, model)
-    starts = np.arange(tags) // len(TAGS) * 37
-    served = values[(np.arange(rows)[:, None] + starts) % ROWS, np.arange(tags) % len(TAGS)]
+def site(sensors, tags, scan, model="auto", rows=1_500, scans_a_row=1, analysers=False, **sections):
+    """Each sensor has five tags of its own, and with `analysers` a sixth. The PLC has `rows` of them to serve."""
+    period = scans_a_row * scan
+    values, bundle = plant(period, model)
+    tags_a_sensor = len(TAGS) + analysers
+    starts = np.arange(tags) // tags_a_sensor * 37
+    row_of_scan = np.arange(rows * scans_a_row) // scans_a_row
+    served = values[(row_of_scan[:, None] + starts) % ROWS, np.arange(tags) % tags_a_sensor]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         served.astype("<f4").tofile(folder / "rows.f32")
@@ -62,10 +68,18 @@ def site(sensors, tags, scan, model="relm", rows=1_500, **sections):
             stack.callback(peer.stop)
         plc.start(served.astype(">f4").view(">u8").astype("<u8").view("<f8"))  # two float32 to each of its doubles
         threading.Thread(target=plc.served, daemon=True).start()
-        bundles = {f"y{i}": on_tags(bundle, len(TAGS) * i) for i in range(sensors)}
+        bundles = {f"y{i}": on_tags(bundle, tags_a_sensor * i) for i in range(sensors)}
         wiring = {f"t{i}": holding(2 * i) for i in range(tags)}
+        if analysers:
+            sections["sensors"] = {
+                name: {"model": f"{name}.model", "analyser": {"tag": f"t{tags_a_sensor * i + len(TAGS)}"}}
+                for i, name in enumerate(bundles)
+            }
         gateway.configure(bundles, wiring, plc.port, broker.start().port, format_duration(scan), **sections)
-        yield SimpleNamespace(folder=folder, plc=plc, broker=broker, user=SUBSCRIBER_USER, gateway=gateway)
+        warm_up = (bundle.spec.look_back + 2 * period) / 1000  # seconds
+        yield SimpleNamespace(
+            folder=folder, plc=plc, broker=broker, user=SUBSCRIBER_USER, gateway=gateway, warm_up=warm_up
+        )
 
 
 def cpu_ms(pid):
@@ -77,7 +91,7 @@ def resident_mib(pid):
 
 
 @contextmanager
-def listening(port, folder, topic="softsense/unit1/sensors/+"):
+def listening(port, folder, topic=ESTIMATES):
     """Mosquitto's own subscriber notes when each message came, at next to no cost. Gives a reader of them."""
     words = [program("mosquitto_sub"), "-p", str(port), "-q", "1", "-t", topic, "-F", "%U %p"]
     with (folder / "heard").open("w") as file, subprocess.Popen(words, stdout=file) as subscriber:
@@ -88,27 +102,46 @@ def listening(port, folder, topic="softsense/unit1/sensors/+"):
             subscriber.kill()
 
 
-def watch(command, bench, seconds, settle=3.0, topic="softsense/unit1/sensors/+", server=None):
-    """Start a gateway, let it settle, and measure it for `seconds`. The process `server` is measured beside it."""
+@contextmanager
+def running(command, bench, topic=ESTIMATES):
+    """Start a gateway, and wait for its first message."""
     with listening(bench.broker.port, bench.folder, topic) as heard, (bench.folder / "log").open("w") as log:
         began = time.time()
         with subprocess.Popen(list(map(str, command)), cwd=bench.folder, stdout=log, stderr=log) as process:
             try:
                 first = float(wait_for(heard, 120)[0][0]) - began
-                time.sleep(settle + (0.8 - time.time() - settle) % 1)
-                start = time.time()
-                spent_before = cpu_ms(process.pid)
-                served_before = cpu_ms(server.pid) if server else 0
-                time.sleep(seconds)
-                served = cpu_ms(server.pid) - served_before if server else 0
-                spent = cpu_ms(process.pid) - spent_before
-                memory = resident_mib(process.pid)
+                yield SimpleNamespace(pid=process.pid, heard=heard, first=first)
             finally:
                 process.kill()
-        messages = [(float(when), json.loads(text)) for when, text in heard() if float(when) > start]
-    return SimpleNamespace(
-        cpu=spent / seconds, server_cpu=served / seconds, memory=memory, first=first, messages=messages
-    )
+
+
+def measure(gateways, seconds, settle):
+    """Let some running gateways settle, and measure them all over the same `seconds`. `cpu` is in ms a second."""
+    time.sleep(settle + (0.8 - time.time() - settle) % 1)
+    start = time.time()
+    spent_before = [cpu_ms(gateway.pid) for gateway in gateways]
+    time.sleep(seconds)
+    spent = [cpu_ms(gateway.pid) - before for gateway, before in zip(gateways, spent_before, strict=True)]
+    end = time.time()
+    return [
+        SimpleNamespace(
+            cpu=its_ms / (end - start),
+            memory=resident_mib(gateway.pid),
+            first=gateway.first,
+            messages=[(float(when), json.loads(text)) for when, text in gateway.heard() if start < float(when) < end],
+        )
+        for gateway, its_ms in zip(gateways, spent, strict=True)
+    ]
+
+
+def watch(bench, seconds, settle):
+    """Start our gateway, and measure it by itself."""
+    with running(ours(bench), bench) as gateway:
+        return measure([gateway], seconds, settle)[0]
+
+
+def good_share(messages):
+    return float(np.mean([payload["quality"] == "good" for _, payload in messages]))
 
 
 def delays(messages):

@@ -1,8 +1,8 @@
 """How the gateway's cost grows with its sensors, what a day's backlog does to live values, and a month's memory.
 
-python benchmarks/gateway_scale.py [modbus] [opcua] [backlog] [month]
+python benchmarks/gateway_scale.py [modbus] [opcua] [lstm] [backlog] [month]
 
-The first two take a number of sensors, as in `opcua:1000`, to run only that size.
+The first two take a number of sensors, as in `opcua:1000`, to run only that size. `lstm` needs TensorFlow.
 """
 
 import subprocess
@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import tomli_w
-from bench_site import delays, listening, ours, resident_mib, site, watch
+from bench_site import cpu_ms, delays, good_share, listening, measure, ours, resident_mib, running, site, watch
 
 from peers.programs import free_port, is_listening, program, wait_for
 from softsense.errors import InputError
@@ -24,7 +24,6 @@ from softsense.text.table import format_table
 from softsense.times import DAY, parse_stamp
 
 SECONDS = 20
-WARM_UP = 30
 HEADS = ["Sensors", "Tags", "Of a core", "ms a sensor", "MiB", "Estimates", "Good", "Median ms", "99% ms", "Start s"]
 # The gateway's clocks, made to jump to each next scan.
 HURRIED = """
@@ -46,17 +45,21 @@ main()
 
 
 def line(sensors, found):
-    good = sum(payload["quality"] == "good" for _, payload in found.messages) / len(found.messages)
+    good = good_share(found.messages)
     cost = [f"{found.cpu / 1000:.1%}", found.cpu / sensors, found.memory]
     return [sensors, 5 * sensors, *cost, len(found.messages), f"{good:.0%}", *delays(found.messages), found.first]
 
 
-def modbus(sizes=(10, 100, 1000)):
+def modbus(sizes=(10, 100), model="auto"):
     lines = []
     for sensors in sizes:
-        with site(sensors, 5 * sensors, 1000, rows=200) as bench:
-            lines.append(line(sensors, watch(ours(bench), bench, SECONDS, WARM_UP)))
-    print(f"Modbus TCP\n{format_table(HEADS, lines)}\n")
+        with site(sensors, 5 * sensors, 1000, model, rows=200) as bench:
+            lines.append(line(sensors, watch(bench, SECONDS, bench.warm_up)))
+    print(f"Modbus TCP, {model}\n{format_table(HEADS, lines)}\n")
+
+
+def lstm():
+    modbus([10], "lstm")
 
 
 def opcua(sizes=(10, 500, 1000)):
@@ -71,8 +74,13 @@ def opcua(sizes=(10, 500, 1000)):
             with subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL) as server:
                 try:
                     wait_for(lambda port=port: is_listening(port), 60)
-                    found = watch(ours(bench), bench, SECONDS, WARM_UP, server=server)
-                    lines.append([*line(sensors, found), f"{found.server_cpu / 1000:.1%}"])
+                    with running(ours(bench), bench) as gateway:
+                        time.sleep(bench.warm_up)
+                        began = time.time()
+                        served_before = cpu_ms(server.pid)
+                        (found,) = measure([gateway], SECONDS, settle=0)
+                        server_cpu = (cpu_ms(server.pid) - served_before) / (time.time() - began)
+                    lines.append([*line(sensors, found), f"{server_cpu / 1000:.1%}"])
                 finally:
                     server.kill()
     print(f"OPC UA\n{format_table([*HEADS, 'Server'], lines)}\n")
@@ -87,7 +95,7 @@ def backlog():
             for first in range(1, waiting, 400):
                 spool.add([Row(i, "y0", b'{"seq": %d}' % i + b" " * 230) for i in range(first, first + 400)])
             spool.close()
-            found = watch(ours(bench), bench, 40, 0)
+            found = watch(bench, 40, 0)
             left = Spool(bench.folder / "state/spool.db", 2**28)
             lines.append([waiting, rate, left.rows, len(found.messages), *delays(found.messages)])
             left.close()
