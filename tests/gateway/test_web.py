@@ -240,3 +240,14 @@ def test_a_port_alone_is_enough_and_a_reload_is_followed(site, device):
     softsense("reload", site.config)
     wait_for(lambda: values() == {"z": 40})
     assert ask(port, "/api/sensor?sensor=z")[1]["inputs"][0]["value"] == 40
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_on", [False, True])
+def test_the_page_is_loaded_only_when_it_is_on(site, device, broker, is_on):
+    sections = {"web": {"port": free_port()}} if is_on else {}
+    model = linear({("a", 0, 1): 1.0}, period=200)
+    site.configure({"y": model}, {"a": holding(0)}, device.start().port, broker.port, **sections)
+    wait_for(site.start(PYTHONPROFILEIMPORTTIME="1").status)
+    assert ("softsense.sinks.web" in site.logged()) == is_on
+    assert "softsense.gateway.why" not in site.logged()
