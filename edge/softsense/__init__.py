@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from softsense.sensor.sensor import Sensor
     from softsense.sensor.upkeep import Upkeep
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Bundle", "Estimates", "InputError", "Quality", "Reference", "Sensor", "Upkeep", "load"]
 
 # Imported on first use: `--help` must not wait for numpy, and the gateway limits BLAS threads before numpy loads.

@@ -56,6 +56,8 @@ def test_an_arm_kit_installs_offline_and_publishes_a_right_value(
     assert not [path for path in kit.rglob("*") if path.is_symlink() or set(path.name) & set('<>:"\\|?*')]
     subprocess.run(["sha256sum", "--quiet", "--check", "SHA256SUMS"], cwd=kit, check=True)
     assert list(json.loads((kit / "kit.json").read_text())["libraries"]) == ["3.11", "3.13"]
+    for page in ("docs/field-guide.md", "docs/report.png"):
+        assert (kit / page).read_bytes() == (ROOT / page).read_bytes()
     assert cabinet.run("ip -oneline link show up").count("\n") == 1
     assert cabinet.run("python3 -Sc 'import os; print(os.uname().machine)'").strip() in ("aarch64", "armv7l")
 

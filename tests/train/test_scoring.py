@@ -57,12 +57,16 @@ def test_the_report_scores_the_sensor_with_references_beside_holding_the_last(tm
     drifted = Y + np.clip(np.arange(700) - 540, 0, 40) / 40
     with_target(drifted).save(tmp_path / "h.csv")
     words = ["--target", "y", "--model", "relm", "--test-period", f"{at(560)}..", "--out", "m.model"]
-    printed = softsense("train", "h.csv", *words, cwd=tmp_path).stdout
+    ending = softsense("train", "h.csv", *words, "--unit", "ppm", cwd=tmp_path).stdout.split("\n\n")[-1]
+    printed = softsense("show", "m.model", cwd=tmp_path).stdout
     alone, corrected = map(float, re.findall(r"(?m)^\W*model\W+([\d.]+)", printed))
     held = float(re.search(r"last reference\W+([\d.]+)", printed)[1])
     rows = np.arange(560, 700)
     assert held == pytest.approx(np.sqrt(np.mean((drifted[rows] - drifted[(rows - 1) // 10 * 10]) ** 2)), rel=0.01)
     assert corrected < 0.7 * alone
+    assert re.fullmatch(r"(?s)Verdict: .*\nError: .*\nNext: read m.html, .* softsense init m.model [^\n]*\n", ending)
+    stated = re.findall(r"([\d.]+) ppm (?:\(RMSE\)|with references|for holding)", ending)
+    assert list(map(float, stated)) == pytest.approx([alone, corrected, held], rel=0.01)
     assert "How well it does with references" in (tmp_path / "m.html").read_text(encoding="utf-8")
 
 

@@ -98,15 +98,20 @@ def _pyproject() -> dict[str, Any]:
 
 
 def _shipped_files() -> dict[str, bytes]:
-    """Return the installer, the service's files and the example configs, by their paths in the kit."""
+    """Return the installer, the service's files, the manual and the example configs, by their paths in the kit."""
     paths = {}
     for listed in _pyproject()["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]:
         file_or_folder = SHIPPED / listed
         for path in (file_or_folder, *file_or_folder.rglob("*")):
             if path.is_file() and path.suffix != ".pyc":
                 paths[path.relative_to(SHIPPED).as_posix().removeprefix("deploy/")] = path
-    # Git on Windows may have changed the line ends, which sh and systemd do not forgive.
-    return {name: paths[name].read_bytes().replace(b"\r\n", b"\n") for name in sorted(paths)}
+    return {name: _content(paths[name]) for name in sorted(paths)}
+
+
+def _content(path: Path) -> bytes:
+    """Git on Windows may have changed the line ends of a text, which sh and systemd do not forgive."""
+    content = path.read_bytes()
+    return content if path.suffix == ".png" else content.replace(b"\r\n", b"\n")
 
 
 def _pack_softsense() -> bytes:

@@ -34,5 +34,6 @@ def smoothed(before: Floats, values: Floats, decay: float = USUAL_DECAY) -> Floa
 
 @cache
 def _powers_and_weights(decay: float) -> tuple[Floats, Floats]:
-    powers = decay ** np.arange(1, math.ceil(math.log(MIN_POWER) / math.log(decay)) + 1)[:, None]
+    rows = math.ceil(math.log(MIN_POWER) / math.log(decay))
+    powers: Floats = np.power(decay, np.arange(1, rows + 1))[:, None]
     return powers, (1 - decay) / powers

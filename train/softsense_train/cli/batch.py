@@ -36,7 +36,7 @@ def command(sensors: Path, out: Path, address: str | None) -> None:
             if isinstance(outcome, Failure):
                 rows[name] = [name, None, None, None, f"failed: {outcome.cause}"]
                 continue
-            written += destinations[name].save(outcome)
+            written += destinations[name].save(outcome).sentences
             rows[name], sensor_warnings = _row_and_warnings(name, outcome.bundle)
             warnings += sensor_warnings
             if outcome.bundle.spec.has_skill:

@@ -4,12 +4,19 @@ import shutil
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 from softsense.bundle import load
 from softsense.cli.outputs import JOURNAL, MODEL, RECIPE, TRAINING_REPORT, Kind, check_outputs, is_among
 from softsense.errors import InputError
 from softsense.files import write_file
 from softsense_train.report.outputs import TrainingOutputs
+
+
+class Saved(NamedTuple):
+    model: Path
+    report: Path
+    sentences: list[str]  # that say where everything is
 
 
 class Destination:
@@ -28,19 +35,21 @@ class Destination:
     def outputs(self) -> list[tuple[Path, Kind]]:
         return [(self.model, MODEL), (self.report, TRAINING_REPORT), (self.recipe, RECIPE), (self.journal, JOURNAL)]
 
-    def save(self, outputs: TrainingOutputs) -> list[str]:
-        """Write the files, and give sentences that say where everything is."""
+    def save(self, outputs: TrainingOutputs) -> Saved:
+        """Write the files, under other names if they would replace a better model."""
         if not outputs.bundle.spec.has_skill and self._holds_skill():
             beside = Destination(self.model.with_stem(f"{self.model.stem}-no-skill"), self._inputs)
             check_outputs(beside.outputs, self._inputs)
-            return [f"{self.model} has skill and the new model has none, so it stays as it was.", *beside.save(outputs)]
+            saved = beside.save(outputs)
+            saved.sentences.insert(0, f"{self.model} has skill and the new model has none, so it stays as it was.")
+            return saved
         sentences = []
         if _differs(self.model, outputs.bundle.packed()) or _differs(self.recipe, outputs.recipe):
             sentences.append(f"What was there before is kept in {self._keep_present_files()}.")
         write_file(self.recipe, outputs.recipe)
         write_file(self.report, outputs.report)
         outputs.bundle.save(self.model)  # This is last, because a gateway may take it up at once.
-        return [f"Wrote {self.model}, {self.report} and {self.recipe}.", *sentences]
+        return Saved(self.model, self.report, [f"Wrote {self.model}, {self.report} and {self.recipe}.", *sentences])
 
     def _holds_skill(self) -> bool:
         try:

@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from softsense.bundle import Bundle
-from softsense.bundle.summary import as_text
 from softsense.cli.options import FILE
 from softsense.cli.outputs import check_outputs
 from softsense_train.cli.destination import Destination
@@ -17,6 +16,7 @@ from softsense_train.historian.table import Table
 from softsense_train.parallel import cluster
 from softsense_train.progress import progress_bars
 from softsense_train.recipe import Recipe
+from softsense_train.report.conclusion import conclusion, inputs_sentence, next_step
 from softsense_train.report.outputs import outputs_of
 from softsense_train.training.pipeline import each_target, train
 
@@ -62,7 +62,10 @@ def _train_and_save(table: Table, recipe: Recipe, destination: Destination, clus
     with progress_bars(), cluster(cluster_address):
         trained = train(table, recipe, destination.journal)
     print_notes([f"left out {what}: {cause}." for what, cause in trained.dropped.items()])
-    sentences = destination.save(outputs_of(trained))
+    bundle = trained.bundle
+    saved = destination.save(outputs_of(trained))
     destination.journal.unlink(missing_ok=True)
-    click.echo("\n".join([as_text(trained.bundle), "", *sentences]))
-    return trained.bundle
+    more = "`softsense show` gives the ranges, the members and every score."
+    ending = [*conclusion(bundle), next_step(bundle, saved.model, saved.report)]
+    click.echo("\n".join([inputs_sentence(bundle), *saved.sentences, more, "", *ending]))
+    return bundle

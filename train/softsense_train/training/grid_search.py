@@ -11,7 +11,6 @@ from pathlib import Path
 from msgspec import structs
 from threadpoolctl import threadpool_limits
 
-from softsense import __version__
 from softsense.errors import InputError
 from softsense.settings.toml import convert_value
 from softsense_train.dataset.dataset import Dataset
@@ -22,6 +21,7 @@ from softsense_train.selection.choose import Selection
 from softsense_train.training.members import member_matrix, tune_members
 from softsense_train.training.signed_inputs import fit_sign_constrained
 
+JOURNAL_VERSION = "0.1.0"  # the last release that changed how a point is scored
 MAX_POINTS = 5_000  # in one stage; more is surely a mistake in the recipe
 
 Point = Mapping[str, int | float]
@@ -119,7 +119,7 @@ def _hash_data(dataset: Dataset) -> str:
 
 def _journal_key(data_hash: str, trial: GridResult) -> str:
     """Hash all that decides a point's score, so that a journal of other data or another recipe is never used."""
-    return sha256(repr((__version__, data_hash, trial.selection.tags, trial.dataset.recipe)).encode()).hexdigest()
+    return sha256(repr((JOURNAL_VERSION, data_hash, trial.selection.tags, trial.dataset.recipe)).encode()).hexdigest()
 
 
 def _read_journal(journal: Path | None) -> dict[str, float]:
