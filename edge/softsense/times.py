@@ -67,4 +67,4 @@ def parse_stamp(text: str, *, local: bool = False) -> int:
     except (ValueError, OverflowError, OSError):
         pass
     example = "2027-01-05 08:00" if local else "2027-01-05T08:00:00+01:00, with its offset or Z"
-    raise InputError(f"{text[:_MAX_CHARACTERS_SHOWN]!r} is not a time that leaves no doubt; write it like {example}")
+    raise InputError(f"{text[:_MAX_CHARACTERS_SHOWN]!r} is not a clear date and time; write it like {example}")

@@ -233,7 +233,7 @@ def test_of_two_gateways_with_one_name_the_later_yields(gateway, scada, kind, mo
     monkeypatch.setattr("softsense.sinks.store_forward.name_claim._STARTED", round(time.time() * 1000))
     second = gateway(kind)
     second.run_until(lambda: "another gateway is online" in second.problem())
-    first.run_until(lambda: "has yielded" in first.problem())
+    first.run_until(lambda: "has stopped publishing" in first.problem())
     first.assert_all_arrive(scada)
     assert set(first.heard(scada, "value")) == {1}
     assert all(status["online"] for status in scada.on("status"))

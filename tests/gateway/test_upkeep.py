@@ -179,7 +179,7 @@ def test_lab_results_over_mqtt_are_answered_scored_for_a_shadow_and_survive_a_ki
         ({"time": when[:-1], "value": 11}, "offset"),
         ({"time": when, "value": 11, "unit": "ppm"}, "unit"),
         ({"time": "2999" + when[4:], "value": 11}, "ahead"),
-        ({"time": "2001" + when[4:], "value": 11}, "no sound estimate"),
+        ({"time": "2001" + when[4:], "value": 11}, "no usable estimate"),
         ({"time": when, "retract": True}, "holds no result"),
     ]:
         answer = send(**result)

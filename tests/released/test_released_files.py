@@ -166,7 +166,7 @@ def test_a_gateway_takes_up_its_correction_its_numbers_and_both_spools(release, 
     status = json.loads(softsense("status", config, "--json").stdout)
     assert status["sensors"]["so2"]["bias"] == pytest.approx(expected["bias"])
     assert status["sensors"]["watched"]["last_reference"]
-    assert "afresh" not in site.log.read_text()
+    assert "from the beginning" not in site.log.read_text()
 
 
 @each_release

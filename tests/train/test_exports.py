@@ -264,7 +264,7 @@ def test_each_column_gets_its_true_role(tmp_path, lines, expected):
         (["Time,a,b", *minutes("{t},1,2"), "Time,b,a", "2026-01-01 09:00,2,1"], "line 14: 'b' begins another table"),
         (["a", "Time,Value", *minutes("{t},1"), "b", "Time,Value", *minutes("{t},2")], "begins another table"),
         (["Date,Slot,a", *(f"2026-01-01,{i},{i}" for i in range(9))], "no time of day; give --time-column"),
-        (["Time,a", *minutes("week 1 + {i},{i}")], "week 1 \\+ 0' is no time that it knows; give --time-format"),
+        (["Time,a", *minutes("week 1 + {i},{i}")], "week 1 \\+ 0' cannot be read as a time; give --time-format"),
     ],
 )
 def test_what_would_be_misread_is_refused(tmp_path, lines, message):

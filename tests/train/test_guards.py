@@ -199,7 +199,7 @@ def test_lab_results_train_a_model_with_features_at_their_sample_times(tmp_path)
 
 def test_the_real_incinerators_twin_is_caught(real_data):
     result = train(read(real_data / "exports/incinerator_ocr.csv"), Recipe(target="43"))
-    assert [tag for tag, cause in result.dropped.items() if "twin" in cause] == ["40"]
+    assert [tag for tag, cause in result.dropped.items() if "another name" in cause] == ["40"]
 
 
 def test_the_real_scrubbers_loop_and_idle_pump_are_caught(real_data, tmp_path):
@@ -219,7 +219,7 @@ def test_a_calibration_flag_is_no_guard():
 
 
 def test_a_twin_with_an_outage_of_its_own_is_still_a_twin():
-    assert "twin" in trained({"B": np.where((ROWS > 300) & (ROWS < 400), 0, 1.02 * Y)}).dropped["B"]
+    assert "another name" in trained({"B": np.where((ROWS > 300) & (ROWS < 400), 0, 1.02 * Y)}).dropped["B"]
 
 
 def test_a_shutdown_that_was_left_out_is_not_in_range_either():

@@ -68,5 +68,5 @@ def test_the_command_gives_text_and_json_and_refuses_an_amount_without_a_sign(bu
     assert json.loads(softsense(*words, "b=+1", "--json").stdout)["change"] == pytest.approx(-0.5, rel=0.1)
     text = softsense(*words, "a=-1", "--change", "idle0=+1").stdout
     assert "changes by -0.6" in text
-    assert "'idle0' is no input" in text
+    assert "'idle0' is not an input" in text
     assert "with its sign" in softsense(*words, "a=1", status=2).stderr

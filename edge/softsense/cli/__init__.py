@@ -21,7 +21,7 @@ class Entry(NamedTuple):
 
 COMMANDS = {
     "demo": Entry("softsense_train.cli.demo", "demo", "Watch a simulated plant go from history to live MQTT."),
-    "inspect": Entry("softsense_train.cli.inspect", "train", "Show what is understood of an export."),
+    "inspect": Entry("softsense_train.cli.inspect", "train", "Show the tags, gaps and bad values in an export."),
     "train": Entry("softsense_train.cli.train", "train", "Train a sensor on plant history."),
     "batch": Entry("softsense_train.cli.batch", "train", "Train many sensors from a list."),
     "compare": Entry("softsense_train.cli.compare", "train", "Score models and methods side by side."),
@@ -31,7 +31,7 @@ COMMANDS = {
     "browse": Entry("softsense.cli.browse", "opcua", "List an OPC UA server's endpoints, certificate and nodes."),
     "init": Entry("softsense.cli.init", "", "Write a gateway's config from models and an I/O list."),
     "commission": Entry("softsense.cli.commission", "", "Check a gateway's whole installation, and say what to fix."),
-    "reconcile": Entry("softsense_train.cli.reconcile", "train", "Prove a gateway's tags against the historian's."),
+    "reconcile": Entry("softsense_train.cli.reconcile", "train", "Check that a gateway's tags match the historian's."),
     "kit": Entry("softsense.cli.kit", "", "Build an offline installer for a Raspberry Pi."),
     "run": Entry("softsense.cli.run", "", "Run the gateway: read tags, estimate, publish."),
     "status": Entry("softsense.cli.status", "", "Show a running gateway's tags, sensors, links and backlog."),
@@ -39,11 +39,11 @@ COMMANDS = {
     "lab": Entry("softsense.cli.lab", "", "Give a running gateway a lab result, or take one back."),
     "accept": Entry("softsense.cli.accept", "", "Tell a running gateway that a tag's step is real."),
     "deploy": Entry("softsense.cli.deploy", "", "Change a sensor's model without a restart, or roll it back."),
-    "reload": Entry("softsense.cli.reload", "", "Have a running gateway read its config again."),
+    "reload": Entry("softsense.cli.reload", "", "Make a running gateway read its config again."),
     "export": Entry("softsense.cli.export", "", "Write what a gateway has recorded as CSV."),
     "resend": Entry("softsense.cli.resend", "", "Publish recorded estimates again, for a SCADA that missed them."),
-    "audit": Entry("softsense_train.cli.audit", "train", "Test estimates against reference runs, PS-16-style."),
-    "sign": Entry("softsense.cli.sign", "signing", "Sign a model for gateways that ask for it."),
+    "audit": Entry("softsense_train.cli.audit", "train", "Test estimates against runs of a reference method."),
+    "sign": Entry("softsense.cli.sign", "signing", "Sign a model, for gateways that require a signature."),
     "certificate": Entry("softsense.cli.certificate", "opcua", "Make the gateway's OPC UA certificate."),
     "simulate": Entry("softsense_train.cli.simulate", "train", "Write a simulated history, or serve one as a PLC."),
 }

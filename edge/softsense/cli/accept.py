@@ -14,7 +14,7 @@ from softsense.text.table import format_cell
 @click.argument("config", type=FILE)
 @click.argument("sensor")
 @click.argument("tag", required=False)
-@click.option("--lost-state", is_flag=True, help="End the reason state_lost, and not a step.")
+@click.option("--lost-state", is_flag=True, help="Clear the reason state_lost instead of a step.")
 def command(config: Path, sensor: str, tag: str | None, lost_state: bool) -> None:
     """Tell SENSOR that the step of TAG is real, which ends the reason step:TAG. Check the instrument first."""
     if lost_state == (tag is not None):

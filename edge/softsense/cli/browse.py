@@ -23,13 +23,20 @@ MAX_ROWS = 200  # More than these would push the endpoints and the certificate o
 
 @click.command()
 @click.argument("url")
-@click.option("--find", "words", multiple=True, metavar="NAME", help="List only the nodes whose names hold this.")
+@click.option(
+    "--find", "words", multiple=True, metavar="NAME", help="List only the nodes whose names contain this text."
+)
 @click.option("--under", default=browsing.OBJECTS, metavar="NODE", help="List only the nodes below this one.")
 @click.option("--pin", is_flag=True, help=f"Save the certificate as {SERVER_CERTIFICATE}, once you confirm it.")
-@click.option("--fingerprint", metavar="HEX", help="Pin without a question, if its SHA-1 or SHA-256 is this.")
-@click.option("--folder", type=click.Path(file_okay=False, path_type=Path), default=".", help="Of the certificates.")
-@click.option("--username")
-@click.option("--password-file", type=FILE)
+@click.option("--fingerprint", metavar="HEX", help="Save the certificate without asking, if it has this fingerprint.")
+@click.option(
+    "--folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".",
+    help="The folder that holds the certificates.",
+)
+@click.option("--username", help="Log in as this user.")
+@click.option("--password-file", type=FILE, help="Read the password from this file.")
 @json_option
 def command(
     url: str,

@@ -22,10 +22,14 @@ BACKDATED = timedelta(days=1)  # A PLC's clock may be behind, or be set to local
 
 
 @click.command()
-@click.option("--name", default="softsense", show_default=True, help="What servers will list it as.")
+@click.option(
+    "--name", default="softsense", show_default=True, help="The name under which servers will list the gateway."
+)
 @click.option("--organization", default="softsense", show_default=True, help="Who runs the gateway.")
-@click.option("--folder", type=click.Path(file_okay=False, path_type=Path), default=".", help="Where to write it.")
-@click.option("--years", type=click.IntRange(1, 30), default=10, show_default=True)
+@click.option("--folder", type=click.Path(file_okay=False, path_type=Path), default=".", help="The folder to write to.")
+@click.option(
+    "--years", type=click.IntRange(1, 30), default=10, show_default=True, help="How long the certificate is valid."
+)
 def command(name: str, organization: str, folder: Path, years: int) -> None:
     """Make this gateway's OPC UA certificate and key. The server must then be told to trust the certificate."""
     cert_path = folder / OUR_CERTIFICATE

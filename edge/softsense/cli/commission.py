@@ -28,11 +28,19 @@ ADVICE_INDENT = " " * 8  # puts a remedy below the second column
 @config_argument
 @json_option
 @click.option("--report", type=FILE, help="Write the acceptance report to print and sign, such as acceptance.html.")
-@click.option("--record", type=(INTERVAL, FILE), metavar="DURATION FILE", help="Read for longer, for `reconcile`.")
 @click.option(
-    "--loop-test", type=(str, float), metavar="SENSOR VALUE", help="Then send a marked value to SCADA and PLC."
+    "--record",
+    type=(INTERVAL, FILE),
+    metavar="DURATION FILE",
+    help="Record the tags for this long into this file, for `reconcile`.",
 )
-@click.option("--loop-for", type=INTERVAL, default="30s", show_default=True, help="For this long.")
+@click.option(
+    "--loop-test",
+    type=(str, float),
+    metavar="SENSOR VALUE",
+    help="After the checks, send this test value to SCADA and the PLC.",
+)
+@click.option("--loop-for", type=INTERVAL, default="30s", show_default=True, help="How long the loop test lasts.")
 def command(
     config: Path,
     json: bool,

@@ -23,7 +23,7 @@ from softsense.gateway.sensors.model_files import check_takeover, load_trusted
 @click.argument("model", type=FILE, required=False)
 @click.option("--rollback", is_flag=True, help="Go back to the model that the last deploy replaced.")
 def command(config: Path, sensor: str, model: Path | None, rollback: bool) -> None:
-    """Check MODEL, and make it SENSOR's without a restart. The one that it replaces is kept as *.previous."""
+    """Check MODEL, and switch SENSOR to it without a restart. The old model is kept as *.previous."""
     if rollback == bool(model):
         raise click.UsageError("Give either MODEL or --rollback.")
     settings = load_config(config)

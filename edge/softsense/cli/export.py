@@ -18,9 +18,11 @@ from softsense.sinks.recorder import export
 @click.command()
 @config_argument
 @click.option("--out", type=FILE, required=True, help="The CSV file of tags to write, such as history.csv.")
-@click.option("--sensor", help="Also write its estimates and lab results, as *.estimates.csv and *.lab.csv.")
-@click.option("--from", "first", metavar="TIME", callback=local_time, help="Such as '2027-01-05 08:00'.")
-@click.option("--to", "last", metavar="TIME", callback=local_time)
+@click.option("--sensor", help="Also write this sensor's *.estimates.csv and *.lab.csv.")
+@click.option(
+    "--from", "first", metavar="TIME", callback=local_time, help="Start at this time, such as '2027-01-05 08:00'."
+)
+@click.option("--to", "last", metavar="TIME", callback=local_time, help="End at this time.")
 def command(config: Path, out: Path, sensor: str | None, first: int | None, last: int | None) -> None:
     """Write what the gateway's [recorder] has kept, in the form that `train` reads. The gateway may be running."""
     settings = load_config(config)

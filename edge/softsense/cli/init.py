@@ -37,13 +37,13 @@ NAME_BYTES = 4  # random ones in a default name; among 1,000 gateways, the chanc
 
 @click.command()
 @click.argument("models", nargs=-1, required=True, type=FILE)
-@click.option("--io-list", type=FILE, help="CSV or xlsx, with columns such as tag, address, type and scale.")
+@click.option("--io-list", type=FILE, help="A CSV or xlsx file with each tag's address, type and scale.")
 @click.option("--plc", metavar="WHERE", help="HOST[:PORT], s7://HOST, modbus://HOST, a serial port, or opc.tcp://...")
-@click.option("--broker", metavar="HOST[:PORT]")
-@click.option("--name", help="The gateway's name in its topics. By default, one that no other gateway has.")
-@click.option("--order", type=click.Choice(get_args(Order)), help="The Modbus byte order, where the list gives none.")
+@click.option("--broker", metavar="HOST[:PORT]", help="The address of the MQTT broker.")
+@click.option("--name", help="The gateway's name in its topics. By default it is random.")
+@click.option("--order", type=click.Choice(get_args(Order)), help="The Modbus byte order, if the list gives none.")
 @list_options
-@click.option("--out", type=FILE, default="gateway.toml", show_default=True)
+@click.option("--out", type=FILE, default="gateway.toml", show_default=True, help="The config file to write.")
 def command(
     models: tuple[Path, ...],
     io_list: Path | None,

@@ -10,7 +10,7 @@ from softsense.kit.targets import BOARDS, EXTRAS, SYSTEMS, Target
 
 @click.command()
 @click.option(
-    "--out", type=click.Path(path_type=Path), default="softsense-kit", show_default=True, help="A new folder."
+    "--out", type=click.Path(path_type=Path), default="softsense-kit", show_default=True, help="The folder to create."
 )
 @click.option(
     "--board",
@@ -19,13 +19,20 @@ from softsense.kit.targets import BOARDS, EXTRAS, SYSTEMS, Target
     show_default=True,
     help="aarch64 for a 64-bit Raspberry Pi OS, armv7 for a 32-bit one.",
 )
-@click.option("--os", "system", type=click.Choice(list(SYSTEMS)), help="Serve only this one, not both.")
-@click.option("--extra", "extras", type=click.Choice(EXTRAS), multiple=True, help="Add this; may be repeated.")
+@click.option(
+    "--os",
+    "system",
+    type=click.Choice(list(SYSTEMS)),
+    help="Build for this system only. By default, the kit works on both.",
+)
+@click.option(
+    "--extra", "extras", type=click.Choice(EXTRAS), multiple=True, help="Add this optional part. Repeat it for more."
+)
 @click.option("--debian", metavar="URL", default="", help="A Debian mirror, from which armv7 gets its numpy.")
 @click.option(
     "--wheels",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A folder of wheels that pip's index lacks.",
+    help="A folder of Python packages (wheels) that pip cannot find.",
 )
 def command(
     out: Path, board: str, system: str | None, extras: tuple[str, ...], debian: str, wheels: Path | None

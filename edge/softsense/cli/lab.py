@@ -16,7 +16,7 @@ time_option = click.option(
     "sample_time",
     required=True,
     callback=local_time,
-    help="When the sample was taken, such as '2027-01-05 08:00'; without an offset, by this machine's clock.",
+    help="When the sample was taken, such as '2027-01-05 08:00'. Without a UTC offset, it is local time.",
 )
 
 

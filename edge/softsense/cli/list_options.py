@@ -13,24 +13,40 @@ from softsense.errors import InputError
 from softsense.sources.modbus.tags import NUMERIC_TYPES, Table
 
 list_options = stacked(
-    click.option("--encoding", default="utf-8", show_default=True, help="Of a CSV list."),
-    click.option("--sheet", "sheets", multiple=True, help="A sheet to read. By default, all that hold a list."),
+    click.option("--encoding", default="utf-8", show_default=True, help="The text encoding of a CSV list."),
+    click.option(
+        "--sheet", "sheets", multiple=True, help="Read only this sheet. By default, every sheet with a list is read."
+    ),
     click.option("--heading-row", type=click.IntRange(0), help="The list's row of headings, or 0 if it has none."),
-    click.option("--column", "columns", multiple=True, metavar="WHAT=HEADING", help="Such as address=Reg or tag=B."),
-    click.option("--ignore-column", "ignored", multiple=True, metavar="HEADING", help="A column to leave unused."),
-    click.option("--skip-line", "skipped_lines", multiple=True, type=click.IntRange(1), help="A line to leave unused."),
-    click.option("--notation", type=click.Choice(get_args(Notation)), help="Of the addresses; 40001 is modicon."),
-    click.option("--table", type=click.Choice(get_args(Table)), help="For plain addresses that the list gives none."),
-    click.option("--first-address", type=click.IntRange(0, 1), help="What the list's plain addresses count from."),
-    click.option("--md-step", type=click.IntRange(1, 2), help="The registers from %MD0 to %MD1."),
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="WHAT=HEADING",
+        help="Say what a column holds, such as address=Reg or tag=B.",
+    ),
+    click.option("--ignore-column", "ignored", multiple=True, metavar="HEADING", help="Ignore this column."),
+    click.option("--skip-line", "skipped_lines", multiple=True, type=click.IntRange(1), help="Ignore this line."),
+    click.option(
+        "--notation", type=click.Choice(get_args(Notation)), help="How the addresses are written. 40001 is modicon."
+    ),
+    click.option(
+        "--table", type=click.Choice(get_args(Table)), help="The Modbus table, for addresses that do not show one."
+    ),
+    click.option("--first-address", type=click.IntRange(0, 1), help="Say whether plain addresses count from 0 or 1."),
+    click.option("--md-step", type=click.IntRange(1, 2), help="The number of registers from %MD0 to %MD1."),
     click.option("--enron", is_flag=True, help="A 32-bit value fills one register, not two."),
     click.option(
-        "--type", "default_type", type=click.Choice(NUMERIC_TYPES), help="For registers that the list gives none."
+        "--type", "default_type", type=click.Choice(NUMERIC_TYPES), help="The data type, for lines that have none."
     ),
-    click.option("--means", multiple=True, metavar="WORD=OURS", help="What a word means, such as Long=int32."),
+    click.option(
+        "--means", multiple=True, metavar="WORD=OURS", help="Say what a word in the list means, such as Long=int32."
+    ),
     click.option("--gain", type=click.Choice(get_args(Gain)), help="What the list's gain or scale does to a register."),
-    click.option("--decimal", type=click.Choice(get_args(DecimalMark)), help="The decimal mark, where in doubt."),
-    click.option("--raw-span", metavar="LOW..HIGH", help="The counts at the ends of an engineering span."),
+    click.option(
+        "--decimal", type=click.Choice(get_args(DecimalMark)), help="The decimal mark, if the list does not show it."
+    ),
+    click.option("--raw-span", metavar="LOW..HIGH", help="The raw counts at the ends of a span, such as 0..27648."),
 )
 
 

@@ -13,7 +13,7 @@ from softsense.text.table import format_cell
 @click.command()
 @config_argument
 def command(config: Path) -> None:
-    """Have the gateway read CONFIG again. What has not changed runs on; if anything is refused, nothing changes."""
+    """Make the gateway read CONFIG again. Unchanged parts keep running. If any part is refused, nothing changes."""
     models = ask(load_config(config), "reload")
     click.echo(f"The gateway has taken up {config}.")
     problems = [format_cell(f"{sensor}: {problem}") for sensor, (_, problem) in models.items() if problem]

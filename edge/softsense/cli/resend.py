@@ -16,11 +16,24 @@ from softsense.times import parse_stamp
 
 @click.command()
 @config_argument
-@click.option("--from", "first", metavar="TIME", required=True, callback=local_time, help="Such as '2027-01-05 08:00'.")
-@click.option("--to", "last", metavar="TIME", callback=local_time, help="By default, up to the newest.")
-@click.option("--sensor", help="By default, every sensor.")
+@click.option(
+    "--from",
+    "first",
+    metavar="TIME",
+    required=True,
+    callback=local_time,
+    help="Start at this time, such as '2027-01-05 08:00'.",
+)
+@click.option(
+    "--to",
+    "last",
+    metavar="TIME",
+    callback=local_time,
+    help="End at this time. By default, end at the newest estimate.",
+)
+@click.option("--sensor", help="Send only this sensor. By default, all are sent.")
 def command(config: Path, first: int, last: int | None, sensor: str | None) -> None:
-    """Publish what the [recorder] has kept on the history topics of [mqtt]. The gateway may be running."""
+    """Publish recorded estimates again, on the MQTT history topics. The gateway may be running."""
     settings = load_config(config)
     broker = settings.sinks.get("mqtt")
     if not isinstance(broker, Settings):

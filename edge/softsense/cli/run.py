@@ -14,8 +14,8 @@ from softsense.cli.options import config_argument
 def command(config: Path) -> None:
     """Run the gateway that CONFIG describes, until SIGTERM or Ctrl-C.
 
-    It starts with devices or the broker down, and recovers by itself. It takes up a new model file when it sees one,
-    and reads CONFIG again on SIGHUP or `softsense reload`.
+    It starts even if a device or the broker is down, and recovers by itself. It loads a model file that has changed.
+    It reads CONFIG again on SIGHUP or `softsense reload`.
     """
     # The matrices here are tiny, and idle BLAS threads spin. numpy reads these variables when it loads, so the
     # gateway is imported only after they are set.

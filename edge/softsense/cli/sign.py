@@ -12,8 +12,8 @@ from softsense.errors import InputError
 
 @click.command()
 @click.argument("model", type=FILE)
-@click.option("--key", type=FILE, required=True, help="An Ed25519 private key, as PEM.")
-@click.option("--new-key", is_flag=True, help="Make that key first, and beside it a .pub file for the gateways.")
+@click.option("--key", type=FILE, required=True, help="The file with the private key (Ed25519, in PEM format).")
+@click.option("--new-key", is_flag=True, help="Create the key first, with a .pub file for the gateways.")
 def command(model: Path, key: Path, new_key: bool) -> None:
     """Sign MODEL in place, for gateways that have trusted_keys. Its id stays the same."""
     bundle = load(model)

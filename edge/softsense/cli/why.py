@@ -29,8 +29,10 @@ REST_NOTE = (
 
 @click.command()
 @config_argument
-@click.option("--sensor", help="It may be left out if there is only one.")
-@click.option("--since", required=True, metavar="WHEN", help="Such as 10min, or '2027-01-05 08:00'.")
+@click.option("--sensor", help="The sensor to explain, if there are several.")
+@click.option(
+    "--since", required=True, metavar="WHEN", help="Explain the change since then, such as 10min or '2027-01-05 08:00'."
+)
 @json_option
 def command(config: Path, sensor: str | None, since: str, json: bool) -> None:
     """Say what has moved an estimate since a time: each input, and the correction. This needs a [recorder]."""

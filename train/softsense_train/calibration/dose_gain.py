@@ -62,7 +62,7 @@ def _judge(spec: Spec, model: Ensemble, dataset: Dataset, dose: Input) -> DoseGa
         )
     elif not error < MAX_RELATIVE_ERROR * abs(gain):
         cause = f"it is {gain:.3g}, with a standard error of {error:.2g}"
-        refusal = f"The history does not fix the gain of {dose.tag!r} well enough: {cause}. {step_test}"
+        refusal = f"The history does not show the gain of {dose.tag!r} well enough: {cause}. {step_test}"
     return DoseGain(dose.tag, gain, error, moves, refusal)
 
 

@@ -43,9 +43,11 @@ STATISTICS = {
 
 @click.command()
 @click.argument("estimates", type=FILE)
-@click.option("--reference", type=FILE, required=True, help="The reference method's runs: time,end,value,level.")
+@click.option("--reference", type=FILE, required=True, help="A CSV file of the reference runs: time,end,value,level.")
 @click.option("--limit", type=POSITIVE, help="The emission limit, in the estimates' unit.")
-@click.option("--per-ppm", type=POSITIVE, help="One ppm in that unit. Without it, the strictest criterion applies.")
+@click.option(
+    "--per-ppm", type=POSITIVE, help="The value of 1 ppm in that unit. Without it, the strictest test applies."
+)
 @click.option("--span", type=POSITIVE, help="The measuring span, in that unit. By default it is the highest run.")
 @click.option("--out", type=FILE, default="audit.html", show_default=True, help="The report to print.")
 @json_option
@@ -88,7 +90,7 @@ def _runs_section(outcome: Audit) -> Section:
     rows: list[list[Cell]] = [
         [run.level, format_stamp(run.start), format_stamp(run.end), run.reference, run.estimate] for run in outcome.runs
     ]
-    text = "A run has no estimate, and is left out, unless the sensor read good for nine tenths of it."
+    text = "A run is left out unless the sensor read good for 90% of its time."
     return Section("Runs", ["Level", "From", "To", "Reference", "Estimate"], rows, text)
 
 

@@ -25,9 +25,14 @@ from softsense_train.tools.compare import compare
 
 @click.command()
 @data_argument
-@click.option("--by", type=click.Choice(get_args(Comparison)), multiple=True, help="The tables.  [default: all]")
-@click.option("--out", type=FILE, default="comparison.csv", show_default=True, help="Where to save them.")
-@click.option("--against", type=FILE, help="Score this model beside one that is trained anew.")
+@click.option(
+    "--by",
+    type=click.Choice(get_args(Comparison)),
+    multiple=True,
+    help="What to vary. Each choice gives a table.  [default: all]",
+)
+@click.option("--out", type=FILE, default="comparison.csv", show_default=True, help="The CSV file to write.")
+@click.option("--against", type=FILE, help="Compare this model with a newly trained one.")
 @cluster_option
 @read_options
 @recipe_options
@@ -41,9 +46,9 @@ def command(
     recipe: Recipe,
     recipe_file: Path | None,
 ) -> None:
-    """Score variations of a recipe on the last fifth of DATA, or on --test-period.
+    """Score variations of a recipe on the test data: the last 20% of DATA, or --test-period.
 
-    Choosing the best line makes its score a little flattering; "fold RMSE" owes nothing to the test data.
+    If you pick the best line, its test score is a little too good. The cross-validation RMSE uses no test data.
     """
     report = out.with_suffix(".html")
     journal = out.with_suffix(".journal")

@@ -20,12 +20,12 @@ TAG_HEADS = ("Tag", "Unit", "Samples", "Bad", "Min", "Mean", "Max", "Spikes", "S
 
 @click.command()
 @data_argument
-@click.option("--out", type=FILE, help="Write what was understood as a tidy CSV file.")
+@click.option("--out", type=FILE, help="Write the data as a CSV file with a column for each tag.")
 @click.option("--report", type=FILE, help="Write a page with every tag's trend, such as history.html.")
 @json_option
 @read_options
 def command(data: tuple[Path, ...], out: Path | None, report: Path | None, json: bool, reading: ReadOptions) -> None:
-    """Show what is understood of DATA, tag by tag, with its gaps, spikes and suspect spans."""
+    """Show how DATA is read, tag by tag, with its gaps, spikes and suspect spans."""
     table = read(data, reading)
     outputs = [(out, tag_table(table.tags, from_gateway=False)), (report, HISTORY_REPORT)]
     check_outputs([(path, kind) for path, kind in outputs if path], [*data, reading.tags])

@@ -33,15 +33,17 @@ from softsense_train.replaying import after_their_rows, measured_at, predict, sa
 @click.argument("model", type=FILE)
 @data_argument
 @click.option("--out", type=FILE, required=True, help="The CSV file to write.")
-@click.option("--report", type=FILE, help="An HTML page to write, with the trend, the error and the interval's cover.")
+@click.option("--report", type=FILE, help="Write an HTML page with the trend, the error and the interval's coverage.")
 @click.option("--from", "first", metavar="TIME", default="", help="Give and score the estimates from this time on.")
-@click.option("--to", "last", metavar="TIME", default="", help="And up to this time; a date means its whole day.")
-@click.option("--reference", type=FILE, help="Lab results to correct by: time,value,reported.")
-@click.option("--ahead", type=DURATION, help="Give the forecast for this lead, of a model that was trained to.")
+@click.option(
+    "--to", "last", metavar="TIME", default="", help="End at this time. A date alone includes that whole day."
+)
+@click.option("--reference", type=FILE, help="Correct the estimates with these lab results: time,value,reported.")
+@click.option("--ahead", type=DURATION, help="Forecast this far ahead. The model must be trained with --ahead.")
 @click.option("--explain", is_flag=True, help="Add a column with each input's effect.")
-@click.option("--update-every", type=INTERVAL, help="Estimate this often; a divisor of the model's period.")
-@click.option("--config", type=FILE, help="A gateway.toml whose checks, analyser, correction and limit are to apply.")
-@click.option("--sensor", "sensor_name", help="Which of its sensors, where it has several.")
+@click.option("--update-every", type=INTERVAL, help="Estimate this often. It must divide the model's period.")
+@click.option("--config", type=FILE, help="Apply the checks, analyser, correction and limit of this gateway.toml.")
+@click.option("--sensor", "sensor_name", help="The sensor in that config, if it has several.")
 @read_options
 def command(
     model: Path,
@@ -60,7 +62,7 @@ def command(
 ) -> None:
     """Replay DATA through MODEL, just as the gateway would have run it.
 
-    Where the target was measured, it is scored. Rows from the time that the model was trained on are scored apart.
+    If DATA has the target, the estimates are scored. Rows from the training period get a separate score.
     """
     outputs = [(out, PREDICTED_ESTIMATES), *([(report, REPLAY_REPORT)] if report else [])]
     check_outputs(outputs, [model, *data, reference, config, reading.tags])
@@ -93,7 +95,7 @@ def command(
     for line in _score_lines(bundle.spec.output.tag, replay):
         click.echo(line)
     if upkeep and upkeep.analyser and not horizon:
-        click.echo("The analyser corrected these estimates, so a score against its own readings flatters them.")
+        click.echo("The analyser corrected these estimates, so a score against its own readings is too good.")
     if report:
         from softsense_train.report.replay import render_replay  # Its libraries take a second to load.
 
@@ -148,7 +150,7 @@ def _measured(sensor: Sensor, table: Table, references: list[Reference], times: 
 def _score_lines(target: str, replay: ScoredReplay) -> Iterator[str]:
     parts = {
         "new to the model": replay.new,
-        "from the time that it was trained on, which flatters it": replay.trained_on,
+        "from the time that it was trained on, so the score is too good": replay.trained_on,
     }
     for kind, part in parts.items():
         if part and part.scored.any():

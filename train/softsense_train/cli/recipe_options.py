@@ -17,39 +17,74 @@ from softsense_train.recipe import BUILT_IN, Ranking, Recipe, SelectionMethod, l
 from softsense_train.search import METHODS
 
 _click_options = stacked(
-    click.option("--target", "targets", metavar="TAG", multiple=True, help="The tag to estimate; may be repeated."),
-    click.option("--recipe", "recipe_name", metavar="NAME|FILE", help=f"{', '.join(BUILT_IN)}, or a saved one."),
+    click.option("--target", "targets", metavar="TAG", multiple=True, help="The tag to estimate. Repeat it for more."),
+    click.option(
+        "--recipe", "recipe_name", metavar="NAME|FILE", help=f"A recipe file, or one of {', '.join(BUILT_IN)}."
+    ),
     click.option("--model", type=click.Choice(["auto", *FAMILIES]), help="The family of model.  [default: auto]"),
     click.option("--inputs", metavar="GLOB", multiple=True, help="Choose inputs among these tags only."),
     click.option("--exclude", metavar="GLOB", multiple=True, help="Never use these tags."),
-    click.option("--derive", metavar="NAME=EXPRESSION", multiple=True, help="A derived input, or target."),
-    click.option("--unit", help="The target's unit, as it is to be published."),
+    click.option(
+        "--derive", metavar="NAME=EXPRESSION", multiple=True, help="Calculate an input or a target from other tags."
+    ),
+    click.option("--unit", help="The unit to publish with the estimate."),
     click.option("--reference", metavar="FILE", help="Learn from lab results (time,value), not from a column."),
-    click.option("--valid-when", metavar="CONDITION", help="The target is real only while, say, 'blowback == 0'."),
-    click.option("--running-when", metavar="CONDITION", help="The plant is running only while, say, 'load > 200'."),
-    click.option("--skip", metavar="FROM..TO", multiple=True, help="Leave this span out."),
-    click.option("--hold-off", type=DURATION, help="Also leave out this long after those.  [default: 3 rows]"),
-    click.option("--keep", metavar="TAG", multiple=True, help="Allow a tag that was set aside, such as a twin."),
-    click.option("--keep-suspect/--no-keep-suspect", default=None, help="Keep what look like analyser outages."),
-    click.option("--manipulated", metavar="TAG:+|TAG:-", multiple=True, help="The sign of a dosed input's effect."),
-    click.option("--sign", metavar="TAG:+|TAG:-", multiple=True, help="The sign of any other input's effect."),
-    click.option("--force", metavar="TAG", multiple=True, help="Make this tag an input, whatever it seems to add."),
+    click.option(
+        "--valid-when", metavar="CONDITION", help="Use the target only while this is true, such as 'blowback == 0'."
+    ),
+    click.option(
+        "--running-when", metavar="CONDITION", help="The plant runs only while this is true, such as 'load > 200'."
+    ),
+    click.option("--skip", metavar="FROM..TO", multiple=True, help="Leave out this span of time."),
+    click.option(
+        "--hold-off",
+        type=DURATION,
+        help="Also leave out this much time after each span that is left out.  [default: 3 rows]",
+    ),
+    click.option(
+        "--keep",
+        metavar="TAG",
+        multiple=True,
+        help="Allow a tag that was left out, such as one that looks like a copy of the target.",
+    ),
+    click.option(
+        "--keep-suspect/--no-keep-suspect", default=None, help="Keep the spans that look like analyser outages."
+    ),
+    click.option(
+        "--manipulated",
+        metavar="TAG:+|TAG:-",
+        multiple=True,
+        help="Declare a dosed input, and whether it raises (+) or lowers (-) the target.",
+    ),
+    click.option(
+        "--sign",
+        metavar="TAG:+|TAG:-",
+        multiple=True,
+        help="Declare whether any other input raises (+) or lowers (-) the target.",
+    ),
+    click.option(
+        "--force", metavar="TAG", multiple=True, help="Make this tag an input, even if it seems to add nothing."
+    ),
     click.option("--dead-time", metavar="TAG=TIME", multiple=True, help="An input's dead time: 2min, or 1min..5min."),
-    click.option("--test-period", metavar="FROM..TO", help="Score on this span.  [default: the last fifth]"),
-    click.option("--limit", type=float, help="Report how exceedances of this value are caught."),
+    click.option("--test-period", metavar="FROM..TO", help="Use this span as the test data.  [default: the last 20%]"),
+    click.option("--limit", type=float, help="Report how often the model catches values over this limit."),
     click.option("--max-delay", type=DURATION, help="The longest dead time to look for."),
-    click.option("--ahead", type=DURATION, help="Estimate now, and also forecast every lead up to this."),
-    click.option("--horizon", type=DURATION, help="Give only the forecast for this one lead."),
+    click.option("--ahead", type=DURATION, help="Estimate the present, and also forecast up to this far ahead."),
+    click.option("--horizon", type=DURATION, help="Give only one forecast, for this far ahead."),
     click.option("--own-past/--no-own-past", default=None, help="Use the target's past as an input.  [default: no]"),
-    click.option("--clean", type=click.Choice(get_args(Cleaning)), help="What is an outlier.  [default: spikes]"),
+    click.option("--clean", type=click.Choice(get_args(Cleaning)), help="The rule for outliers.  [default: spikes]"),
     click.option("--ranking", type=click.Choice(get_args(Ranking)), help="How to rank tags.  [default: mrmr]"),
     click.option(
-        "--selection", type=click.Choice(get_args(SelectionMethod)), help="How many to keep.  [default: auto]"
+        "--selection",
+        type=click.Choice(get_args(SelectionMethod)),
+        help="How to choose inputs from the ranked tags.  [default: auto]",
     ),
-    click.option("--budget", type=INTERVAL, help="About how long `auto` may take; less is quicker, more is finer."),
+    click.option(
+        "--budget", type=INTERVAL, help="About how long `auto` may take. More time gives a slightly better model."
+    ),
     click.option("--search", type=click.Choice(list(METHODS)), help="How to tune the model.  [default: grid]"),
     click.option("--refit/--no-refit", default=None, help="After scoring, refit on all rows.  [default: refit]"),
-    click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="[default: 0]"),
+    click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="The seed of the random choices.  [default: 0]"),
 )
 
 

@@ -24,18 +24,40 @@ from softsense_train.simulator.serving import Endpoint, PlcProtocol, config_line
 @click.command()
 @click.argument("plant")
 @click.option("--out", type=FILE, help="Write the history to this CSV file.")
-@click.option("--serve", is_flag=True, help="Serve it until Ctrl-C, repeating it at its end.")
+@click.option("--serve", is_flag=True, help="Serve the history as a PLC, in a loop, until Ctrl-C.")
 @click.option("--duration", type=INTERVAL, default="2d", show_default=True, help="How much history to simulate.")
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
-@click.option("--control", type=click.Choice(list(CONTROLS)), help="Let a controller dose by the analyser.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="The seed of the random numbers.")
+@click.option(
+    "--control", type=click.Choice(list(CONTROLS)), help="Let a controller set the dose from the analyser's reading."
+)
 @click.option("--host", default=LOOPBACK, show_default=True, help="The address to serve on.")
-@click.option("--port", type=click.IntRange(1, 65_535), default=5020, show_default=True)
-@click.option("--speed", type=click.FloatRange(1e-3, 1e6), default=1.0, show_default=True, help="Times real time.")
-@click.option("--protocol", type=click.Choice(get_args(PlcProtocol)), default="modbus-tcp", show_default=True)
+@click.option("--port", type=click.IntRange(1, 65_535), default=5020, show_default=True, help="The port to serve on.")
+@click.option(
+    "--speed",
+    type=click.FloatRange(1e-3, 1e6),
+    default=1.0,
+    show_default=True,
+    help="Run this many times faster than real time.",
+)
+@click.option(
+    "--protocol",
+    type=click.Choice(get_args(PlcProtocol)),
+    default="modbus-tcp",
+    show_default=True,
+    help="The protocol to serve.",
+)
 @click.option("--device", help="The serial port, for modbus-rtu (19200 baud, no parity).")
-@click.option("--fault", "faults", type=click.Choice(get_args(Fault)), multiple=True, help="Inject these, in turn.")
-@click.option("--fault-every", type=INTERVAL, default="1min", show_default=True)
-@click.option("--fault-for", type=INTERVAL, default="10s", show_default=True)
+@click.option(
+    "--fault",
+    "faults",
+    type=click.Choice(get_args(Fault)),
+    multiple=True,
+    help="Add this fault. Repeat it for more, which take turns.",
+)
+@click.option(
+    "--fault-every", type=INTERVAL, default="1min", show_default=True, help="The time from one fault to the next."
+)
+@click.option("--fault-for", type=INTERVAL, default="10s", show_default=True, help="How long each fault lasts.")
 @read_options
 def command(
     plant: str,

@@ -261,7 +261,9 @@ class Dataset:
         is_complete = np.isfinite(x).all(axis=1)
         rows = labelled[is_complete]
         if len(rows) < MIN_TARGET_ROWS:
-            raise InputError(f"only {len(rows)} rows hold the target and all of {list(tags)}; leave patchy tags out.")
+            raise InputError(
+                f"only {len(rows)} rows hold the target and all of {list(tags)}; leave out tags with many gaps."
+            )
         outputs = {tag: values[rows] for tag, values in other_outputs.items()}
         return scaled_matrix(tuple(features), x[is_complete], self.target[rows], rows, self.recipe.scaling, outputs)
 

@@ -47,7 +47,7 @@ def about_closed_loops(dataset: Dataset, selection: Selection, dosed: Sequence[s
         )
     unused = [tag for tag in dosed if tag not in selection.tags]
     if unused:
-        yield f"{_named(unused)} follows the target, as in a closed loop. It is no input."
+        yield f"{_named(unused)} follows the target, as in a closed loop. It is not an input."
 
 
 def about_kept_tags(bundle: Bundle, kept: Sequence[str], selection: Selection) -> Iterator[str]:
@@ -60,7 +60,7 @@ def about_kept_tags(bundle: Bundle, kept: Sequence[str], selection: Selection) -
             yield f"{tag!r} was kept, but adds too little to be chosen. To make it an input anyway, give --force."
         else:
             cause = selection.left_out.get(tag, "is excluded, not on the PLC or the target")
-            yield f"{tag!r} was kept, but is no input, since it {cause}."
+            yield f"{tag!r} was kept, but is not an input, since it {cause}."
 
 
 def about_stops(dataset: Dataset) -> Iterator[str]:
@@ -100,7 +100,7 @@ def about_scores(holdout: Holdout) -> Iterator[str]:
             )
     covered = holdout.covered()
     if covered is not None and covered < MIN_COVERED:
-        yield f"The 95% interval held only {covered:.0%} of the test data. If the plant drifts, correct by references."
+        yield f"The 95% interval held only {covered:.0%} of the test data. If the plant drifts, give it references."
 
 
 def about_limit(holdout: Holdout, limit: float | None) -> Iterator[str]:

@@ -91,7 +91,7 @@ def _reported_times(columns: Columns, reported_columns: Sequence[int]) -> Floats
     reported = times.stamps.in_utc(columns.options.timezone)
     unreadable = np.flatnonzero(np.isnan(reported) & columns.written(dates[0]).to_numpy())
     if len(unreadable):
-        raise InputError(f"{columns.cite(int(unreadable[0]), dates[0])} is no time that it knows")
+        raise InputError(f"{columns.cite(int(unreadable[0]), dates[0])} cannot be read as a time")
     return reported
 
 

@@ -15,7 +15,7 @@ COMPARISON_HEADS = (
     "R",
     "R squared",
     "true R2",
-    "fold RMSE",
+    "cross-validation RMSE",
     "training s",
     "gateway us",
     "file kB",

@@ -107,7 +107,7 @@ def grid_stage(stage: Stage) -> Figure:
     if len(keys) > 1:
         return _heat_map(stage, x_key=keys[0], y_key=keys[1])
     points = [(point[keys[0]], error) for point, error in stage]
-    return curve(f"RMSE by {keys[0]}", points, x_title=keys[0], y_title="RMSE on the folds")
+    return curve(f"RMSE by {keys[0]}", points, x_title=keys[0], y_title="cross-validation RMSE")
 
 
 def _heat_map(stage: Stage, x_key: str, y_key: str) -> Figure:
@@ -127,7 +127,7 @@ def _heat_map(stage: Stage, x_key: str, y_key: str) -> Figure:
         "colorscale": "Viridis",
     }
     layout = {name: axis | {"type": "category"} for name, axis in _axes(x_key, y_key).items()}
-    return Figure(f"RMSE on the folds by {x_key} and {y_key}", [trace], layout)
+    return Figure(f"Cross-validation RMSE by {x_key} and {y_key}", [trace], layout)
 
 
 def rows_to_draw(*all_series: Floats) -> Ints:

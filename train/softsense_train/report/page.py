@@ -21,7 +21,7 @@ from softsense_train.report.rendering import render
 from softsense_train.training.pipeline import Trained
 
 MAX_DEAD_TIME_CURVES = 12  # keeps the page short; the table lists every input
-LOAD_BANDS = 5  # the chart's axis calls them fifths
+LOAD_BANDS = 5  # The chart's axis title names this number.
 GAIN_SAMPLE_ROWS = 300  # each input's effect is worked out at this many rows of the history
 RESPONSE_SAMPLE_ROWS = 50  # fewer for a curve, which has many points
 GAIN_QUANTILES = (0.1, 0.5, 0.9)  # the effect's low end, its middle and its high end
@@ -71,8 +71,8 @@ def _accuracy_section(trained: Trained) -> Section:
     return Section(
         title="How well it does",
         text=(
-            f"On the test data, from {format_stamp(int(times[0]))} to {format_stamp(int(times[-1]))}, which nothing "
-            "was fitted or chosen on, beside what one could use instead."
+            f"The test data is from {format_stamp(int(times[0]))} to {format_stamp(int(times[-1]))}. The model did "
+            "not learn from it. The table compares the model with simpler methods. RMSE is the typical error."
         ),
         heads=SCORE_HEADS,
         rows=_score_rows(trained.holdout),
@@ -89,8 +89,9 @@ def _references_section(trained: Trained) -> Section:
     return Section(
         title=title,
         text=(
-            f"The same test data, with {trained.corrected.references:,} references that correct the sensor as on a "
-            "gateway, beside holding the last one. No row is corrected by its own measurement. "
+            f"Here {trained.corrected.references:,} references correct the sensor on the same test data, as on a "
+            "gateway. The table compares this with holding the last reference. "
+            "No row is corrected by its own measurement. "
             f"Of the scored rows, {holdout.covered():.0%} lay inside the interval."
         ),
         heads=SCORE_HEADS,
@@ -104,7 +105,7 @@ def _forecast_section(trained: Trained) -> Section:
     scores = training.forecast if training else ()
     return Section(
         title="How well it forecasts",
-        text="The same test data, with no reference. A live analyser makes a forecast better than this.",
+        text="This is the same test data, with no reference. A live analyser improves the forecast.",
         heads=["Lead", "RMSE", "Inside the interval"],
         rows=[[format_duration(score.lead), score.rmse, f"{score.covered or 0:.0%}"] for score in scores],
     )
@@ -137,12 +138,16 @@ def _error_by_load(trained: Trained) -> Figure:
     bands = [band for band in np.array_split(rows[load[rows].argsort()], LOAD_BANDS) if len(band)]
     labels = [f"{number}: {np.median(load[band]):.3g}" for number, band in enumerate(bands, 1)]
     heights = [rmse(errors[band]) for band in bands]
-    return figures.bars(f"Error by {tag}", labels, heights, x_title="fifths, by their median", y_title="RMSE")
+    return figures.bars(
+        f"Error by {tag}", labels, heights, x_title="five equal groups of rows, with their medians", y_title="RMSE"
+    )
 
 
 def _error_over_time(trained: Trained) -> Figure:
     """Chart the error on each fold of the cross-validation, and then on the test data."""
-    heights = {f"fold {number}": rmse(fold.errors) for number, fold in enumerate(trained.validation.folds, 1)}
+    heights = {
+        f"cross-validation {number}": rmse(fold.errors) for number, fold in enumerate(trained.validation.folds, 1)
+    }
     heights["test data"] = trained.holdout.scores()["model"].rmse or 0.0
     return figures.bars("Error over time", list(heights), list(heights.values()), x_title="", y_title="RMSE")
 
@@ -163,9 +168,9 @@ def _inputs_section(trained: Trained) -> Section:
     return Section(
         title="What it uses",
         text=(
-            "An effect is what a lasting rise of one unit does to the estimate with the other inputs held. "
-            "It is what the history shows, which need not be cause. "
-            "A curve that peaks left of zero is of a tag that trails the target."
+            "An effect is the change in the estimate when one input rises by one unit and stays there. "
+            "It comes from the history, and does not prove a cause. "
+            "If a curve peaks left of zero, that tag moves after the target."
         ),
         heads=["Input", "Dead time", "Sure", "Effect", "Effect varies", "Trained range"],
         rows=rows,

@@ -14,8 +14,8 @@ from softsense_train.report.rendering import render
 
 STRETCHES = 8  # of equal numbers of rows, enough to show when a model began to drift
 HEADS = ("From", "To", "Rows scored", "RMSE", "MAE", "Bias", "True R2", "Inside the interval", "Read good")
-_NEW = "The model was not trained on these rows. The first line is of them all, and the others go through them in time."
-_TRAINED_ON = "These rows are from the time that the model was trained on, so their scores flatter it."
+_NEW = "The model was not trained on these rows. The first line covers them all. The other lines split them by time."
+_TRAINED_ON = "These rows are from the time that the model was trained on, so their scores are too good."
 
 
 def render_replay(bundle: Bundle, estimates: Estimates, replay: ScoredReplay, horizon: int) -> bytes:

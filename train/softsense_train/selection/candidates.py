@@ -19,7 +19,7 @@ from softsense_train.dataset.dataset import Dataset
 MAX_ABSENT_SHARE = 0.3
 MAX_GUARDS = 200  # each is one more tag for the gateway to watch
 MIN_MODE_TARGETS = 3  # Fewer values of the target show nothing of a mode.
-TWIN = "is a twin of the target"
+TWIN = "looks like the target under another name"
 SMOOTHED_TARGET = "is the target's own smoothed past"
 
 

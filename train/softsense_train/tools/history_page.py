@@ -112,4 +112,4 @@ def _summary(summary: TagSummary) -> str:
         f"It has {summary.samples:,} values from {format_cell(summary.min)} to {format_cell(summary.max)}. "
         f"Bad cells: {summary.bad_cells + summary.huge_values:,}. Spikes: {summary.spikes:,}."
     )
-    return f"{text} It can be no input, as it {summary.no_input}." if summary.no_input else text
+    return f"{text} It cannot be an input, because it {summary.no_input}." if summary.no_input else text

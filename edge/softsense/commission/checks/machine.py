@@ -63,7 +63,7 @@ def check_disk(config: Config) -> Finding:
         remedy = "set gateway.state_dir to a folder that this user may write"
         return Finding("disk", "state", "fail", detail, remedy=remedy)
     wanted_mb = sum(getattr(sink, "spool_mb", 0) + getattr(sink, "keep_mb", 0) for sink in config.sinks.values())
-    detail = f"{free_mb:,} MB are free in {folder}, and the spool and recorder may take {wanted_mb:,}"
+    detail = f"{free_mb:,} MB are free in {folder}, and stored estimates and the recorder may take {wanted_mb:,}"
     if free_mb >= wanted_mb + MIN_FREE_MB:
         return Finding("disk", "state", "pass", detail)
     remedy = "free some space, or lower spool_mb and keep_mb"

@@ -161,7 +161,7 @@ class AddressReader:
                 other += f", or else it is the plain address {int(text)}"
                 remedy += f"; or give --notation decimal with {_PLAIN_OPTIONS}"
             raise InputError(
-                f"{text} is in doubt, since {self._modicon_doubt}: in the {table} table its address is {number - 1} "
+                f"{text} is unclear, since {self._modicon_doubt}: in the {table} table its address is {number - 1} "
                 f"or {other}; {remedy}"
             )
         return _checked_place(text, table, number - 1)

@@ -220,7 +220,7 @@ def _sensor_section(name: str, path: str, bundle: Bundle, wired: Collection[str]
     text = f"[{key_path('sensors', name)}]  # {format_cell(bundle.spec.output.tag)}\nmodel = {as_toml(path)}"
     minutes, remainder = divmod(bundle.spec.grid.period, MINUTE)
     if remainder == 0 and 1 < minutes <= MAX_PHASES:
-        text += '\nupdate_every = "1min"  # or it would speak only once in each of its long periods'
+        text += '\nupdate_every = "1min"  # without this, it publishes only once in each long period'
     for mode in bundle.spec.modes:
         if any(code_of(word, {}) is None for word in mode.words):
             codes = ", ".join(f"{as_toml(word)} = ?" for word in mode.words)

@@ -52,7 +52,7 @@ class GuardedSensor:
     def _recover(self, stamp: int) -> Estimates:
         """Start afresh but keep the correction, limit and steps, and give one bad estimate. One crash is logged."""
         if not self._has_crashed:
-            log.exception("sensor %s failed unexpectedly; starting it afresh", self.name)
+            log.exception("sensor %s failed unexpectedly; it starts from the beginning", self.name)
         self._has_crashed = True
         crashed = self.sensor
         self.start_afresh()

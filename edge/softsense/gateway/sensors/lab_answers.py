@@ -7,10 +7,10 @@ from softsense.sensor.correction.references import ReferenceResult, ReferenceSta
 _EFFECTS = {
     ReferenceStatus.USED: "It is used in full.",
     ReferenceStatus.LIMITED: "It is limited: it lies far from the estimate, and counts for less.",
-    ReferenceStatus.DOUBTED: "It is doubted: it lies so far out that it corrects nothing until another agrees.",
+    ReferenceStatus.DOUBTED: "It is doubted: it is very far from the estimate, and is used only if the next agrees.",
     ReferenceStatus.REPEATED: "It is repeated: the sensor has it already, and nothing changes.",
     ReferenceStatus.CHECKED: "It is checked against the estimate, and corrects nothing: the analyser is newer.",
-    ReferenceStatus.SUPERSEDED: "It is superseded: so many newer ones are in that it corrects nothing.",
+    ReferenceStatus.SUPERSEDED: "It is superseded: too many newer results have arrived, so it corrects nothing.",
 }
 DISAGREEMENT = (
     "It lies far outside the interval, so the estimate is now uncertain. "

@@ -53,7 +53,7 @@ class LabResults:
     def _why_unmatched(self, reference: Reference) -> str:
         if abs(reference.value) >= MAX_VALUE:
             return "it is too large to be a measurement"
-        no_estimate = f"{self._guarded.name} has no sound estimate for that time"
+        no_estimate = f"{self._guarded.name} has no usable estimate for that time"
         if reference.reported - reference.time > self._settings.max_late:
             return f"{no_estimate}, as the result is over max_late ({format_duration(self._settings.max_late)}) late"
         return f"{no_estimate}, as it was not running then, or was warming up, or an input had failed"

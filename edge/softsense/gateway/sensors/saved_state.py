@@ -85,7 +85,9 @@ def restore_limit(guarded: GuardedSensor, saved: Arrays) -> None:
     try:
         limit.restore_state(saved)
     except (ValueError, KeyError, TypeError) as error:
-        log.warning("%s starts its averages afresh, as what was saved of them cannot be used: %r", guarded.name, error)
+        log.warning(
+            "%s starts its averages from the beginning, as the saved ones cannot be used: %r", guarded.name, error
+        )
 
 
 def _restore_steps(sensor: Sensor, saved: SavedHistory, shift: int) -> None:
@@ -106,6 +108,6 @@ def _starting_afresh_on_failure(guarded: GuardedSensor) -> Iterator[None]:
     try:
         yield
     except (ValueError, KeyError, IndexError, TypeError, ArithmeticError) as error:
-        log.warning("%s starts afresh, as what was saved of it cannot be used: %r", guarded.name, error)
+        log.warning("%s starts from the beginning, as its saved state cannot be used: %r", guarded.name, error)
         guarded.start_afresh()
         guarded.note_lost_state()

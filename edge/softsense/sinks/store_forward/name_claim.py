@@ -40,7 +40,9 @@ class NameClaim:
     def problem(self) -> str | None:
         if self.is_lost or time.monotonic() - self._contested_at > SHOW_SECONDS:
             return None
-        return f"another gateway is also called {self._name}, and has yielded; give it another {self._setting}"
+        return (
+            f"another gateway is also called {self._name}, and has stopped publishing; give it another {self._setting}"
+        )
 
     def is_own(self, claim: str) -> bool:
         return claim.endswith(self.installation)

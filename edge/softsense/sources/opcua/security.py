@@ -113,5 +113,5 @@ def _vouched_for(trusted_dir: str, offered: Sequence[x509.Certificate]) -> x509.
         return certificate
     raise link_failure(
         FaultKind.CERTIFICATE,
-        f"the server's certificate is out of date, or not vouched for by any in {trusted_dir}; {_HOW_TO_PIN}",
+        f"the server's certificate is out of date, or not signed by any in {trusted_dir}; {_HOW_TO_PIN}",
     )

@@ -131,7 +131,7 @@ def _as_given(columns: Columns, given: Sequence[int]) -> TimeColumns:
     if times is None or not set(given) <= set(times.columns) or np.isnan(times.stamps.values).all():
         cells_cited = ", ".join(columns.cite(0, column) for column in given)
         remedy = f"check --time-format {time_format!r}" if time_format else "give --time-format (%s for seconds)"
-        raise InputError(f"{cells_cited} is no time that it knows; {remedy}")
+        raise InputError(f"{cells_cited} cannot be read as a time; {remedy}")
     return times
 
 
@@ -264,6 +264,6 @@ def _refuse_unknown_times(columns: Columns, among: Sequence[int]) -> None:
     for column in columns.headed(headings.TIME, among):
         if columns.layout.kinds[column] is Kind.TEXT:
             raise InputError(
-                f"{columns.cite(0, column)} is no time that it knows; give --time-format, or --period and "
+                f"{columns.cite(0, column)} cannot be read as a time; give --time-format, or --period and "
                 f"--ignore-column {columns.name(column).removeprefix('column ')}"
             )

@@ -28,7 +28,7 @@ def doubts_about(bundle: Bundle, changed: Sequence[str], outside: float) -> Iter
         if tag in spec.guards:
             yield f"{tag!r} never moved in training, so the history cannot say what it does."
         elif tag not in used:
-            yield f"{tag!r} is no input of the model, so the history cannot say what it does by itself."
+            yield f"{tag!r} is not an input of the model, so the history cannot say what it does by itself."
         else:
             yield from _about_input(bundle, tag, [other for other in used if other not in changed])
     if outside > MAX_OUTSIDE:
