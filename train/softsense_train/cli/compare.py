@@ -48,7 +48,8 @@ def command(
 ) -> None:
     """Score variations of a recipe on the test data: the last 20% of DATA, or --test-period.
 
-    If you pick the best line, its test score is a little too good. The cross-validation RMSE uses no test data.
+    If you pick the best line, its test score is a little too good.
+    The column "fold RMSE" is the error in cross-validation, which uses no test data.
     """
     report = out.with_suffix(".html")
     journal = out.with_suffix(".journal")

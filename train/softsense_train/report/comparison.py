@@ -15,7 +15,7 @@ COMPARISON_HEADS = (
     "R",
     "R squared",
     "true R2",
-    "cross-validation RMSE",
+    "fold RMSE",
     "training s",
     "gateway us",
     "file kB",
