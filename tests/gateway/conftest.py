@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from peers.node import OpcUaServer
+from peers.node import OpcUaClient, OpcUaServer
 from peers.programs import softsense
 from softsense.errors import import_extra
 from softsense.settings.toml import convert
@@ -29,6 +29,14 @@ def opcua_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("opcua")
     softsense("certificate", "--folder", folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def dcs(tmp_path_factory):
+    """node-opcua's client. It is slow to start, so every test shares it."""
+    client = OpcUaClient(tmp_path_factory.mktemp("dcs"))
+    yield client
+    client.stop()
 
 
 @pytest.fixture

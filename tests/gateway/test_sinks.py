@@ -24,12 +24,14 @@ RULES = {"min": 0, "max": 100, "fallback": 0, "address": 100}
 class Plant:
     """A gateway that gives y = a to every kind of sink."""
 
-    def __init__(self, site, device, broker, scada):
+    def __init__(self, site, device, broker, scada, dcs):
+        self.dcs = dcs
         self.site = site
         self.device = device.start()
         self.scada = scada
         self.ports = {"modbus_server": free_port(), "metrics": free_port(), "write_back": device.port}
         self.ports["web"] = free_port()
+        self.ports["opcua_server"] = free_port()
         self.value = 10.25
         site.configure(
             {"y": linear({("a", 0, 1): 1.0}, period=200)},
@@ -40,6 +42,7 @@ class Plant:
             modbus_server={"port": self.ports["modbus_server"], "sensors": {"y": RULES}},
             write_back={"sensors": {"y": RULES | {"source": "plc"}}},
             metrics={"port": self.ports["metrics"]},
+            opcua_server={"port": self.ports["opcua_server"], "security": "none"},
             recorder={},
             web={"port": self.ports["web"]},
         )
@@ -65,6 +68,8 @@ class Plant:
             return value in [float(row["value"] or "nan") for row in self.recorded()]
         if kind == "web":
             return f'"value":{value},' in scrape(self.ports[kind], "api/sensors")
+        if kind == "opcua_server":
+            return self.dcs.value_at(self.ports[kind], "y.value") == value
         if kind == "metrics":
             return f'softsense_estimate{{sensor="y"}} {value}' in scrape(self.ports[kind])
         words = [program("mbpoll"), "-0", "-1", "-B", "-t", "4:float", "-r", "100", "-p", str(self.ports[kind])]
@@ -93,8 +98,8 @@ def scrape(port, path="metrics"):
 
 
 @pytest.fixture
-def plant(site, device, broker, scada):
-    return Plant(site, device, broker, scada)
+def plant(site, device, broker, scada, dcs):
+    return Plant(site, device, broker, scada, dcs)
 
 
 @pytest.mark.slow
@@ -154,7 +159,7 @@ def test_a_reload_that_changes_nothing_disturbs_no_sink(plant):
     assert not re.search("WARNING|connected to", site.logged()[lines_before:])
 
 
-@pytest.mark.parametrize("kind", ["modbus_server", "metrics", "web"])
+@pytest.mark.parametrize("kind", ["modbus_server", "opcua_server", "metrics", "web"])
 def test_a_taken_port_fails_only_its_sink_until_it_is_free(plant, kind):
     with socket.create_server(("127.0.0.1", plant.ports[kind])):
         site = plant.site.start()

@@ -1,4 +1,4 @@
-"""Peers from npm: node-opcua's server, and the sparkplug-payload codec. `.ci/run` installs them beside this file."""
+"""Peers from npm: node-opcua's server and client, and the sparkplug-payload codec. `.ci/run` installs them beside this file."""
 
 import json
 import signal
@@ -57,6 +57,31 @@ class OpcUaServer:
     def _answer(self):
         """The server starts its answers with "#", because node-opcua prints lines too."""
         return json.loads(next(line for line in self._process.stdout if line.startswith("#"))[1:])
+
+
+class OpcUaClient:
+    """`opcua_client.js` lists the commands. The process starts at the first one."""
+
+    def __init__(self, folder):
+        self._folder = folder
+        self._process = None
+
+    def ask(self, command, *arguments):
+        """Return the command's result, or {"error": text}."""
+        if self._process is None:
+            words = [node("node-opcua"), HERE / "opcua_client.js", self._folder]
+            self._process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
+        self._process.stdin.write(json.dumps([command, *arguments]) + "\n")
+        return json.loads(next(line for line in self._process.stdout if line.startswith("#"))[1:])
+
+    def value_at(self, port, name):
+        """Connect without security, and return a node's value, or None if there is no server or no value."""
+        return None if "error" in self.ask("connect", port) else self.ask("read", name).get("value")
+
+    def stop(self):
+        if self._process:
+            self._process.kill()
+            self._process.wait()
 
 
 def _sparkplug(expression, given):

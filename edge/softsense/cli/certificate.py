@@ -2,7 +2,9 @@
 
 import os
 import socket
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,6 +17,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from softsense.errors import InputError
 from softsense.sources.opcua.certificates import OUR_CERTIFICATE, OUR_KEY, as_der, thumbprint
+
+Address = IPv4Address | IPv6Address
 
 MAX_NAME_BYTES = 64  # the limit of a common name, and of an organization's, in X.509
 OWNER_ONLY = 0o600
@@ -30,8 +34,9 @@ BACKDATED = timedelta(days=1)  # A PLC's clock may be behind, or be set to local
 @click.option(
     "--years", type=click.IntRange(1, 30), default=10, show_default=True, help="How long the certificate is valid."
 )
-def command(name: str, organization: str, folder: Path, years: int) -> None:
-    """Make this gateway's OPC UA certificate and key. The server must then be told to trust the certificate."""
+@click.option("--address", multiple=True, type=ip_address, help="An IP address at which clients reach [opcua_server].")
+def command(name: str, organization: str, folder: Path, years: int, address: Sequence[Address]) -> None:
+    """Make this gateway's OPC UA certificate and key. The other side must then be told to trust the certificate."""
     cert_path = folder / OUR_CERTIFICATE
     key_path = folder / OUR_KEY
     if cert_path.exists() or key_path.exists():
@@ -40,7 +45,7 @@ def command(name: str, organization: str, folder: Path, years: int) -> None:
         if not 0 < len(text.encode()) <= MAX_NAME_BYTES:
             raise InputError(f"{option} must have 1 to {MAX_NAME_BYTES} characters.")
     key = cert_gen.generate_private_key()
-    certificate = _application_certificate(key, name, organization, years)
+    certificate = _application_certificate(key, name, organization, years, address)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with os.fdopen(os.open(key_path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, OWNER_ONLY), "wb") as file:
@@ -51,13 +56,16 @@ def command(name: str, organization: str, folder: Path, years: int) -> None:
     click.echo(f"Wrote {cert_path} and {key_path}. Thumbprint: {thumbprint(certificate)}")
 
 
-def _application_certificate(key: RSAPrivateKey, name: str, organization: str, years: int) -> x509.Certificate:
+def _application_certificate(
+    key: RSAPrivateKey, name: str, organization: str, years: int, addresses: Sequence[Address]
+) -> x509.Certificate:
     """Make a self-signed certificate as OPC 10000-6, 6.2.2 asks. The one that asyncua makes claims to be a CA."""
     host = quote(socket.gethostname())
     subject = x509.Name(
         [x509.NameAttribute(NameOID.ORGANIZATION_NAME, organization), x509.NameAttribute(NameOID.COMMON_NAME, name)]
     )
     names = [x509.UniformResourceIdentifier(f"urn:{host}:softsense:{quote(name)}"), x509.DNSName(host)]
+    names += map(x509.IPAddress, addresses)
     key_usage = x509.KeyUsage(
         digital_signature=True,
         content_commitment=True,

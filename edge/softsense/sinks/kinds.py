@@ -25,6 +25,7 @@ class SinkKind:
     """
 
     module: str
+    extra: str = ""  # the optional extra that it needs, if that is not named like its section
     sensor_keys: tuple[str, ...] = ()  # These keys of its settings name sensors, which must exist.
     is_destination: bool = True  # A config needs at least one sink that is a destination for estimates.
     keeps_history: bool = True  # It wants every estimate, and not only each sensor's newest.
@@ -55,6 +56,7 @@ SINKS = {
         "softsense.sinks.controller.modbus_server", sensor_keys=("sensors",), keeps_history=False
     ),
     "write_back": SinkKind("softsense.sinks.controller.write_back", sensor_keys=("sensors",), keeps_history=False),
+    "opcua_server": SinkKind("softsense.sinks.opcua.sink", extra="opcua", keeps_history=False),
     "metrics": SinkKind("softsense.sinks.metrics", is_destination=False, keeps_history=False),
     "web": SinkKind("softsense.sinks.web.sink", keeps_history=False),
     "recorder": SinkKind("softsense.sinks.recorder.sink", works_without_sensors=True),

@@ -32,9 +32,13 @@ def check_files(config: Config) -> Iterator[Finding]:
     for path in _distinct_paths(name for login in logins for name in login.certificate_files):
         yield from _best_first(path)[-1:]
     for path in _distinct_paths(name for login in logins for name in login.secret_files):
-        if os.name == "posix" and path.exists() and path.stat().st_mode & stat.S_IRWXO:
-            remedy = f"run: chmod o= {path}"
-            yield Finding("certificate", path.name, "warn", "every user can read this secret", remedy=remedy)
+        yield from check_secret(path)
+
+
+def check_secret(path: Path) -> Iterator[Finding]:
+    if os.name == "posix" and path.exists() and path.stat().st_mode & stat.S_IRWXO:
+        remedy = f"run: chmod o= {path}"
+        yield Finding("certificate", path.name, "warn", "every user can read this secret", remedy=remedy)
 
 
 def check_validity(subject: str, der: bytes) -> Finding:

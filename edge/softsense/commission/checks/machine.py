@@ -18,7 +18,7 @@ RELEASED = "2026-12-01T00:00Z"  # no clock that is right shows an earlier time
 TIME_ZONE_SLACK = DAY  # the training data's stamps may be in another time zone than they claim
 MIN_FREE_MB = 50  # for the saved state, beyond what the spool and the recorder may take
 CONTROLLERS = Path("/sys/fs/cgroup/cgroup.controllers")  # what the Linux kernel can limit
-LISTENING_SINKS = ("modbus_server", "metrics", "web")
+LISTENING_SINKS = ("modbus_server", "opcua_server", "metrics", "web")
 
 
 def check_clock(models: Sequence[LoadedModel]) -> Finding:

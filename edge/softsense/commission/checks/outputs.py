@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
+from softsense.commission.checks.certificates import check_secret, check_validity
 from softsense.commission.checks.marked_estimate import marked_estimate
 from softsense.commission.checks.models import LoadedModel
 from softsense.commission.findings import Finding
@@ -64,6 +65,28 @@ def check_write_back(config: Config, context: Context) -> Iterator[Finding]:
         yield Finding("output", "write_back", "pass", "its blocks overlap no tag; only --loop-test writes to them")
 
 
+def check_opcua_server(config: Config) -> Iterator[Finding]:
+    """Check that the server has a certificate in date, and that some client could connect."""
+    settings: Any = config.sinks.get("opcua_server")
+    if settings is None:
+        return
+    from softsense.sinks.opcua.trust import read_identity  # These need the opcua extra.
+    from softsense.sources.opcua.certificates import certificates_in
+
+    try:
+        identity = read_identity(settings)
+    except InputError as error:
+        yield Finding("output", "opcua_server", "fail", str(error))
+        return
+    if identity is None:
+        return
+    yield check_validity(Path(settings.cert_file).name, identity.certificate)
+    yield from check_secret(Path(settings.key_file))
+    if not certificates_in(settings.trusted_dir):
+        remedy = f"put the certificate of the DCS in {settings.trusted_dir}"
+        yield Finding("output", "opcua_server", "warn", "it trusts no client, so none can connect", remedy)
+
+
 def loop_test(config: Config, context: Context, sensor: str, value: float, duration: int) -> list[Finding]:
     """Send a value through the gateway's sinks for `duration` ms, and give a finding for each sink.
 
@@ -76,12 +99,12 @@ def loop_test(config: Config, context: Context, sensor: str, value: float, durat
         detail = "it was not run, since the heartbeat of its block in the PLC is changing"
         return [Finding("loop test", sensor, "fail", detail, "stop the gateway that writes that block")]
     unit = context.sensors[sensor].spec.output.unit
-    deadline = time.monotonic() + duration / SECOND
     with TemporaryDirectory() as folder:  # The test value must never reach the real spool.
         try:
             sinks = RunningSinks(replace(config, sinks=test_settings), replace(context, state_dir=Path(folder)))
         except InputError as error:
             return [Finding("loop test", sensor, "fail", str(error))]
+        deadline = time.monotonic() + duration / SECOND  # A sink may have taken seconds to open.
         with closing(sinks):
             while time.monotonic() < deadline:
                 sinks.publish([_test_message(sensor, value, unit)])
@@ -124,7 +147,7 @@ def _sinks_for_test(config: Config, sensor: str) -> dict[str, Record]:
             sinks[kind] = structs.replace(settings, accept_lab=(), history_delay=Duration(0))
         elif kind == "sparkplug":
             sinks[kind] = structs.replace(settings, history_delay=Duration(0))
-        elif kind == "web":
+        elif kind in ("opcua_server", "web"):
             sinks[kind] = settings
         elif kind in ("modbus_server", "write_back") and sensor in settings.sensors:
             # The uncertain test value must get through, and must not be held once the test is over.

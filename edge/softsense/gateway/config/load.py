@@ -132,7 +132,7 @@ def _convert_sinks(document: Mapping[str, Any], folder: Path) -> dict[str, Recor
     sinks = {}
     for kind in SINKS:
         if kind in document:
-            module = import_extra(SINKS[kind].module, kind)
+            module = import_extra(SINKS[kind].module, SINKS[kind].extra or kind)
             sinks[kind] = with_paths_from(convert(document[kind], module.Settings, kind), folder)
     require_destination(sinks)
     return sinks

@@ -65,6 +65,19 @@ async def secure(client: Any, settings: Settings, endpoints: Sequence[Endpoint] 
         client.set_password(settings.password() or "")
 
 
+def is_vouched_for(certificate: x509.Certificate, trusted: list[x509.Certificate]) -> bool:
+    """Tell whether a certificate is in date, and is one of the trusted ones or was issued by one."""
+    if not trusted:
+        return False
+    # asyncua's rules suit OPC UA's certificates, but its own loader goes by the names of files.
+    verifier = TrustStore([], []).policy_builder.store(Store(trusted)).build_client_verifier()
+    try:
+        verifier.verify(certificate, [])
+    except VerificationError:
+        return False
+    return True
+
+
 def _read_pair(cert_file: str, key_file: str) -> tuple[x509.Certificate, bytes]:
     certificate = read_certificates(cert_file)[0]
     return certificate, read_key(key_file, certificate)
@@ -103,14 +116,9 @@ def _vouched_for(trusted_dir: str, offered: Sequence[x509.Certificate]) -> x509.
             f"trusted_dir, {trusted_dir}, holds no certificate; put the server's or its authority's there. "
             f"{_HOW_TO_PIN}",
         )
-    # asyncua's rules suit OPC UA's certificates, but its own loader goes by the names of files.
-    verifier = TrustStore([], []).policy_builder.store(Store(trusted)).build_client_verifier()
     for certificate in offered:
-        try:
-            verifier.verify(certificate, [])
-        except VerificationError:
-            continue
-        return certificate
+        if is_vouched_for(certificate, trusted):
+            return certificate
     raise link_failure(
         FaultKind.CERTIFICATE,
         f"the server's certificate is out of date, or not signed by any in {trusted_dir}; {_HOW_TO_PIN}",

@@ -1,0 +1,1 @@
+"""A read-only OPC UA server of the estimates. docs/opcua-server.md lists its nodes."""
