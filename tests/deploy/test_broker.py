@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from made_up import linear
-from peers.programs import free_port, is_listening, program, wait_for
+from peers.programs import free_port, is_listening, program, softsense, wait_for
 from site_under_test import holding
+from softsense import __version__
 
 SET_UP = Path(__file__).parents[2] / "deploy/mosquitto"
 ESTIMATES, STATUS, LAB = (f"softsense/unit1/{topic}" for topic in ("sensors/y", "status", "lab/y"))
@@ -113,3 +114,22 @@ def test_enrolling_refuses_what_would_widen_rights_or_replace_a_key(tmp_path):
     (tmp_path / "clients/hmi/hmi.pem").unlink()
     assert enrol(tmp_path, "scada", "hmi").returncode == 0
     assert (tmp_path / "broker/acl").read_text() == before
+
+
+@pytest.mark.slow
+def test_a_scada_user_sees_the_fleet_and_a_gateway_that_has_died(secured, site, device):
+    def fleet(name, status=0):
+        files = zip(("--ca-file", "--cert-file", "--key-file"), secured.login(name)[1::2], strict=True)
+        words = ["127.0.0.1", "--port", secured.port, *(word for pair in files for word in pair)]
+        return softsense("fleet", *words, "--json", "--wait", "1s" if status else "20s", status=status).stdout
+
+    device.start().set_float(0, 10.5)
+    files = dict(zip(("ca_file", "cert_file", "key_file"), map(str, secured.login("unit1")[1::2]), strict=True))
+    bundles = {"y": linear({("a", 0, 1): 2.0}, period=200)}
+    site.configure(bundles, {"a": holding(0)}, device.port, secured.port, mqtt=files, sensor={"limit": {"high": 15}})
+    site.start()
+    (row,) = wait_for(lambda: [row for row in json.loads(fleet("hmi"))["rows"] if row["state"] == "alarm"])
+    assert (row["gateway"], row["sensor"], row["value"], row["version"]) == ("unit1", "y", 21, __version__)
+    assert not fleet("lims", status=1)
+    site.stop()
+    assert [(row["state"], row["value"]) for row in json.loads(fleet("hmi"))["rows"]] == [("offline", None)]

@@ -4,6 +4,7 @@ import json
 from itertools import count
 
 import pytest
+from asyncua import ua
 
 from peers.certificates import issue
 from peers.mosquitto import Subscriber, refusing_subscriptions
@@ -11,6 +12,7 @@ from peers.programs import free_port, wait_for
 from reading import read
 from softsense.mqtt.json_tags import JsonMessage, read_field
 from softsense.sources.faults import FaultKind
+from softsense.sources.opcua.tags import doubt_of
 
 BAD = FaultKind.BAD_QUALITY
 NO_NUMBER = FaultKind.NO_NUMBER_IN_MESSAGE
@@ -37,6 +39,7 @@ def listen(broker, scada, open_source):
             return source.faults()["tag"].kind if value is None else value
 
         catch_up()
+        after.doubt = lambda: source.doubts().get("tag")
         return after
 
     return listen
@@ -156,3 +159,27 @@ def test_an_untrusted_broker_is_a_fault_of_the_broker(broker, tmp_path, open_sou
     source = open_source("mqtt", {"host": "127.0.0.1", "port": port, "tls": True}, {"a": {"topic": "t"}})
     wait_for(lambda: read(source) and "CERTIFICATE" in source.faults()["a"].text)
     assert source.faults()["a"].kind is FaultKind.BROKER_FAILED
+
+
+def test_a_forced_value_is_in_doubt_until_a_plain_good_comes(listen):
+    after = listen(field="v")
+    assert (after({"v": 1, "q": "Good"}), after.doubt()) == (1, None)
+    assert (after({"v": 2, "q": "Good_LocalOverride"}), after.doubt()) == (2, "overridden")
+    assert (after({"v": 3}), after.doubt()) == (3, "overridden")
+    assert (after({"q": 192}), after.doubt()) == (3, None)
+
+
+def test_every_good_status_of_opc_ua_means_the_same_over_mqtt():
+    statuses = {name: code for name, code in vars(ua.StatusCodes).items() if name.startswith("Good")}
+    for name, code in statuses.items():
+        for spelling in (name, name.replace("Good", "Good_"), code, {"Code": code}):
+            reading = read_field(JsonMessage({"v": 1, "StatusCode": spelling}), "v")
+            assert reading.verdict == (doubt_of(code) or "good"), name
+
+
+@pytest.mark.parametrize(
+    ("code", "verdict"),
+    [(216, "overridden"), (194, "at_limit"), ("Good, High Limited", "at_limit"), ("Good, Not Limited", "good")],
+)
+def test_classic_opc_says_so_too(code, verdict):
+    assert read_field(JsonMessage({"v": 1, "q": code}), "v").verdict == verdict

@@ -1,4 +1,4 @@
-"""Peers from npm: node-opcua's server and client, and the sparkplug-payload codec. `.ci/run` installs them beside this file."""
+"""Peers from npm: node-opcua, Node-RED and the sparkplug-payload codec. `.ci/run` installs them beside this file."""
 
 import json
 import signal

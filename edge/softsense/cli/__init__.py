@@ -35,6 +35,8 @@ COMMANDS = {
     "kit": Entry("softsense.cli.kit", "", "Build an offline installer for a Raspberry Pi."),
     "run": Entry("softsense.cli.run", "", "Run the gateway: read tags, estimate, publish."),
     "status": Entry("softsense.cli.status", "", "Show a running gateway's tags, sensors, links and backlog."),
+    "fleet": Entry("softsense.cli.fleet", "", "Show every gateway and sensor on a broker, worst first."),
+    "support": Entry("softsense.cli.support", "", "Write one file for support, with no secret in it."),
     "why": Entry("softsense.cli.why", "", "Say what has moved a gateway's estimate, input by input."),
     "lab": Entry("softsense.cli.lab", "", "Give a running gateway a lab result, or take one back."),
     "accept": Entry("softsense.cli.accept", "", "Tell a running gateway that a tag's step is real."),

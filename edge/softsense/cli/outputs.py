@@ -34,6 +34,7 @@ def _page(name: str, title: bytes) -> Kind:
 
 # The name of a zip's first entry lies 30 bytes in, so even a model that was cut short is known.
 MODEL = _beginning("a model", rb"PK\x03\x04.{26}(self_test/|members/|adaptation/|manifest\.)")
+SUPPORT_FILE = _beginning("a support file", rb"PK\x03\x04.{26}softsense-support\.txt")
 RECIPE = _beginning("a recipe", rb"(.*\n)?target *=")
 JOURNAL = _beginning("the journal of a search", rb"\r?\n[0-9a-f]|[0-9a-f]{64} ")
 TRAINING_REPORT = _page("a training report", rb"[^<]*: soft sensor report<")

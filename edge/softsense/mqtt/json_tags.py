@@ -1,8 +1,9 @@
 """Finds a tag's number, and what is said of its quality, in a JSON message."""
 
 import math
+import re
 from collections.abc import Sequence
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
 import msgspec
 
@@ -11,6 +12,9 @@ from softsense.text.numbers import as_number
 
 ABSENT: Final = object()  # A message may hold only the fields that have changed.
 QualityCode = bool | int | str
+# "overridden" and "at_limit" are good qualities whose value may not be what the instrument measures.
+Verdict = Literal["bad", "overridden", "at_limit", "good"]
+WORST_FIRST: tuple[Verdict, ...] = ("bad", "overridden", "at_limit", "good")
 
 # Keys are compared in lower case. These always hold a quality.
 QUALITY_KEYS = ("quality", "qual", "qualitycode", "quality_code", "statuscode", "status_code")
@@ -26,6 +30,14 @@ BAD_WORDS = ("bad", "uncertain", "questionable", "stale", "invalid", "false", "e
 LINK_DOWN_WORDS = ("offline", "disconnected", "timeout")
 CLASSIC_GOOD_CODES = range(192, 256)  # in classic OPC, with any substatus and limit
 UA_GOOD_CODES = range(2**30)  # The top two bits are the severity.
+OVERRIDE_WORDS = ("override", "overridden", "edited", "forced")
+LIMIT_WORDS = ("clamped", "limit")
+_NO_LIMIT = re.compile(r"(not?|un)[ _-]?limit|limit[ _:=-]*(none|ok)", re.IGNORECASE)
+CLASSIC_OVERRIDE_CODES = range(216, 220)  # Good, Local Override, with any limit
+CLASSIC_LIMIT_CODES = range(193, 196)  # Good, and at the low limit, at the high limit or constant
+UA_OVERRIDE_SUBCODES = (0x96, 0xDC, 0x116, 0x117, 0x118)  # GoodLocalOverride, and the four kinds of GoodEdited
+UA_CLAMPED_SUBCODE = 0x30
+UA_LIMIT_BITS = 0x300
 HTTP_OK = 200  # Some publishers pass on the status of a web request.
 
 
@@ -38,7 +50,7 @@ class Reading(NamedTuple):
     """What one message says of one tag. None stands for what it does not say."""
 
     number: float | None  # NaN if something else is in the number's place
-    is_good: bool | None
+    verdict: Verdict | None
 
 
 class JsonMessage:
@@ -86,7 +98,7 @@ def read_field(
     `quality_field` is a key beside the number or a path from the top. True stands for the usual keys, False for none.
     """
     if field and not isinstance(message.root, dict | list):
-        return Reading(math.nan, is_good=None)
+        return Reading(math.nan, verdict=None)
     found = _find(message, message.root, field)
     number = None if found.item is ABSENT else as_number(found.item)
     if isinstance(quality_field, str):
@@ -96,7 +108,7 @@ def read_field(
     else:
         verdicts = []
     given = [verdict for verdict in verdicts if verdict is not None]
-    return Reading(number, is_good=all(given) if given else None)
+    return Reading(number, verdict=min(given, key=WORST_FIRST.index, default=None))
 
 
 def _find(message: JsonMessage, item: object, path: str) -> Found:
@@ -125,18 +137,20 @@ def _by_name(array: list[Any]) -> dict[str, Any]:
     return {element[key]: element for element in objects for key in NAME_KEYS if isinstance(element.get(key), str)}
 
 
-def _named_verdict(message: JsonMessage, found: Found, path: str, good_quality: Sequence[QualityCode]) -> bool | None:
+def _named_verdict(
+    message: JsonMessage, found: Found, path: str, good_quality: Sequence[QualityCode]
+) -> Verdict | None:
     nearest = [found.steps[-1][0]] if found.steps else []
     for start in [*nearest, message.root]:
         code = _find(message, start, path).item
         if code is not ABSENT:
-            return _is_good(path.rpartition(".")[2].lower(), code, good_quality)
+            return _verdict(path.rpartition(".")[2].lower(), code, good_quality)
     return None
 
 
-def _usual_verdicts(message: JsonMessage, found: Found, good_quality: Sequence[QualityCode]) -> list[bool | None]:
+def _usual_verdicts(message: JsonMessage, found: Found, good_quality: Sequence[QualityCode]) -> list[Verdict | None]:
     """Judge the usual keys in each object on the way to the number."""
-    verdicts: list[bool | None] = []
+    verdicts: list[Verdict | None] = []
     for holder, taken in found.steps:
         beside_value = taken.lower() in VALUE_KEYS
         qualities = {key: code for key, code in message.qualities(holder).items() if key != taken}
@@ -145,7 +159,7 @@ def _usual_verdicts(message: JsonMessage, found: Found, good_quality: Sequence[Q
         for key, code in qualities.items():
             is_judged = key.lower() in QUALITY_KEYS or (beside_value and bool(good_quality))
             if is_judged or _looks_like_quality(key.lower(), code, beside_value=beside_value):
-                verdicts.append(_is_good(key.lower(), code, good_quality))
+                verdicts.append(_verdict(key.lower(), code, good_quality))
     return verdicts
 
 
@@ -170,6 +184,25 @@ def _looks_like_quality(key: str, code: object, *, beside_value: bool) -> bool:
     if isinstance(code, str) and code and math.isnan(as_number(code)):
         return beside_value and key != "status"  # A status may be a word for what the machine does.
     return beside_value and as_number(code).is_integer()
+
+
+def _verdict(key: str, code: object, good_quality: Sequence[QualityCode]) -> Verdict:
+    if not _is_good(key, code, good_quality):
+        return "bad"
+    code = _plain_code(code)
+    number = as_number(code)
+    if number.is_integer():
+        subcode, flags = divmod(int(number), 2**16)
+        is_overridden = subcode in UA_OVERRIDE_SUBCODES or int(number) in CLASSIC_OVERRIDE_CODES
+        has_limit_bits = key in UA_STATUS_KEYS and bool(flags & UA_LIMIT_BITS)
+        is_at_limit = subcode == UA_CLAMPED_SUBCODE or has_limit_bits or int(number) in CLASSIC_LIMIT_CODES
+    else:
+        is_overridden = any(word in str(code).lower() for word in OVERRIDE_WORDS)
+        # Classic OPC spells the absence of a limit as "Not Limited".
+        is_at_limit = any(word in str(code).lower() for word in LIMIT_WORDS) and not _NO_LIMIT.search(str(code))
+    if is_overridden:
+        return "overridden"
+    return "at_limit" if is_at_limit else "good"
 
 
 def _is_good(key: str, code: object, good_quality: Sequence[QualityCode]) -> bool:

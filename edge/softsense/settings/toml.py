@@ -159,4 +159,6 @@ def _decode_text(kind: type[Duration | Location], value: object) -> Duration | L
 def _as_written(value: object) -> str:
     """Spell a value for a message, without the user and password that a URL or host may hold."""
     text = json.dumps(value, ensure_ascii=False, default=str)
-    return re.sub(r'(?<=[/"])[^/"]*@', "...@", text)[:MAX_CHARACTERS_SHOWN]
+    if "@" in text:  # A password may hold any character, so all goes from the start to the last of these.
+        text = re.sub(r'"([\w.+]+://)?.*@', r'"\1...@', text, count=1)
+    return text[:MAX_CHARACTERS_SHOWN]

@@ -2,21 +2,37 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 
 from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from softsense.sensor.estimates import ALARM_WORDS
+from softsense.sensor.limit.settings import LimitSettings
 from softsense.settings.network import LOOPBACK, Host, Port
 from softsense.settings.record import Record
-from softsense.sinks import Context, Message, Sink
+from softsense.sinks import Context, Message, Payload, Sink
 from softsense.sinks.controller.block import QUALITY_CODES
-from softsense.sinks.health import GatewayHealth
+from softsense.sinks.health import GatewayHealth, SensorStatus
 from softsense.sinks.http import answer_http
 from softsense.sinks.listener import ServerThread, listen_on, serving
+from softsense.times import SECOND, parse_stamp
 
 HEALTH_BEFORE_FIRST_SCAN = GatewayHealth(time="", overruns=0, clock_steps=0, sources={}, sensors={}, sinks={})
+
+
+def _correction(payload: Payload) -> float | None:
+    return None if payload.value is None or payload.raw is None else payload.value - payload.raw
+
+
+# The help text of each figure of an estimate, and where to find the figure.
+FIGURES: dict[str, tuple[str, Callable[[Payload], float | None]]] = {
+    "estimate": ("The newest estimate.", lambda payload: payload.value),
+    "interval_low": ("The low end of its 95% interval.", lambda payload: payload.low),
+    "interval_high": ("The high end of its 95% interval.", lambda payload: payload.high),
+    "correction": ("What references have added to it.", _correction),
+}
 
 
 class Settings(Record, frozen=True):
@@ -31,6 +47,7 @@ class Metrics(Sink, Collector):
         # Every key is here from the start, so the dict never changes its size while a scrape reads it.
         self._newest: dict[str, Message | None] = dict.fromkeys(context.sensors)
         self._gateway_health = HEALTH_BEFORE_FIRST_SCAN
+        self.on_reload(context)
         registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
@@ -47,6 +64,9 @@ class Metrics(Sink, Collector):
     def can_keep(self, context: Context) -> bool:
         return self._newest.keys() == context.sensors.keys()
 
+    def on_reload(self, context: Context) -> None:
+        self._limits = {sensor: offer.limit for sensor, offer in context.offers.items() if offer.limit}
+
     def is_alive(self) -> bool:
         return self._server.is_alive()
 
@@ -54,22 +74,34 @@ class Metrics(Sink, Collector):
         self._server.close()
 
     def collect(self) -> Iterator[Metric]:
-        yield from _estimate_metrics([message for message in self._newest.values() if message])
+        yield from _estimate_metrics(self._newest, self._limits)
+        yield from _upkeep_metrics(self._gateway_health.sensors)
         yield from _health_metrics(self._gateway_health)
 
 
-def _estimate_metrics(newest: Sequence[Message]) -> Iterator[Metric]:
+def _estimate_metrics(newest: Mapping[str, Message | None], limits: Mapping[str, LimitSettings]) -> Iterator[Metric]:
     """An estimate that has expired is bad, since the server goes on answering if the scan loop hangs."""
     now = time.monotonic()
-    values = {}
-    qualities = {}
-    for message in newest:
-        payload = message.payload
-        is_valid = now < message.expires
-        values[message.sensor] = payload.value if is_valid and payload.value is not None else math.nan
-        qualities[message.sensor] = QUALITY_CODES[payload.quality if is_valid else "bad"]
-    yield _gauge("estimate", "The newest estimate.", "sensor", values)
+    valid = {sensor: message.payload for sensor, message in newest.items() if message and now < message.expires}
+    for name, (help_text, figure_of) in FIGURES.items():
+        figures = {sensor: figure_of(payload) for sensor, payload in valid.items()}
+        known = {sensor: figure for sensor, figure in figures.items() if figure is not None}
+        yield _gauge(name, help_text, "sensor", dict.fromkeys(newest, math.nan) | known)
+    qualities = {sensor: QUALITY_CODES[valid[sensor].quality if sensor in valid else "bad"] for sensor in newest}
     yield _gauge("quality", "0 bad, 1 uncertain, 2 good.", "sensor", qualities)
+    alarms = {sensor: ALARM_WORDS.index(valid[sensor].alarm if sensor in valid else "unknown") for sensor in limits}
+    yield _gauge("alarm", "0 unknown, 1 normal, 2 pre-alarm, 3 alarm.", "sensor", alarms)
+    yield _gauge("limit", "The limit.", "sensor", {sensor: limit.level for sensor, limit in limits.items()})
+
+
+def _upkeep_metrics(sensors: Mapping[str, SensorStatus]) -> Iterator[Metric]:
+    biases = {name: sensor.bias for name, sensor in sensors.items()}
+    yield _gauge("bias", "The lasting part of the correction.", "sensor", biases)
+    references = {name: sensor.last_reference for name, sensor in sensors.items() if sensor.last_reference}
+    values = {name: reference.value for name, reference in references.items()}
+    yield _gauge("reference", "The last lab result or reading of the analyser.", "sensor", values)
+    times = {name: parse_stamp(reference.time) / SECOND for name, reference in references.items()}
+    yield _gauge("reference_timestamp_seconds", "When that was sampled.", "sensor", times)
 
 
 def _health_metrics(health: GatewayHealth) -> Iterator[Metric]:

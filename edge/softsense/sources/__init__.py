@@ -87,7 +87,10 @@ class WriteTarget(Record, frozen=True, kw_only=True):
     """Where a control block goes: five Modbus registers or four OPC UA nodes, and one more for the alarm."""
 
     address: Address | None = None
-    order: Order = "ABCD"
+    order: Order = "ABCD"  # of the value alone
+    integer_order: Annotated[Literal["AB", "BA"], Meta(description="Of the other registers; by default AB.")] | None = (
+        None
+    )
     unit: Unit | None = None
     value_node: str = ""
     quality_node: str = ""

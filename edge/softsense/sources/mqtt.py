@@ -17,7 +17,7 @@ from softsense.mqtt.connection import Connection, Subscription
 from softsense.mqtt.json_tags import QualityCode, Reading, decode, read_field
 from softsense.mqtt.settings import BrokerSettings
 from softsense.settings.network import Topic
-from softsense.sources import DeviceIdentity, Source, TagSettings
+from softsense.sources import DeviceIdentity, Doubt, Source, TagSettings
 from softsense.sources.faults import Fault, FaultKind
 from softsense.times import SECOND, Interval, format_duration
 
@@ -69,14 +69,22 @@ class _Heard(NamedTuple):
     expires: float = 0.0
     bad_until: float = 0.0  # A publisher that sends only changes does not repeat a bad quality with each number.
     says_good: bool = False  # Such a publisher has been heard to name a good quality, so it will name the next too.
+    doubt: Doubt | None = None
+    doubt_until: float = 0.0  # It lasts as a bad quality does.
 
     def updated(self, tag: Tag, reading: Reading, now: float) -> "_Heard":
         """Add what a message says. What it leaves out stays as it was, until that is too old."""
         expires = now + tag.max_age / SECOND
-        if reading.is_good is False:
-            bad_until = math.inf if self.says_good else expires
-            return self._replace(value=_BAD_QUALITY, expires=expires, bad_until=bad_until)
-        heard = self._replace(bad_until=0.0, says_good=True) if reading.is_good else self
+        lasts_until = math.inf if self.says_good else expires
+        if reading.verdict == "bad":
+            return self._replace(value=_BAD_QUALITY, expires=expires, bad_until=lasts_until)
+        heard = self
+        if reading.verdict == "good":
+            heard = self._replace(bad_until=0.0, says_good=True, doubt=None)
+        elif reading.verdict is not None:
+            heard = self._replace(bad_until=0.0, doubt=reading.verdict, doubt_until=lasts_until)
+        elif reading.number is not None and now >= self.doubt_until:
+            heard = self._replace(doubt=None)
         if reading.number is None:
             return heard if now < self.expires else heard._replace(value=_NO_NUMBER, expires=expires)
         value = _BAD_QUALITY if now < heard.bad_until else _scaled(tag, reading.number)
@@ -113,6 +121,7 @@ class MqttSource(ClientThread, Source):
         now = time.monotonic()
         values = np.full(len(self._tags), np.nan)
         faults = {}
+        doubts = {}
         refused = self.refused_subscriptions()
         for i, (name, tag) in enumerate(self._tags.items()):
             heard = self._newest.get(name)
@@ -122,7 +131,10 @@ class MqttSource(ClientThread, Source):
                 faults[name] = heard.value
             else:
                 values[i] = heard.value
+                if heard.doubt:
+                    doubts[name] = heard.doubt
         self._faults = faults
+        self._doubts = doubts
         yield 0, values
 
     def describe(self) -> list[str]:

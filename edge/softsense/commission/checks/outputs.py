@@ -26,6 +26,7 @@ from softsense.sinks import Context, Message
 from softsense.sinks.controller import write_back
 from softsense.sinks.health import SinkHealth
 from softsense.sources import Source
+from softsense.sources.modbus.tags import BYTES_SWAPPED
 from softsense.times import SECOND, Duration
 
 TEST_VALUE_VALID_FOR = 3 * SECOND  # The value expires soon after the test has ended.
@@ -63,6 +64,16 @@ def check_write_back(config: Config, context: Context) -> Iterator[Finding]:
         yield Finding("output", "write_back", "fail", str(error), "correct that sensor in [write_back]")
     else:
         yield Finding("output", "write_back", "pass", "its blocks overlap no tag; only --loop-test writes to them")
+
+
+def check_integer_orders(config: Config) -> Iterator[Finding]:
+    """A device that swaps the bytes of a float may swap those of every register. Only a person can tell."""
+    for kind in ("modbus_server", "write_back"):
+        for sensor, rules in getattr(config.sinks.get(kind), "sensors", {}).items():
+            if rules.address is not None and rules.order in BYTES_SWAPPED and rules.integer_order is None:
+                detail = f"the value of {sensor} goes as {rules.order}, but its quality, heartbeat and age go unswapped"
+                remedy = 'set integer_order = "BA" if the PLC reads a good quality as 512, and "AB" if it reads 2'
+                yield Finding("output", kind, "warn", detail, remedy)
 
 
 def check_opcua_server(config: Config) -> Iterator[Finding]:

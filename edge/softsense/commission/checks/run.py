@@ -87,6 +87,7 @@ def check_site(config: Config, record_for: int = 0, loop_test: LoopTest | None =
         if not status:  # a running gateway has its ports itself
             findings += machine.check_ports(config)
         findings += outputs.check_opcua_server(config)
+        findings += outputs.check_integer_orders(config)
         findings += outputs.check_write_back(config, context)
         findings += check_web_page(config)
         findings += [trial.finding for trial in trials]

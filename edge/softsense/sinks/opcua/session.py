@@ -64,5 +64,5 @@ def _revise(items: Sequence[Any]) -> None:
     for item in items:
         wanted = item.RequestedParameters
         wanted.QueueSize = min(max(wanted.QueueSize, 1), MAX_QUEUED_VALUES)
-        if isinstance(wanted.Filter, ua.DataChangeFilter):
+        if hasattr(wanted.Filter, "DeadbandType"):  # asyncua decodes it as another class than `ua` exports.
             wanted.Filter.DeadbandType = ua.DeadbandType.None_

@@ -81,6 +81,7 @@ class OpcUaServer(Sink):
             self._updating = asyncio.create_task(self._keep_updating(space))
             async with serving(listening, lambda: Connection(server, closing_tasks, trusted)):
                 yield
+            await asyncio.gather(*closing_tasks)  # asyncua counts open sessions for the whole process.
 
     async def _keep_updating(self, space: AddressSpace) -> None:
         try:

@@ -128,5 +128,9 @@ def block_words(block: ControlBlock, target: WriteTarget) -> list[int]:
     big_endian = struct.pack(">f", block.value)
     # Each order is its own inverse, so the positions that decode a value also encode it.
     on_wire = bytes(big_endian[position] for position in byte_positions(range(2), target.order))
-    words = [*struct.unpack(">2H", on_wire), block.quality, block.heartbeat, block.age]
-    return [*words, block.alarm] if target.has_alarm else words
+    integers = [block.quality, block.heartbeat, block.age]
+    if target.has_alarm:
+        integers.append(block.alarm)
+    if target.integer_order == "BA":
+        integers = [int.from_bytes(integer.to_bytes(REGISTER_BYTES), "little") for integer in integers]
+    return [*struct.unpack(">2H", on_wire), *integers]
