@@ -13,7 +13,7 @@ from msgspec import Meta
 from softsense.bundle import load
 from softsense.cli.list_options import list_options, parse_list_options
 from softsense.cli.options import FILE
-from softsense.commission.init.draft import BLANK, Site, TagLine, draft, tag_lines
+from softsense.commission.init.draft import BLANK, NO_BROKER, Site, TagLine, draft, tag_lines
 from softsense.commission.init.io_list import IoList, read_io_list
 from softsense.commission.init.node_ids import fill_node_ids
 from softsense.errors import InputError, choose_from
@@ -39,7 +39,7 @@ NAME_BYTES = 4  # random ones in a default name; among 1,000 gateways, the chanc
 @click.argument("models", nargs=-1, required=True, type=FILE)
 @click.option("--io-list", type=FILE, help="A CSV or xlsx file with each tag's address, type and scale.")
 @click.option("--plc", metavar="WHERE", help="HOST[:PORT], s7://HOST, modbus://HOST, a serial port, or opc.tcp://...")
-@click.option("--broker", metavar="HOST[:PORT]", help="The address of the MQTT broker.")
+@click.option("--broker", metavar="HOST[:PORT]", help="The address of the MQTT broker, or none if the site has none.")
 @click.option("--name", help="The gateway's name in its topics. By default it is random.")
 @click.option("--order", type=click.Choice(get_args(Order)), help="The Modbus byte order, if the list gives none.")
 @list_options
@@ -75,8 +75,9 @@ def command(
     if io_list:
         _report_on_list(listed, lines)
     click.echo()
-    for sensor in bundles:
-        click.echo(format_cell(f"The estimates of {sensor} go to the topic softsense/{name}/sensors/{sensor}"))
+    if broker != NO_BROKER:
+        for sensor in bundles:
+            click.echo(format_cell(f"The estimates of {sensor} go to the topic softsense/{name}/sensors/{sensor}"))
     has_blanks = any(f'"{BLANK}"' in line for line in text.split("\n") if not line.startswith("#"))
     next_step = f"Replace each {BLANK} in it, then run" if has_blanks else "Next"
     click.echo(f"\nWrote {out}. {next_step}: softsense commission {out}")

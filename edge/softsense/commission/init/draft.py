@@ -24,12 +24,14 @@ from softsense.tag_names import find_name
 from softsense.text.table import format_cell
 from softsense.times import MINUTE, SECOND, Duration
 
+NO_BROKER = "none"
 BLANK = "FILL IN"  # no config that holds this loads, so a gap cannot pass for an address
 OPCUA_PORT = 4840
 
 _HEADER = "# Made by `softsense init`. Check it with `softsense commission`. A commented-out value is the default."
 _TAGS_NOTE = "# Named as in the training data, with the range that each had there."
 _MODBUS_NOTE = '# A Modbus address is the zero-based one on the wire: 40001 is table = "holding", address = 0.'
+_NO_BROKER_NOTE = "# There is no broker. To see the estimates, add [web], [opcua_server] or [modbus_server]."
 _TLS_NOTE = '# For TLS and a login: port = 8883, ca_file = "ca.pem", username = "...", password_file = "mqtt.password"'
 _RECORDER = "[recorder]  # keeps tags and estimates on the gateway, for retraining and audits"
 _TARGET_NOTE = "the analyser"
@@ -109,10 +111,14 @@ def draft(bundles: Mapping[str, Bundle], paths: Mapping[str, str], lines: Sequen
         *(_source_section(name, device, site) for device, name in source_names.items()),
         "\n".join([*tags_notes, "[tags]", *(_tag_text(line, source_names) for line in lines)]),
         *(_sensor_section(name, paths[name], bundle, wired) for name, bundle in bundles.items()),
-        f"[mqtt]\n{_host_and_port(site.broker, PLAIN_PORT)}\n{_TLS_NOTE}",
+        _NO_BROKER_NOTE if site.broker == NO_BROKER else _broker_section(site),
         _RECORDER,
     ]
     return "\n\n".join(sections) + "\n"
+
+
+def _broker_section(site: Site) -> str:
+    return f"[mqtt]\n{_host_and_port(site.broker, PLAIN_PORT)}\n{_TLS_NOTE}"
 
 
 def _note(entry: Input | None) -> str:
