@@ -49,7 +49,7 @@ class Recipe(Record, frozen=True, kw_only=True):
     own_past: bool = False
     history_share: Annotated[float, Meta(gt=0, le=1)] = 1.0
     limit: float | None = None
-    test_period: str | None = None  # FROM..TO; by default, the last fifth
+    test_period: str | None = None  # FROM..TO; by default, the last 20%
     # Which rows and tags to leave out or keep; see docs/guards.md
     valid_when: str | None = None
     running_when: str | None = None

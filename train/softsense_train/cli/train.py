@@ -35,7 +35,7 @@ def command(
     recipe: Recipe,
     recipe_file: Path | None,
 ) -> None:
-    """Train a sensor on DATA, and score it on the last fifth or on --test-period.
+    """Train a sensor on DATA, and score it on the last 20% or on --test-period.
 
     It finds dead times and inputs by itself. Beside the model it writes a report, and the recipe that reproduces it.
     A second --target goes to a second file, such as so2-2.model. A model that is replaced is kept in *.replaced.
