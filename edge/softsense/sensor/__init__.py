@@ -4,7 +4,7 @@ Start reading at `sensor.Sensor`. A sample passes through these stages:
 
     samples -> rows -> validation -> delay buffer -> features -> model -> correction -> estimates
 
-1. `rows` reduces the samples of each period to one row.
+1. `rows` reduces the samples of each period to one row, whose columns `row_columns` makes.
 2. `validation` flags the inputs that have failed, and reconstructs a lost one from the others.
 3. `features` keeps the past rows, and takes the mean of each input over the model's windows.
 4. The model turns those features into a raw estimate. `row_pipeline` holds steps 2 to 4 together.

@@ -1,12 +1,13 @@
 """Stamped samples become rows here: one for each period `(t - period, t]` that holds a sample."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from softsense.arrays import Arrays, Bools, Floats, Ints
+from softsense.arrays import Arrays, Bools, Floats, Ints, joined, repeated
 from softsense.errors import InputError
 from softsense.sensor.spec import Grid
 from softsense.times import format_duration, format_stamp
@@ -64,6 +65,8 @@ def times_of_newest(before: Ints, times: Ints, taken: Bools) -> Ints:
 def reduce_samples(ends: Ints, values: Floats, grid: Grid) -> Rows:
     """Reduce (samples, tags) values, given in order with the `row_end` of each, to means or snapshots."""
     valid = np.isfinite(values)
+    if len(ends) == 1:
+        return Rows(ends, values, valid)
     starts_new_row = ends[1:] != ends[:-1]
     if np.count_nonzero(starts_new_row) == len(starts_new_row):
         return Rows(ends, values, valid)
@@ -89,9 +92,12 @@ class SampleBuffer:
 
     With a `step` shorter than the period, rows overlap. They then fall into `period / step` ordinary series of rows,
     each with a phase of its own, so a model only ever sees what it was trained on.
+
+    `prepare` turns the stamps and values of some samples into the columns that the rows are made of. It sees each
+    sample once, and in order. Single samples wait for the end of their row, so that it runs once for all of them.
     """
 
-    def __init__(self, grid: Grid, step: int) -> None:
+    def __init__(self, grid: Grid, step: int, prepare: Callable[[Ints, Floats], Floats] | None = None) -> None:
         if step <= 0 or grid.period % step or grid.period // step > MAX_PHASES:
             raise InputError(
                 f"update_every is {format_duration(step)}; it must divide the model's period, "
@@ -99,6 +105,9 @@ class SampleBuffer:
             )
         self._grid = grid
         self._step = step
+        self._prepare = prepare
+        self._single_times: list[int] = []  # These are newer than the blocks, and not yet prepared.
+        self._single_values: list[Floats] = []
         self._time_blocks: list[Ints] = []
         self._value_blocks: list[Floats] = []
         self._closed_until = BEFORE_ANY_STAMP  # the end of the newest row that is done
@@ -109,30 +118,40 @@ class SampleBuffer:
         if not len(times):
             return
         if times[0] < self._earliest_allowed or np.count_nonzero(times[1:] < times[:-1]):
-            raise InputError(
-                f"the samples from {format_stamp(int(times[0]))} on are out of order; "
-                "give them oldest first, and later than the time that the sensor was advanced to"
-            )
-        self._time_blocks.append(times)
-        self._value_blocks.append(values)
+            raise _out_of_order(int(times[0]))
+        self._join_singles()
+        self._store(times, values)
         self._earliest_allowed = int(times[-1])
+
+    def take(self, time: int, sample: Floats) -> dict[int, Rows]:
+        """Add one (tags,) sample, and `close` the rows that end by its time."""
+        if time < self._earliest_allowed:
+            raise _out_of_order(time)
+        self._single_times.append(time)
+        self._single_values.append(sample)
+        return self.close(time)
 
     def close(self, time: int) -> dict[int, Rows]:
         """Close the rows that end by `time`, and give them by the phase of their series."""
+        self._earliest_allowed = max(self._earliest_allowed, time + 1)
+        if time < self._closed_until + self._step:
+            return {}
         period = self._grid.period
         closed_before = self._closed_until
         newest_end = time - (time - self._grid.phase) % self._step
-        self._earliest_allowed = max(self._earliest_allowed, time + 1)
-        self._closed_until = max(closed_before, newest_end)
-        if newest_end <= closed_before or not self._time_blocks:
+        self._closed_until = newest_end
+        self._join_singles()
+        if not self._time_blocks:
             return {}
 
-        times = np.concatenate(self._time_blocks)
-        values = np.concatenate(self._value_blocks)
+        times = joined(self._time_blocks)
+        values = joined(self._value_blocks)
         if self._step == period and times.item(-1) <= newest_end:  # No rows overlap, and no sample is left over.
             self._time_blocks = []
             self._value_blocks = []
-            return {newest_end % period: reduce_samples(row_end(times, period, newest_end), values, self._grid)}
+            is_one_row = times.item(0) > newest_end - period
+            ends = repeated(newest_end, len(times)) if is_one_row else row_end(times, period, newest_end)
+            return {newest_end % period: reduce_samples(ends, values, self._grid)}
 
         rows_by_phase = {}
         for last_end in range(newest_end, max(closed_before, newest_end - period), -self._step):
@@ -146,16 +165,8 @@ class SampleBuffer:
         self._keep(times[first_needed:].copy(), values[first_needed:].copy())
         return rows_by_phase
 
-    def try_close_single(self, time: int) -> bool:
-        """Count a row as closed if one sample at `time` would be all of it, and say whether that is so."""
-        ends_a_row = self._step == self._grid.period and (time - self._grid.phase) % self._grid.period == 0
-        if self._time_blocks or time < self._earliest_allowed or not ends_a_row:
-            return False
-        self._closed_until = time
-        self._earliest_allowed = time + 1
-        return True
-
     def export_state(self) -> Arrays:
+        self._join_singles()
         return {
             "times": np.concatenate(self._time_blocks) if self._time_blocks else np.empty(0),
             "values": np.concatenate(self._value_blocks) if self._value_blocks else np.empty(0),
@@ -163,9 +174,28 @@ class SampleBuffer:
         }
 
     def restore_state(self, state: Arrays) -> None:
+        self._single_times = []
+        self._single_values = []
         self._keep(state["times"], state["values"])
         self._closed_until, self._earliest_allowed = state["marks"].tolist()
+
+    def _join_singles(self) -> None:
+        if self._single_times:
+            self._store(np.array(self._single_times, np.int64), np.array(self._single_values))
+            self._single_times = []
+            self._single_values = []
+
+    def _store(self, times: Ints, values: Floats) -> None:
+        self._value_blocks.append(self._prepare(times, values) if self._prepare else values)
+        self._time_blocks.append(times)
 
     def _keep(self, times: Ints, values: Floats) -> None:
         self._time_blocks = [times] if len(times) else []
         self._value_blocks = [values] if len(times) else []
+
+
+def _out_of_order(first: int) -> InputError:
+    return InputError(
+        f"the samples from {format_stamp(first)} on are out of order; "
+        "give them oldest first, and later than the time that the sensor was advanced to"
+    )

@@ -14,8 +14,8 @@ from softsense.sensor.correction.references import Reference
 from softsense.sensor.estimates import NO_ESTIMATES, Estimates
 from softsense.sensor.extras import Extras
 from softsense.sensor.familiarity import novelty_of
-from softsense.sensor.modes import ModeDecoder
 from softsense.sensor.quality import Judge
+from softsense.sensor.row_columns import RowColumns
 from softsense.sensor.row_pipeline import Model, PipelineSetup, RawEstimates, RowPipeline
 from softsense.sensor.rows import Rows, SampleBuffer
 from softsense.sensor.spec import Spec
@@ -53,17 +53,14 @@ class Sensor:
         self.leads = self._extras.leads
         self.limit = self._extras.limit
         self._setup = PipelineSetup(spec, self._extras.model.features)
-        self._samples = SampleBuffer(self.grid, self.step)
         self._pipelines: dict[int, RowPipeline] = {}  # by phase
         self._analyser = Analyser(upkeep.analyser, self.grid, spec.output.expression) if upkeep.analyser else None
+        self._columns = RowColumns(self._setup.tags, self._analyser, spec.modes, upkeep.modes)
+        self._samples = SampleBuffer(self.grid, self.step, prepare=self._columns)
         self.correction = Corrector(spec, self.step, model.terms, upkeep)
         self._judge = Judge(spec, self._setup.flag_tags)
 
-        analyser_tags = self._analyser.tags if self._analyser else []
-        decoded_tags = list(dict.fromkeys([*self._setup.tags, *analyser_tags]))
-        self._analyser_columns = [decoded_tags.index(tag) for tag in analyser_tags]
-        self._decode_modes = ModeDecoder(decoded_tags, spec.modes, upkeep.modes)
-        self.tags = self._decode_modes.wired  # the columns of a sample
+        self.tags = self._columns.wired  # the columns of a sample
         self.mode_codes = upkeep.modes
 
     def add_samples(self, times: ArrayLike, values: ArrayLike) -> None:
@@ -71,11 +68,8 @@ class Sensor:
         stamps = np.array(times, np.int64)
         readings = np.array(values, np.float64, order="C")
         if stamps.ndim != 1 or readings.shape != (len(stamps), len(self.tags)):
-            raise InputError(f"values have shape {readings.shape}; give a row a stamp, with the columns {self.tags}")
-        readings = self._decode_modes(readings)
-        self._samples.add(stamps, readings[:, : len(self._setup.tags)])
-        if self._analyser:
-            self._analyser.add(stamps, readings[:, self._analyser_columns])
+            raise self._wrong_shape(readings.shape)
+        self._samples.add(stamps, readings)
 
     def add_reference(self, reference: Reference) -> None:
         """Take a lab result. It corrects the estimates from the time at which it was reported."""
@@ -106,22 +100,14 @@ class Sensor:
 
     def advance(self, time: int) -> Estimates:
         """Declare that every sample up to `time` has been given, and estimate the rows that have now ended."""
-        rows_by_phase = self._samples.close(int(time))
-        if self._analyser:
-            for reference in self._analyser.close(int(time)):
-                self.correction.add(reference, from_analyser=True)
-        return self._estimate(rows_by_phase)
+        return self._estimate(self._samples.close(int(time)))
 
     def take(self, time: int, sample: ArrayLike) -> Estimates:
         """Add one sample, and advance to its time."""
-        time = int(time)
         values = np.array(sample, np.float64)
-        if self._analyser or values.shape != (len(self.tags),) or not self._samples.try_close_single(time):
-            self.add_samples([time], values[None])
-            return self.advance(time)
-        decoded = self._decode_modes(values[None])
-        row = Rows(np.array([time]), decoded, np.isfinite(decoded))
-        return self._estimate({time % self.grid.period: row})
+        if values.shape != (len(self.tags),):
+            raise self._wrong_shape((1, *values.shape))
+        return self._estimate(self._samples.take(int(time), values))
 
     def replay(self, times: ArrayLike, values: ArrayLike) -> Estimates:
         """Take recorded samples, and advance to the end of the row that holds the last of them."""
@@ -134,9 +120,7 @@ class Sensor:
 
     def export_state(self) -> dict[str, Arrays]:
         """Give the samples and rows that it holds, for a sensor of the same model and settings to go on from."""
-        state = {"samples": self._samples.export_state()}
-        if self._analyser:
-            state["analyser"] = self._analyser.export_state()
+        state = self._columns.export_state(self._samples.export_state())
         if self._extras.track_record:
             state["track_record"] = self._extras.track_record.export_state()
         for phase, pipeline in self._pipelines.items():
@@ -146,14 +130,15 @@ class Sensor:
     def restore_state(self, state: Mapping[str, Arrays]) -> None:
         for name, arrays in state.items():
             if name == "samples":
-                self._samples.restore_state(arrays)
-            elif name == "analyser" and self._analyser:
-                self._analyser.restore_state(arrays)
+                self._samples.restore_state(self._columns.restore_state(state))
             elif name == "track_record":
                 if self._extras.track_record:
                     self._extras.track_record.restore_state(arrays)
-            else:
+            elif not (name == "analyser" and self._analyser):
                 self._pipeline(int(name)).restore_state(arrays)
+
+    def _wrong_shape(self, shape: tuple[int, ...]) -> InputError:
+        return InputError(f"values have shape {shape}; give a row a stamp, with the columns {self.tags}")
 
     def _pipeline(self, phase: int) -> RowPipeline:
         if phase not in self._pipelines:
@@ -162,11 +147,14 @@ class Sensor:
 
     def _estimate(self, rows_by_phase: Mapping[int, Rows]) -> Estimates:
         """Run each series of rows through its pipeline, and correct the results in the order of time."""
+        if not rows_by_phase:
+            return NO_ESTIMATES
         blocks: list[RawEstimates] = []
         for phase, rows in rows_by_phase.items():
-            blocks += self._pipeline(phase).run(rows)
-        if not blocks:
-            return NO_ESTIMATES
+            if self._analyser and phase == self.grid.phase % self.grid.period:  # Its rows do not overlap.
+                for reference in self._analyser.references(rows):
+                    self.correction.add(reference, from_analyser=True)
+            blocks += self._pipeline(phase).run(rows.columns(self._columns.of_pipeline))
         raw = RawEstimates.merged(blocks)
         novelty = novelty_of(self.spec, raw)
         correction = self.correction.correct(raw, novelty, self.leads)

@@ -8,7 +8,7 @@ from softsense.arrays import Arrays, Floats, Ints
 from softsense.sensor.correction.references import Reference
 from softsense.sensor.expression import Expression
 from softsense.sensor.features.windows import MIN_COVER
-from softsense.sensor.rows import BEFORE_ANY_STAMP, SampleBuffer
+from softsense.sensor.rows import BEFORE_ANY_STAMP, Rows
 from softsense.sensor.spec import Grid
 from softsense.sensor.upkeep import AnalyserSettings
 
@@ -31,12 +31,15 @@ class Analyser:
         self._conversion = expression if expression and settings.tag in expression.tags else None
         conversion_tags = self._conversion.tags if self._conversion else []
         self.tags = list(dict.fromkeys([settings.tag, *condition_tags, *conversion_tags]))
-        self._samples = SampleBuffer(grid, grid.period)
+        self.reading_columns = 2 if self._conversion else 1
         self._invalid_at = BEFORE_ANY_STAMP  # when `valid_when` last failed
         self._last_reading = np.nan
 
-    def add(self, times: Ints, values: Floats) -> None:
-        """Take (samples, tags) values. The condition is tested on samples, as a mean would hide a short blow-back."""
+    def readings(self, times: Ints, values: Floats) -> Floats:
+        """Take the next (samples, tags) values, and give (samples, reading_columns), with NaN where it is not valid.
+
+        The condition is tested on samples, as a mean would hide a short blow-back.
+        """
         columns = {tag: values[:, column] for column, tag in enumerate(self.tags)}
         readings = values[:, :1]
         if self._conversion:  # The raw reading goes along, since only that shows a held output.
@@ -47,28 +50,25 @@ class Analyser:
             self._invalid_at = int(invalid_at[-1])
             has_flushed = times - invalid_at > self._hold_off
             readings = np.where(has_flushed[:, None], readings, np.nan)
-        self._samples.add(times, readings)
+        return readings
 
-    def close(self, time: int) -> list[Reference]:
-        """Give the references of the rows that end by `time`. A reading that repeats the last is a held output."""
+    def references(self, rows: Rows) -> list[Reference]:
+        """Take the next rows, whose last columns are made of `readings`. One that repeats the last is a held output."""
         references = []
-        for rows in self._samples.close(time).values():
-            for end, readings, cover in zip(rows.time.tolist(), rows.values.tolist(), rows.cover.tolist(), strict=True):
-                if cover[-1] < MIN_COVER:
-                    continue
-                if not math.isclose(readings[0], self._last_reading, rel_tol=SAME_READING):
-                    references.append(Reference(time=end - self._delay, value=readings[-1], reported=end))
-                self._last_reading = readings[0]
+        raw_readings = rows.values[:, -self.reading_columns].tolist()
+        values = rows.values[:, -1].tolist()
+        covers = rows.cover[:, -1].tolist()
+        for end, reading, value, cover in zip(rows.time.tolist(), raw_readings, values, covers, strict=True):
+            if cover < MIN_COVER:
+                continue
+            if not math.isclose(reading, self._last_reading, rel_tol=SAME_READING):
+                references.append(Reference(time=end - self._delay, value=value, reported=end))
+            self._last_reading = reading
         return references
 
     def export_state(self) -> Arrays:
-        return {
-            **self._samples.export_state(),
-            "invalid_at": np.array(self._invalid_at),
-            "last": np.array(self._last_reading),
-        }
+        return {"invalid_at": np.array(self._invalid_at), "last": np.array(self._last_reading)}
 
     def restore_state(self, state: Arrays) -> None:
-        self._samples.restore_state(state)
         self._invalid_at = int(state["invalid_at"])
         self._last_reading = float(state["last"])

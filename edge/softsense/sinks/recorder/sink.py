@@ -4,7 +4,6 @@ from collections import deque
 from concurrent.futures import Future
 from typing import Annotated
 
-import numpy as np
 from msgspec import Meta
 
 from softsense.arrays import Floats
@@ -87,8 +86,7 @@ class Recorder(Sink):
         if stamp <= self._newest_stamp:  # The clock was set back.
             self._samples = SampleBuffer(self._grid, self._grid.period)
         self._newest_stamp = stamp
-        self._samples.add(np.array([stamp]), values[None])
-        for rows in self._samples.close(stamp).values():
+        for rows in self._samples.take(stamp, values).values():
             self._batch.times += rows.time.tolist()
             self._batch.rows += [row.astype(recording.ROW_DTYPE).tobytes() for row in rows.values]
 
