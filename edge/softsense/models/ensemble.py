@@ -5,7 +5,7 @@ from copy import copy
 
 import numpy as np
 
-from softsense.arrays import Arrays, Floats, Ints
+from softsense.arrays import Arrays, Floats, Ints, as_row
 from softsense.models import FAMILIES, Forward, load_forward, network
 from softsense.sensor.row_pipeline import ESTIMATE, FIRST_TERM, LEVERAGE, MEMBER_SPREAD
 from softsense.sensor.spec import Feature, Member, Spec
@@ -43,11 +43,11 @@ class Ensemble:
         mixing[features:, deviations] = _weighted_deviations(spec.members)
         mixing[:features, whitened] = adaptation.get("whitening", 0)
         self._mixing = np.vstack((mixing[:features], mixing[features:][self._member_order]))
-        self._offsets = np.concatenate((np.zeros(FIRST_TERM), term_offsets, np.zeros(members), whitening_offsets))
+        self._offsets = as_row(np.hstack((np.zeros(FIRST_TERM), term_offsets, np.zeros(members), whitening_offsets)))
         self._part_sums = np.zeros((whitened.stop, 2))
         self._part_sums[deviations, 0] = 1
         self._part_sums[whitened, 1] = 1
-        self._upper_limits = np.append(np.full(FIRST_TERM, np.inf), np.full(self.terms, MAX_TERM))
+        self._upper_limits = as_row([np.inf] * FIRST_TERM + [MAX_TERM] * self.terms)
         self._lower_limits = -self._upper_limits
 
     def __call__(self, features: Floats) -> Floats:
@@ -83,14 +83,15 @@ class ScaledPass:
     def __init__(self, forward: Forward, arrays: Arrays, columns: Ints | None) -> None:
         self._forward = forward
         self._columns = columns
-        self._x_offset, self._x_scale = arrays["x_scaling"]
-        self._y_offset, self._y_scale = arrays["y_scaling"]
+        self._x_offset, self._x_scale = map(as_row, arrays["x_scaling"])
+        self._y_offset, self._y_scale = map(as_row, arrays["y_scaling"])
 
     def __call__(self, features: Floats) -> Floats:
         """Give (rows, members) estimates for the one or more members that it runs."""
         x = features if self._columns is None else features.take(self._columns, axis=1)
-        estimates: Floats = self._forward((x - self._x_offset) / self._x_scale) * self._y_scale + self._y_offset
-        return estimates if estimates.ndim == 2 else estimates[:, None]
+        y = self._forward((x - self._x_offset) / self._x_scale)
+        estimates: Floats = (y if y.ndim == 2 else y[:, None]) * self._y_scale + self._y_offset
+        return estimates
 
     def fresh(self) -> "ScaledPass":
         other = copy(self)

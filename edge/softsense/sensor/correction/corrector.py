@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softsense.arrays import Arrays, Bools, Flags, Floats, Ints
+from softsense.arrays import Arrays, Bools, Flags, Floats, Ints, repeated
 from softsense.sensor import reasons
 from softsense.sensor.correction.estimate_log import EstimateLog, LoggedEstimate
 from softsense.sensor.correction.evidence import Evidence, Witness, witness
@@ -280,7 +280,6 @@ class Corrector:
         if self._stuck.is_stuck:
             flags |= reasons.REFERENCE_STUCK
 
-        ones = np.ones(len(times))
         is_corrected = self._enabled and state.time is not None
         change, half_interval, is_limited = self._predict_error(state, times, terms)
         if np.count_nonzero(is_limited):
@@ -291,10 +290,10 @@ class Corrector:
             change=change,
             half_interval=half_interval,
             flags=flags,
-            is_corrected=ones == is_corrected,
-            disputed=disputed * ones,
-            agreed_at=np.full(len(times), evidence.agreed_at),
-            vouched=ones[:, None] * evidence.vouched,
+            is_corrected=repeated(is_corrected, len(times)),
+            disputed=repeated(disputed, len(times)),
+            agreed_at=repeated(evidence.agreed_at, len(times)),
+            vouched=repeated(evidence.vouched, len(times)),
         )
 
     def _predict_ahead(self, times: Ints, outputs: Floats, terms: Floats, leads: Sequence[int]) -> Floats:
@@ -327,7 +326,7 @@ class Corrector:
     def _predict_error(self, state: FilterState, times: Ints, terms: Floats) -> tuple[Floats, Floats, Bools]:
         """Give the change and the half interval at some times, and where the change has reached its limit."""
         if not self._enabled or state.time is None:
-            return np.zeros(len(times)), np.full(len(times), self._model_interval), np.zeros(len(times), bool)
+            return np.zeros(len(times)), repeated(self._model_interval, len(times)), np.zeros(len(times), bool)
         error, half_interval = self._filter.predict(state, times + self._horizon, terms)
         change = np.minimum(np.maximum(error, -self._max_total), self._max_total)
         uncorrected = np.abs(error - change)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from softsense.arrays import Flags, Floats, Ints
+from softsense.arrays import Flags, Floats, Ints, as_row
 from softsense.sensor.reasons import GAPS, WARMING_UP
 from softsense.sensor.spec import Feature
 
@@ -28,7 +28,7 @@ class Windows:
         self.cells = len(lags)
         self._inputs = len(tags)
         self._columns = np.array([column_of[feature.tag] for feature in features])
-        self._widths = widths.astype(np.float64)
+        self._widths = as_row(widths.astype(np.float64))
         self._segment_starts = np.cumsum(widths) - widths
         self._cell_offsets = np.repeat(self._columns, widths) - lags * self._inputs  # from the start of a flat row
 

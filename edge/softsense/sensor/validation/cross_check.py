@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softsense.arrays import Bools, Floats, Ints
+from softsense.arrays import Bools, Floats, Ints, as_row
 from softsense.sensor.spec import Relation
 
 CLEAR_LEAD = 0.5  # standard errors; two smoothed scores differ by less than this through chance
@@ -44,7 +44,9 @@ class CrossCheck:
         self._is_spare = np.array([relation.tag in spares for relation in relations])
         self._all_known = np.ones(len(relations), bool).tobytes()
         self._regressions = lru_cache(CACHED_REGRESSIONS)(self._regress)
-        self._is_witnessed_by_all = self.is_checked & (self.with_all_known().error <= MAX_ERROR)
+        self._is_witnessed_by_all = as_row(self.is_checked & (self.with_all_known().error <= MAX_ERROR))
+        self._mean_row = as_row(self.mean)
+        self._spread_row = as_row(self.spread)
 
     def with_all_known(self) -> Regressions:
         return self._regressions(self._all_known)
@@ -52,7 +54,7 @@ class CrossCheck:
     def scores(self, values: Floats, known: Bools) -> Floats:
         """Give each (rows, tags) cell's score against the other known tags, with its sign. An unknown one's is 0."""
         if np.count_nonzero(known) == known.size:
-            scores: Floats = ((values - self.mean) / self.spread).dot(self.with_all_known().scoring)
+            scores: Floats = ((values - self._mean_row) / self._spread_row).dot(self.with_all_known().scoring)
             return scores
         scores = np.empty(values.shape)
         standardised = self._standardised(values - self.mean, known)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from softsense.arrays import Bools, Flags, Floats
+from softsense.arrays import Bools, Flags, Floats, as_row
 from softsense.errors import InputError
 from softsense.sensor.expression import Expression
 from softsense.sensor.reasons import OUT_OF_RANGE, flag_where
@@ -43,13 +43,18 @@ class Ranges:
         self.high = np.minimum(trained_high + margin, self.highest)
 
         excused = np.minimum(harmless_errors(inputs, half_interval), MAX_EXCUSED * self.width)
-        self._fault_below = np.clip(trained_low - excused, self.lowest, self.low)
-        self._fault_above = np.clip(trained_high + excused, self.high, self.highest)
+        self._fault_below = as_row(np.clip(trained_low - excused, self.lowest, self.low))
+        self._fault_above = as_row(np.clip(trained_high + excused, self.high, self.highest))
+        self._inside = as_row(self.low), as_row(self.high)
+        self._measurable = as_row(self.lowest), as_row(self.highest)
+
+    def is_inside(self, values: Floats) -> Bools:
+        """Tell which of (rows, inputs) values are used as they are."""
+        return _is_between(values, *self._inside)
 
     def is_measurement(self, values: Floats) -> Bools:
         """Tell which of (rows, inputs) values are numbers that the plant may really have had."""
-        is_measurement: Bools = (values >= self.lowest) & (values <= self.highest)
-        return is_measurement
+        return _is_between(values, *self._measurable)
 
     def is_outside(self, values: Floats) -> Bools:
         """Tell which of (rows, inputs) values are numbers so far outside the range that it matters."""
@@ -79,7 +84,7 @@ class RangeCheck:
         flags = np.zeros(rows.values.shape, np.uint16)
         if earlier_flags is not None and np.count_nonzero(earlier_flags):
             flags[:, list(self.measured_columns.values())] = earlier_flags
-        is_inside = (rows.values >= self._ranges.low) & (rows.values <= self._ranges.high)
+        is_inside = self._ranges.is_inside(rows.values)
         if np.count_nonzero(is_inside) == is_inside.size and not self.derived:
             return rows, flags
 
@@ -106,3 +111,8 @@ class RangeCheck:
 
     def _source_columns(self, expression: Expression) -> list[int]:
         return [self.measured_columns[tag] for tag in expression.tags]
+
+
+def _is_between(values: Floats, low: Floats, high: Floats) -> Bools:
+    is_between: Bools = (values >= low) & (values <= high)
+    return is_between

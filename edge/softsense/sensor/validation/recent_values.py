@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softsense.arrays import Arrays, Bools, Floats, Ints
+from softsense.arrays import Arrays, Bools, Floats, Ints, as_row
 from softsense.sensor.rows import BEFORE_ANY_STAMP, carry_forward, times_of_newest
 
 RECENT_ROWS = 96  # as far as any of those checks looks back
@@ -34,8 +34,8 @@ class RecentValues:
     """Follows one series of rows. `width` is each tag's trained range."""
 
     def __init__(self, width: Floats, period: int) -> None:
-        self._same = SAME * width
-        self._period = period
+        self._same = as_row(SAME * width)
+        self._period = np.array(period, np.float64)
         self._history = np.full((RECENT_ROWS, len(width)), np.nan)
         self._moved_at = np.full(len(width), BEFORE_ANY_STAMP)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softsense.arrays import Arrays, Bools, Floats, Ints
+from softsense.arrays import Arrays, Bools, Floats, Ints, as_row
 from softsense.sensor.rows import carry_forward
 from softsense.sensor.spec import Input
 from softsense.sensor.validation.recent_values import RECENT_ROWS, SAME, Movement
@@ -45,7 +45,7 @@ class SpikeFreezeCheck:
     def __init__(self, inputs: Sequence[Input], period: int, harmless: Floats) -> None:
         self._inputs = inputs
         self._harmless = harmless
-        self._max_step = np.array([entry.spike or np.inf for entry in inputs])
+        self._max_step = as_row([entry.spike or np.inf for entry in inputs])
         self._max_repeats = np.array([-(-entry.frozen_after // period) or _NEVER for entry in inputs])
         low, high = np.transpose([(entry.low, entry.high) for entry in inputs])
         self._middle = (low + high) / 2

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softsense.arrays import Arrays, Bools, Floats, Ints
+from softsense.arrays import Arrays, Bools, Floats, Ints, as_row
 from softsense.sensor.rows import BEFORE_ANY_STAMP
 from softsense.sensor.spec import Input
 from softsense.sensor.validation.recent_values import RECENT_ROWS, Movement
@@ -55,7 +55,8 @@ class StepCheck:
     def __init__(self, inputs: Sequence[Input], period: int, look_back: int, harmless: Floats) -> None:
         self._period = period
         self._look_back = look_back
-        self._one_row_limit, self._two_row_limit = np.maximum(np.transpose([_limits(e) for e in inputs]), harmless)
+        limits = np.maximum(np.transpose([_limits(entry) for entry in inputs]), harmless)
+        self._one_row_limit, self._two_row_limit = map(as_row, limits)
         self._steps: dict[int, _Step] = {}  # by column
 
     def check(self, times: Ints, movement: Movement, vouched_for: Bools) -> list[StepDoubt]:
@@ -136,7 +137,7 @@ class StepCheck:
         two_ago, one_ago, value = last_three
         if (one_ago - value) / step.size > RETURN_IN_ONE_ROW or (two_ago - value) / step.size > RETURN_IN_TWO_ROWS:
             return True
-        rows_for_chance = max((step.size / self._one_row_limit[column]) ** 2, MIN_RETURN_ROWS)
+        rows_for_chance = max((step.size / self._one_row_limit[0, column]) ** 2, MIN_RETURN_ROWS)
         is_soon = time - step.began <= rows_for_chance * self._period
         return bool(is_soon and (value - step.old_level) / step.size < NEAR_OLD_LEVEL)
 

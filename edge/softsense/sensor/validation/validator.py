@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softsense.arrays import Arrays, Bools, Flags, Floats, Ints
+from softsense.arrays import Arrays, Bools, Flags, Floats, Ints, as_row
 from softsense.sensor.reasons import DRIFTING, FROZEN, SPIKE, SUBSTITUTED, UNSEEN_STATE, UNUSUAL, flag_where
 from softsense.sensor.rows import BEFORE_ANY_STAMP, Rows, times_of_newest
 from softsense.sensor.smoothing import smoothed
@@ -61,17 +61,20 @@ class ValidationLimits:
         self.inputs = sorted(measured, key=lambda entry: (entry.spare, entry.guard))
         self.tags = [entry.tag for entry in self.inputs]
         self.period = period
-        self.hold = hold
         self.look_back = look_back
         self.ranges = Ranges(self.inputs, half_interval)
         self.width = np.array([entry.high - entry.low for entry in self.inputs], np.float64)
         self.is_guard = np.array([entry.guard for entry in self.inputs])
         self.is_used = np.array([not (entry.guard or entry.spare) for entry in self.inputs])
+        self.longest_silence = as_row(np.where(self.is_used, hold, np.iinfo(np.int64).max))  # Only an input is lost.
         self.gain = np.array([entry.gain for entry in self.inputs]) * self.is_used
         self.harmless = harmless_errors(self.inputs, half_interval)
         self.flicker_check = FlickerCheck(self.inputs)
         spares = [entry.tag for entry in self.inputs if entry.spare]
         self.cross_check = CrossCheck(relations, spares) if relations else None
+        if self.cross_check:
+            self.vouching_scores = as_row(VOUCHING_SHARE * self.cross_check.limit)
+            self.notable_drift = as_row(NOTABLE_DRIFT * self.cross_check.drift_limit)
         self.related_columns = np.array([self.tags.index(relation.tag) for relation in relations], np.int64)
 
 
@@ -152,7 +155,7 @@ class InputValidator:
             scores = np.abs(check.scores(cells.measured[:, related], trusted))
             possible_errors = np.hypot(scores, Z_95) * check.with_all_known().error * check.spread
             is_close = possible_errors <= WITNESSED_ERRORS * self._limits.harmless[related]
-            is_close |= ~self._limits.is_used[related] & (scores <= VOUCHING_SHARE * check.limit)
+            is_close |= ~self._limits.is_used[related] & (scores <= self._limits.vouching_scores)
             agrees[:, related] = check.is_witnessed(trusted) & (scores <= check.limit) & is_close
         return agrees
 
@@ -168,11 +171,11 @@ class InputValidator:
         values = cells.measured.take(related, axis=1)
         trusted = cells.trusted.take(related, axis=1)
         scores = check.scores(values, trusted)
-        is_near_limit = np.abs(scores) > VOUCHING_SHARE * check.limit
+        is_near_limit = np.abs(scores) > limits.vouching_scores
         vouched_for[:, related] = check.is_witnessed(trusted) & ~is_near_limit
         if np.count_nonzero(jumped):  # A tag that has jumped is not trusted, so it needs a score of its own.
             with_jumps = trusted | jumped[:, related]
-            agrees = np.abs(check.scores(values, with_jumps)) <= VOUCHING_SHARE * check.limit
+            agrees = np.abs(check.scores(values, with_jumps)) <= limits.vouching_scores
             vouched_for[:, related] |= jumped[:, related] & agrees & check.is_witnessed(with_jumps)
 
         any_unusual = np.zeros(len(values), bool)
@@ -192,7 +195,7 @@ class InputValidator:
         means = smoothed(self._smoothed_scores, scores)
         self._smoothed_scores = means[-1].copy()
         drift = np.zeros(len(means))
-        is_notable = np.abs(means) > NOTABLE_DRIFT * check.drift_limit
+        is_notable = np.abs(means) > self._limits.notable_drift
         if np.count_nonzero(is_notable):
             rows = np.logical_or.reduce(is_notable, axis=1).nonzero()[0]
             drift[rows], blamed = check.blame_drift(means[rows])
@@ -205,7 +208,7 @@ class InputValidator:
         limits = self._limits
         usable_at = times_of_newest(self._usable_at, cells.time, cells.usable)[1:]
         self._usable_at = usable_at[-1].copy()
-        lost = (cells.time[:, None] - usable_at > limits.hold) & limits.is_used
+        lost = cells.time[:, None] - usable_at > limits.longest_silence
         trusted_values = cells.only(cells.trusted)
         if not np.count_nonzero(lost):
             self._reconstructor.add_rows(trusted_values)
