@@ -28,11 +28,12 @@ from softsense_train import simulate
 NAMES = ("gateway", "thingsboard", "predict", "train", "thousand")
 SCANS_A_ROW = 4
 QUICK_SCAN = 250  # ms, so a row is a second
-SECONDS = 32  # of measuring, which is a whole number of rows at either scan time
+SECONDS = 60  # of measuring: a whole number of rows at either scan time, and one flush of the recorder
 MIN_GOOD_SHARE = 0.9  # A gateway whose estimates are not good does other work, and its cost would mean nothing.
 PREDICT_ROWS = 500_000
 TRAIN_ROWS = 50_000
 MANY_SENSORS = 1_000
+SECONDS_OF_MANY = 20
 HERE = Path(__file__).parent
 
 
@@ -128,8 +129,8 @@ def speed_line(what, our_seconds, their_seconds, target, remark=""):
 def thousand_lines():
     """Each sensor has five inputs and an analyser, which gives it a reference with every estimate."""
     with site(MANY_SENSORS, 6 * MANY_SENSORS, 1000, rows=200, analysers=True) as bench:
-        found = watch(bench, SECONDS, bench.warm_up)
-    require_good(found, MANY_SENSORS * SECONDS)
+        found = watch(bench, SECONDS_OF_MANY, bench.warm_up)
+    require_good(found, MANY_SENSORS * SECONDS_OF_MANY)
     cores = found.cpu / 1000
     median, slowest = delays(found.messages)
     line = Line(

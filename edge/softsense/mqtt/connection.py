@@ -81,9 +81,22 @@ class _TlsSocket(ssl.SSLSocket):
 
 
 class _BoundedClient(Client):
-    """Reads from `incoming` in place of its socket. paho has no public way to bound the size of a packet."""
+    """Reads from `incoming` in place of its socket. paho has no public way to bound the size of a packet.
+
+    Nor has it one to send many packets in one write. So while it `is_batching`, it writes to `batch`.
+    """
 
     incoming: IncomingPackets
+    batch: bytearray
+    is_batching = False
+
+    def _sock_send(self, buf: bytes) -> int:
+        if self.is_batching:
+            self.batch += buf
+            return len(buf)
+        if self.batch:  # paho keeps the packet until the rest of the batch has gone out.
+            raise BlockingIOError
+        return super()._sock_send(buf)
 
     def _sock_recv(self, bufsize: int) -> bytes:
         return self.incoming.take(bufsize)
@@ -111,6 +124,7 @@ class Connection:
             CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False
         )
         self._client.incoming = self._incoming
+        self._client.batch = bytearray()
         self._client.max_inflight_messages = 0  # the window is ours, so that nothing queues unseen inside paho
         self._client.connect_timeout = ANSWER_TIME
         if will:
@@ -194,17 +208,13 @@ class Connection:
 
     @contextmanager
     def batched(self) -> Iterator[None]:
-        """Let the messages that are sent inside this block share TCP packets, where the system allows it.
-
-        Sending a packet costs more than the small message in it.
-        """
-        sock = self._socket()
-        cork = getattr(socket, "TCP_CORK", None)
-        if cork:
-            sock.setsockopt(socket.IPPROTO_TCP, cork, 1)
-        yield
-        if cork:
-            self._socket().setsockopt(socket.IPPROTO_TCP, cork, 0)
+        """Send the messages of this block in one write, which costs more than a small message does."""
+        self._client.is_batching = True
+        try:
+            yield
+        finally:
+            self._client.is_batching = False
+            self._write_batch(self._socket())
 
     def subscribe(self, subscriptions: Sequence[Subscription], then: Answered | None = None) -> None:
         """Call `then` once the broker has answered. What it refuses is in `refused_subscriptions` until it relents."""
@@ -217,11 +227,12 @@ class Connection:
         answer_is_due = self.unacknowledged or self.refused_subscriptions
         timeout = min(timeout, MAX_WAIT_FOR_ANSWER if answer_is_due else MAX_IDLE_WAIT)
         readers = [sock, wake] if wake else [sock]
-        writers = [sock] if self._client.want_write() else []
+        writers = [sock] if self._client.batch or self._client.want_write() else []
         readable, writable, _ = select.select(readers, writers, [], max(timeout, 0))
         if sock in readable:
             self._read(sock)
         if writable:
+            self._write_batch(sock)
             self._client.loop_write()
         self._client.loop_misc()
         self._raise_if_broken()
@@ -258,6 +269,17 @@ class Connection:
         if not isinstance(sock, socket.socket):
             raise ConnectionLost("the connection was lost")
         return sock
+
+    def _write_batch(self, sock: socket.socket) -> None:
+        """Send as much of the batch as the socket takes."""
+        batch = self._client.batch
+        try:
+            if batch:
+                del batch[: sock.send(bytes(batch))]
+        except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            return
+        except OSError:
+            raise ConnectionLost("the connection was lost") from None
 
     def _read(self, sock: socket.socket) -> None:
         try:

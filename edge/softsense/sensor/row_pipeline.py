@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from softsense.arrays import Arrays, Bools, Flags, Floats, Ints
+from softsense.arrays import Arrays, Bools, Flags, Floats, Ints, joined
 from softsense.sensor.expression import Expression
 from softsense.sensor.features.delay_buffer import DelayBuffer
 from softsense.sensor.features.windows import Windows
@@ -62,12 +62,12 @@ class RawEstimates(NamedTuple):
         if len(blocks) == 1:
             return blocks[0]
         *arrays, steps = zip(*blocks, strict=True)
-        joined = [np.concatenate(parts) for parts in arrays]
-        times = joined[0]
+        fields = [np.concatenate(parts) for parts in arrays]
+        times = fields[0]
         if not (times[1:] > times[:-1]).all():
             order = times.argsort()
-            joined = [array[order] for array in joined]
-        return RawEstimates._make([*joined, list(chain(*steps))])
+            fields = [array[order] for array in fields]
+        return RawEstimates._make([*fields, list(chain(*steps))])
 
 
 class PipelineSetup:
@@ -166,20 +166,24 @@ class RowPipeline:
 
     def _run_model(self, inputs: Rows, cell_flags: Flags, stopped: Bools) -> tuple[Floats, Flags]:
         """Make each row's features, run the model where they are usable, and give its outputs and the flags."""
-        outputs = np.full((len(inputs), self._model.outputs), np.nan)
-        flags = np.empty_like(cell_flags)
+        outputs = []
+        flags = []
         done = 0
         for features, window_flags in self._delay_buffer.push(inputs, cell_flags):
-            piece = slice(done, done + len(features))
-            done = piece.stop
-            flags[piece] = window_flags
-            if not (np.count_nonzero(window_flags >= FAILED) or np.count_nonzero(stopped)):
-                outputs[piece] = self._model(features)
-                continue
-            usable = (window_flags.max(axis=1) < FAILED) & ~stopped[piece]
-            if usable.any():
-                outputs[piece][usable] = self._model(features[usable])
-        return outputs, flags
+            outputs.append(self._outputs_where_usable(features, window_flags, stopped[done : done + len(features)]))
+            flags.append(window_flags)
+            done += len(features)
+        return joined(outputs), joined(flags)
+
+    def _outputs_where_usable(self, features: Floats, flags: Flags, stopped: Bools) -> Floats:
+        has_failed_input = np.count_nonzero(flags) and np.count_nonzero(flags >= FAILED)
+        if not (has_failed_input or np.count_nonzero(stopped)):
+            return self._model(features)
+        outputs = np.full((len(features), self._model.outputs), np.nan)
+        usable = (flags.max(axis=1) < FAILED) & ~stopped
+        if usable.any():
+            outputs[usable] = self._model(features[usable])
+        return outputs
 
     def _held_extra_interval(self, extra_interval: Floats, flags: Flags) -> Floats:
         """Keep up the extra interval of a doubtful value for as long as any window holds that value."""

@@ -81,9 +81,11 @@ def reduce_samples(ends: Ints, values: Floats, grid: Grid) -> Rows:
         cover = np.maximum(newest_valid + 1 - starts[:, None], 0) / sample_counts
         return Rows(ends[starts], snapshots, cover)
 
-    valid_counts = np.add.reduceat(valid, starts, dtype=np.int64)
+    valid_counts = np.add.reduceat(valid, starts, dtype=np.float64)
+    if np.count_nonzero(valid) < valid.size:
+        values = np.where(valid, values, 0.0)
     with np.errstate(all="ignore"):
-        means = np.add.reduceat(np.where(valid, values, 0.0), starts) / valid_counts
+        means = np.add.reduceat(values, starts) / valid_counts
     return Rows(ends[starts], means, valid_counts / sample_counts)
 
 

@@ -52,8 +52,8 @@ class DelayBuffer:
         Yield, a piece at a time, their (rows, features) means and the (rows, inputs) flags of their windows.
         """
         places = self._places(rows.time)
-        self._time = int(rows.time[-1])
-        if places[-1] < self._piece_rows:
+        self._time = rows.time.item(-1)
+        if places.item(-1) < self._piece_rows:
             yield self._push_piece(rows, flags, places)
             return
         first = 0
@@ -86,7 +86,7 @@ class DelayBuffer:
     def _places(self, times: Ints) -> Ints:
         """Give each new row's place on an unbroken grid that goes on from the newest past row."""
         previous = int(times[0]) - self._period if self._time is None else self._time
-        if int(times[-1]) - previous == len(times) * self._period:
+        if times.item(-1) - previous == len(times) * self._period:
             return np.arange(len(times))
         steps = np.diff(times, prepend=previous) // self._period
         # A gap is shortened to the least that restarts, so its length costs nothing.
@@ -95,7 +95,7 @@ class DelayBuffer:
 
     def _push_piece(self, rows: Rows, new_flags: Flags, places: Ints) -> tuple[Floats, Flags]:
         least_cover = np.minimum.reduce(rows.cover, axis=None)
-        has_gaps = places[-1] >= len(rows) or least_cover == 0 or np.count_nonzero(self._age)
+        has_gaps = places.item(-1) >= len(places) or least_cover == 0 or np.count_nonzero(self._age)
         if has_gaps:
             return self._push_with_gaps(rows, new_flags, places)
         new_rows = places + self._past_rows

@@ -48,7 +48,7 @@ class Decoder:
             )
             for type_name, indices in indices_by_type.items()
         ]
-        self._used_bytes = np.concatenate([same.byte_positions.ravel() for same in self._types])
+        self._used_bytes = np.array([byte for same in self._types for byte in same.byte_positions.flat], np.intp)
 
     def decode(self, content: bytes) -> tuple[Floats, dict[int, Fault]]:
         """Return the scaled values, of shape (tags,), and by its index the fault of each one that is NaN."""
@@ -71,14 +71,14 @@ class Decoder:
                     faults[i] = Fault(FaultKind.NO_VALUE_CODE, text, of_link=False)
                     raw[i] = np.nan
             values: Floats = raw * self._scale + self._offset
-        for i in np.flatnonzero(~np.isfinite(values)).tolist():
+        for i in (~np.isfinite(values)).nonzero()[0].tolist():
             values[i] = np.nan
             faults.setdefault(i, _NOT_FINITE)
         return values, faults
 
     def is_all_zero(self, content: bytes) -> bool:
         """Tell whether every byte of every tag is zero. The bytes between the tags do not count."""
-        return not np.frombuffer(content, np.uint8).take(self._used_bytes).any()
+        return not np.count_nonzero(np.frombuffer(content, np.uint8).take(self._used_bytes))
 
 
 def _from_bcd(tag_bytes: NDArray[np.uint8]) -> Floats:

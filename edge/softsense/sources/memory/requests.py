@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from softsense.arrays import Floats
-from softsense.sources.faults import Fault, ReadFailed
+from softsense.sources.faults import Fault, FaultKind, ReadFailed
 from softsense.sources.memory.decoding import Decoder
 from softsense.sources.memory.tags import MemoryTag
 
@@ -57,8 +57,15 @@ class ReadRequest(Generic[T]):
         self.positions = list(positions)
         self.address = tags[0].addresses.start
         self.count = max(tag.addresses.stop for tag in tags) - self.address
-        starts = [(tag.addresses.start - self.address) * tag.bytes_per_address for tag in tags]
-        self.decoder = Decoder([tag.encoding for tag in tags], starts)
+        self.bytes_per_address = tags[0].bytes_per_address
+        self.reply_bytes = self.count * self.bytes_per_address
+
+    def data_in(self, reply: bytes) -> bytes:
+        """Give exactly `reply_bytes` of a reply, or raise `Refused`. Bits come in eights, so it may hold more."""
+        if len(reply) < self.reply_bytes:
+            text = f"the device gave too few bytes for {self}"
+            raise Refused(Fault(FaultKind.WRONG_REPLY_LENGTH, text, of_link=True))
+        return reply[: self.reply_bytes]
 
     def halves(self) -> list["ReadRequest[T]"]:
         """Return two smaller requests for the same tags, or none if all the tags use the same addresses."""
@@ -82,9 +89,11 @@ class ReadPlan(Generic[T]):
 
     def __init__(self, tags: Sequence[T], limits: Callable[[T], Limits]) -> None:
         self.merged = _merge(tags, limits)
-        self._tag_count = len(tags)
+        self._tags = tags
         self._requests = self.merged  # with the splits that the device has forced
         self._replan_at = 0.0
+        self._decoder = _decoder_for(tags, self.merged)
+        self._decoded_requests = self.merged  # those that the decoder is for
 
     def forget_splits(self) -> None:
         self._requests = self.merged
@@ -97,30 +106,51 @@ class ReadPlan(Generic[T]):
         """
         if time.monotonic() >= self._replan_at:
             self.forget_splits()
-        values = np.full(self._tag_count, np.nan)
         faults: dict[int, Fault] = {}
         answered = False
-        all_zero = True
+        replies = []
         stack = self._requests[::-1]
         finished = []
         while stack:
             request = stack.pop()
             try:
-                content = fetch(request)
+                replies.append(request.data_in(fetch(request)))
             except Refused as refusal:
                 halves = request.halves() if refusal.smaller_may_work else []
                 if halves:
                     stack += halves[::-1]
                     continue
                 faults |= dict.fromkeys(request.positions, refusal.fault)
+                replies.append(bytes(request.reply_bytes))
             else:
-                values[request.positions], decoding_faults = request.decoder.decode(content)
-                faults |= {request.positions[i]: fault for i, fault in decoding_faults.items()}
                 answered = True
-                all_zero = all_zero and request.decoder.is_all_zero(content)
             finished.append(request)
         self._requests = finished
-        return Outcome(values=values, faults=faults, answered=answered, all_zero=all_zero)
+        return self._decode(b"".join(replies), faults, answered=answered)
+
+    def _decode(self, replies: bytes, refusals: dict[int, Fault], *, answered: bool) -> Outcome:
+        """Decode all the replies in one step, which costs hardly more than one. Zeros stand in for a refused one."""
+        if self._decoded_requests != self._requests:
+            self._decoder = _decoder_for(self._tags, self._requests)
+            self._decoded_requests = self._requests
+        decoder = self._decoder
+        values, faults = decoder.decode(replies)
+        if refusals:
+            values[list(refusals)] = np.nan
+        return Outcome(
+            values=values, faults=faults | refusals, answered=answered, all_zero=decoder.is_all_zero(replies)
+        )
+
+
+def _decoder_for(tags: Sequence[T], requests: Sequence[ReadRequest[T]]) -> Decoder:
+    """Give the decoder of these tags from the replies to these requests, laid end to end."""
+    starts = [0] * len(tags)
+    reply_start = 0
+    for request in requests:
+        for tag, position in zip(request.tags, request.positions, strict=True):
+            starts[position] = reply_start + (tag.addresses.start - request.address) * tag.bytes_per_address
+        reply_start += request.reply_bytes
+    return Decoder([tag.encoding for tag in tags], starts)
 
 
 def _merge(tags: Sequence[T], limits: Callable[[T], Limits]) -> list[ReadRequest[T]]:

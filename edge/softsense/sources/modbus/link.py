@@ -192,5 +192,6 @@ class Link:
 
 def _data_length(request: ReadRequest[Tag], count: int) -> int:
     """Return how many bytes of data answer a read of `count` registers or bits like those of the request."""
-    tag = request.tags[0]
-    return math.ceil(count / BITS_PER_BYTE) if tag.table in BIT_TABLES else count * tag.bytes_per_address
+    if request.tags[0].table in BIT_TABLES:
+        return math.ceil(count / BITS_PER_BYTE)
+    return count * request.bytes_per_address
