@@ -90,7 +90,7 @@ class _BoundedClient(Client):
     batch: bytearray
     is_batching = False
 
-    def _sock_send(self, buf: bytes) -> int:
+    def _sock_send(self, buf: bytes | bytearray) -> int:
         if self.is_batching:
             self.batch += buf
             return len(buf)

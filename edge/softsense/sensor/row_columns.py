@@ -7,7 +7,8 @@ import numpy as np
 from softsense.arrays import Arrays, Floats, Ints
 from softsense.sensor.correction.analyser import Analyser
 from softsense.sensor.modes import Codes, ModeDecoder
-from softsense.sensor.spec import Mode
+from softsense.sensor.rows import row_end
+from softsense.sensor.spec import Grid, Mode
 
 
 class RowColumns:
@@ -32,18 +33,22 @@ class RowColumns:
         readings = self._analyser.readings(times, decoded.take(self._analyser_columns, axis=1))
         return np.concatenate((decoded[:, self.of_pipeline], readings), axis=1)
 
-    def export_state(self, buffer_state: Arrays) -> dict[str, Arrays]:
-        """Give the parts of a sensor's state that hold the buffer's samples. The analyser's part has its readings."""
+    def export_state(self, buffer_state: Arrays, grid: Grid) -> dict[str, Arrays]:
+        """Give the parts of a sensor's state that hold the buffer's samples. The analyser's has its open row."""
         if self._analyser is None:
             return {"samples": buffer_state}
         of_pipeline, readings = np.split(buffer_state["values"], [self.of_pipeline.stop], axis=-1)
+        times = buffer_state["times"]
+        closed_until, _ = buffer_state["marks"]
+        is_unread = row_end(times, grid.period, grid.phase) > closed_until
+        unread = {**buffer_state, "times": times[is_unread], "values": readings[is_unread]}
         return {
             "samples": {**buffer_state, "values": of_pipeline},
-            "analyser": {**buffer_state, "values": readings, **self._analyser.export_state()},
+            "analyser": {**unread, **self._analyser.export_state()},
         }
 
     def restore_state(self, state: Mapping[str, Arrays]) -> Arrays:
-        """Undo `export_state`, and give the buffer's state. Only the newest samples need have readings."""
+        """Undo `export_state`, and give the buffer's state. Samples before the analyser's open row get no readings."""
         samples = state["samples"]
         if self._analyser is None:
             return samples

@@ -120,7 +120,7 @@ class Sensor:
 
     def export_state(self) -> dict[str, Arrays]:
         """Give the samples and rows that it holds, for a sensor of the same model and settings to go on from."""
-        state = self._columns.export_state(self._samples.export_state())
+        state = self._columns.export_state(self._samples.export_state(), self.grid)
         if self._extras.track_record:
             state["track_record"] = self._extras.track_record.export_state()
         for phase, pipeline in self._pipelines.items():

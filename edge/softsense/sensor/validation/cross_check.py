@@ -44,7 +44,7 @@ class CrossCheck:
         self._is_spare = np.array([relation.tag in spares for relation in relations])
         self._all_known = np.ones(len(relations), bool).tobytes()
         self._regressions = lru_cache(CACHED_REGRESSIONS)(self._regress)
-        self._is_witnessed_by_all = as_row(self.is_checked & (self.with_all_known().error <= MAX_ERROR))
+        self._is_witnessed_by_all: Bools = as_row(self.is_checked & (self.with_all_known().error <= MAX_ERROR))
         self._mean_row = as_row(self.mean)
         self._spread_row = as_row(self.spread)
 
