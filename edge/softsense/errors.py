@@ -1,7 +1,6 @@
 """The error that a user can fix, and the wording that such errors share."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
@@ -17,6 +16,8 @@ def choose_from(choices: Iterable[str], instead_of: str = "") -> str:
     """Word a remedy: all the choices where they are few, else the nearest ones to what was given."""
     names = list(choices)
     if len(names) > MAX_CHOICES_LISTED:
+        from difflib import get_close_matches  # A gateway that runs well never needs it in memory.
+
         nearest = get_close_matches(instead_of, names, n=NEAREST_CHOICES, cutoff=0)
         return f"the nearest are {_join_with_or(nearest)}"
     return f"choose {_join_with_or(names)}" if names else "there are none to choose from"

@@ -13,6 +13,7 @@ from softsense.gateway.reload.runtime import Runtime
 from softsense.gateway.running_sinks import RunningSinks
 from softsense.gateway.sensors.shadow import SensorWithShadow
 from softsense.gateway.state import State
+from softsense.gateway.system.memory import trim_heap
 from softsense.sinks import Context
 from softsense.times import SECOND, format_duration
 
@@ -101,6 +102,7 @@ def _after_adoption(runtime: Runtime, earlier: Runtime | None) -> None:
     for name, problem in runtime.model_files.problems.items():
         log.warning("%s: %s", name, problem)
     runtime.model_files.keep_copies()
+    trim_heap()  # Loading and copying models leaves free pages behind.
 
 
 def _log_new_sensor(sensor: SensorWithShadow) -> None:

@@ -17,5 +17,10 @@ def release_startup_memory() -> None:
     """Give back what starting up used. What is left will stay, so no scan should wait while the collector walks it."""
     gc.collect()
     gc.freeze()
+    trim_heap()
+
+
+def trim_heap() -> None:
+    """Give the heap's free pages back to the system."""
     with suppress(OSError, AttributeError, TypeError):
         ctypes.CDLL(None).malloc_trim(0)
