@@ -26,6 +26,7 @@ from softsense.text.table import format_table
 from softsense_train import simulate
 
 NAMES = ("gateway", "thingsboard", "predict", "train", "thousand")
+SENSORS = 10
 SCANS_A_ROW = 4
 QUICK_SCAN = 250  # ms, so a row is a second
 SECONDS = 60  # of measuring: a whole number of rows at either scan time, and one flush of the recorder
@@ -47,14 +48,20 @@ class Line(NamedTuple):
 
 def usual_site(scan):
     """Give a site of 200 tags and 10 default models, with four scans a row, and with analysers and the recorder on."""
-    return site(10, 200, scan, scans_a_row=SCANS_A_ROW, analysers=True, recorder={})
+    return site(SENSORS, 200, scan, scans_a_row=SCANS_A_ROW, analysers=True, recorder={})
 
 
-def require_good(found, expected_estimates):
-    if good_share(found.messages) < MIN_GOOD_SHARE or len(found.messages) < MIN_GOOD_SHARE * expected_estimates:
-        sys.exit(
-            f"{len(found.messages)} of {expected_estimates:g} estimates came, {good_share(found.messages):.0%} good"
-        )
+def checked(line, found, expected_estimates):
+    """Give the line as it is only if nearly all the estimates came, and read good."""
+    good = good_share(found.messages)
+    if good >= MIN_GOOD_SHARE and len(found.messages) >= MIN_GOOD_SHARE * expected_estimates:
+        return line
+    shortfall = f"NOT VALID: {len(found.messages):,} of {expected_estimates:,} estimates came, {good:.0%} good"
+    return line._replace(is_met=False, method=f"{line.method}; {shortfall}")
+
+
+def estimates_due(scan):
+    return SENSORS * SECONDS * 1000 // (SCANS_A_ROW * scan)
 
 
 def beside_rival(scan, rival_command, rival_site, **listening):
@@ -65,7 +72,6 @@ def beside_rival(scan, rival_command, rival_site, **listening):
         running(rival_command, rival_site, **listening) as rival,
     ):
         found, theirs = measure([gateway, rival], SECONDS, bench.warm_up)
-    require_good(found, 10 * SECONDS * 1000 / (SCANS_A_ROW * scan))
     assert theirs.messages
     return found, theirs
 
@@ -76,10 +82,11 @@ def gateway_lines():
         found, bare = beside_rival(QUICK_SCAN, [*script, QUICK_SCAN / 1000, SCANS_A_ROW], bench)
     ratio = found.cpu / bare.cpu
     cpu = f"{found.cpu:.2f} and {bare.cpu:.2f} ms a row of 1 s; first value in {found.first:.1f} s"
-    return [
+    lines = [
         Line("Gateway: CPU over a bare polling script", f"{ratio:.2f}", "1.4", ratio <= 1.4, cpu),
         Line("Its resident memory", f"{found.memory:.1f} MiB", "55", found.memory <= 55, f"script {bare.memory:.0f}"),
     ]
+    return [checked(line, found, estimates_due(QUICK_SCAN)) for line in lines]
 
 
 def thingsboard_lines(python):
@@ -87,7 +94,8 @@ def thingsboard_lines(python):
         found, theirs = beside_rival(1000, thingsboard.command(python, bench, 1000), bench, topic=thingsboard.TOPIC)
     times = theirs.cpu / found.cpu
     method = f"{found.cpu:.2f} and {theirs.cpu:.1f} ms a scan; it has {theirs.memory:.0f} MiB"
-    return [Line("The same at a 1 s scan, over ThingsBoard Gateway", f"1/{times:.1f}", "1/15", times >= 15, method)]
+    line = Line("The same at a 1 s scan, over ThingsBoard Gateway", f"1/{times:.1f}", "1/15", times >= 15, method)
+    return [checked(line, found, estimates_due(1000))]
 
 
 def desktop_lines(names):
@@ -130,7 +138,6 @@ def thousand_lines():
     """Each sensor has five inputs and an analyser, which gives it a reference with every estimate."""
     with site(MANY_SENSORS, 6 * MANY_SENSORS, 1000, rows=200, analysers=True) as bench:
         found = watch(bench, SECONDS_OF_MANY, bench.warm_up)
-    require_good(found, MANY_SENSORS * SECONDS_OF_MANY)
     cores = found.cpu / 1000
     median, slowest = delays(found.messages)
     line = Line(
@@ -140,7 +147,7 @@ def thousand_lines():
         is_met=cores <= 0.5 and slowest <= 300,
         method=f"{len(found.messages):,} estimates; median {median:.0f} ms; {found.memory:.0f} MiB",
     )
-    return [line]
+    return [checked(line, found, MANY_SENSORS * SECONDS_OF_MANY)]
 
 
 @click.command(help=__doc__)
