@@ -54,7 +54,7 @@ groups:
         annotations:
           summary: "Tags of {{ $labels.source }} on {{ $labels.instance }} have no value."
       - alert: SoftsenseOutputDown
-        expr: softsense_connected == 0
+        expr: softsense_failing == 1
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import urllib.request
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,9 @@ import pytest
 from made_up import linear
 from peers.programs import free_port, is_listening, program, softsense, wait_for
 from site_under_test import holding, is_good, stamp
+from softsense.gateway.guarded_sink import GuardedSink
+from softsense.sinks import Context, Message, Payload, metrics
+from softsense.sinks.health import GatewayHealth, SinkHealth
 
 RULES = Path(__file__).parents[2] / "deploy/prometheus/softsense.rules.yml"
 # For each alert: a series, its values at one a minute when healthy, and when not.
@@ -23,7 +27,7 @@ CASES = {
     "EstimateNotGood": ("softsense_quality", "2x30 1x40", "1x30 0x10 1x30"),
     "ReferenceOld": ("softsense_reference_timestamp_seconds", "-500000x70", "-700000x70"),
     "TagsFailing": ("softsense_failed_tags", "0x70", "2x70"),
-    "OutputDown": ("softsense_connected", "1x70", "0x70"),
+    "OutputDown": ("softsense_failing", "0x70", "1x70"),
     "EstimatesLost": ("softsense_dropped", "9x70", "0+1x70"),
     "ScansMissed": ("softsense_overruns_total", "50x70", "0+2x70"),
 }
@@ -51,6 +55,25 @@ def test_each_rule_fires_for_its_fault_and_for_no_healthy_gateway(tmp_path):
     (tmp_path / "tests.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": tests}))
     promtool("check", "rules", RULES)
     promtool("test", "rules", tmp_path / "tests.yml")
+
+
+def test_a_sink_that_opens_again_has_no_removed_sensor_and_tells_of_a_connected_link_that_fails(tmp_path):
+    unused = dict.fromkeys(("submit", "add_lab_result", "sources", "tags", "scan"))
+    context = Context(gateway_name="g", state_dir=tmp_path, sensors={"y": linear({("a", 0, 1): 1.0})}, **unused)
+    numbers = dict.fromkeys(("seq", "value", "low", "high", "raw"), 1)
+    payload = Payload(time="", valid_until="", unit="mg/m3", quality="good", reasons=(), model="", **numbers)
+    sinks = {"mqtt": SinkHealth(connected=True, problem="a topic is refused"), "recorder": SinkHealth(connected=True)}
+    settings = metrics.Settings(port=free_port())
+    with closing(GuardedSink("metrics", settings, context)) as guard:
+        guard.publish([Message(sensor, payload, 0, float("inf")) for sensor in ("y", "removed")])
+        guard.on_status(GatewayHealth(time="", overruns=0, clock_steps=0, sources={}, sensors={}, sinks=sinks))
+        sink = metrics.open_sink(settings, context)
+        guard.adopt(sink, settings, context)
+        series = {
+            family.name: [(*row.labels.values(), row.value) for row in family.samples] for family in sink.collect()
+        }
+    assert series["softsense_quality"] == [("y", 2)]
+    assert series["softsense_failing"] == [("mqtt", 1), ("recorder", 0)]
 
 
 @pytest.mark.slow

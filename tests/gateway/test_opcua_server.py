@@ -24,6 +24,8 @@ from softsense.settings.toml import convert, with_paths_from
 from softsense.sinks import AdviceReport, Context, ForecastPoint, LimitReport, Message, Offer, Payload
 from softsense.sinks.opcua import session
 from softsense.sinks.opcua.sink import Settings, open_sink
+from softsense.sinks.opcua.trust import TrustedClients
+from softsense.sources.opcua.certificates import read_certificates
 
 TIME = "2027-01-05T08:00:00.000Z"
 OFFER = Offer(leads=(60_000,), limit=LimitSettings(high=50), dose_tag="dose", dose_unit="t/h")
@@ -139,6 +141,14 @@ def test_a_reload_changes_the_nodes_and_keeps_the_subscriptions(serve, dcs):
     await_heard(dcs, "y.value", "BadWaitingForInitialData", None)
     assert dcs.ask("read", "y.value/EngineeringUnits")["value"]["displayName"]["text"] == "ppm"
     assert list(dcs.ask("browse")) == ["y"]
+
+
+def test_a_refused_client_that_keeps_trying_is_logged_once(opcua_folder, tmp_path, caplog):
+    clients = TrustedClients(str(tmp_path / "trusted"), tmp_path)
+    (certificate,) = read_certificates(opcua_folder / "opcua-cert.der")
+    for _ in range(3):
+        clients.note_rejected(certificate)
+    assert caplog.text.count("refused the client") == 1
 
 
 def test_an_encrypted_server_gives_no_session_on_a_plain_channel(serve):

@@ -7,21 +7,25 @@ import socket
 import ssl
 import time
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from msgspec import structs
 
-from made_up import linear
+from made_up import linear, with_spec
 from peers.certificates import issue
 from peers.programs import free_port, is_listening, softsense, wait_for
 from site_under_test import holding
 from softsense.errors import InputError
 from softsense.settings.toml import convert
 from softsense.sinks import Context, Message, Payload
+from softsense.sinks.health import GatewayHealth, SinkHealth
 from softsense.sinks.recorder import file as recording
-from softsense.sinks.web import access, sink
+from softsense.sinks.web import access, live, sink
+from softsense.sinks.web.trend import index
 from softsense.times import format_stamp
 
 PASSWORD = "correct horse"
@@ -40,13 +44,13 @@ def ask(port, path, change=None, headers=JSON, tls=None):
         return answer.status, json.load(answer)
 
 
-def payload(stamp, value, valid_for=3_000):
+def payload(stamp, value, valid_for=3_000, unit="mg/m3"):
     return Payload(
         time=format_stamp(stamp),
         valid_until=format_stamp(stamp + valid_for),
         seq=0,
         **dict.fromkeys(("value", "low", "high", "raw"), value),
-        unit="",
+        unit=unit,
         quality="bad" if value is None else "good",
         reasons=(),
         model="",
@@ -71,6 +75,7 @@ def open_page(tmp_path, started, monkeypatch):
             add_lab_result=None,
             ask=lambda *request: page.requests.append(request),
         )
+        page.context = context
         page.sink = sink.open_sink(convert({"port": page.port, **settings}, sink.Settings), context)
         started(SimpleNamespace(stop=page.sink.close))
         return page
@@ -200,6 +205,56 @@ def test_a_thinned_trend_keeps_every_peak_and_bad_spell(open_page, tmp_path, ste
     assert trend["points"]["quality"] == [2 if None in group else 0 for group in expected.values()]
     assert trend["points"]["analyser_max"][-1] == 3
     assert trend["lab_results"] == [{"time": start + 6, "value": 2.0, "fate": "used"}]
+
+
+@pytest.mark.parametrize("step", [7_000, 60_000])
+def test_no_value_of_an_earlier_unit_is_shown_with_the_new_one(open_page, tmp_path, step):
+    start = (round(time.time()) - 1_000) * 1000
+    lab_result = recording.StoredReference("y", start + 5, 1.0, start, "used", 1.0, False)
+    record(tmp_path, list(range(start, start + 100_000, 1000)), [1.0] * 100, [lab_result])
+    page = open_page()
+    page.sink.publish([Message("y", payload(start + 99_000, 1.0), 0, time.monotonic() + 60)])
+    spec = page.context.sensors["y"].spec
+    in_ppm = with_spec(page.context.sensors["y"], output=structs.replace(spec.output, unit="ppm"))
+
+    page.sink.on_reload(replace(page.context, sensors={"y": in_ppm}))
+    assert ask(page.port, "/api/sensor?sensor=y")[1]["estimate"] is None
+
+    stamp = start + 200_000
+    batch = recording.Batch([], [stamp], [b""], [("y", payload(stamp, 2.0, unit="ppm"))])
+    recording.append(tmp_path / recording.FILE, batch, 2**30)
+    trend = whole_trend(page, f"step={step}")
+    assert (trend["points"]["min"], trend["lab_results"]) == ([2.0], [])
+
+
+def test_open_pages_do_not_unpack_a_recording_that_has_not_changed(tmp_path, monkeypatch):
+    recording.append(tmp_path / recording.FILE, recording.Batch([], [1], [b""]), 2**30)
+    unpacked = []
+    monkeypatch.setattr(index, "_checksum", lambda batch: unpacked.append(batch) or 7)
+    trend_index = index.TrendIndex(tmp_path)
+    assert all(trend_index.catch_up() for _ in range(10))
+    assert len(unpacked) == 2  # It is taken in once, and checked once.
+
+
+def test_a_link_that_is_down_and_a_scan_that_hangs_are_told(open_page, monkeypatch):
+    page = open_page()
+    sinks = {"mqtt": SinkHealth(connected=False), "recorder": SinkHealth(connected=True)}
+    page.sink.on_status(GatewayHealth(time="", overruns=0, clock_steps=0, sources={}, sensors={}, sinks=sinks))
+    page.sink.on_scan(0, np.ones(1))
+    assert ask(page.port, "/api/gateway")[1]["is_scanning"]
+    assert ask(page.port, "/api/sensors")[1]["failing_links"] == ["mqtt"]
+
+    monkeypatch.setattr(live, "LATE_SCANS", 0)
+    monkeypatch.setattr(live, "MIN_TAG_LIFETIME", 0)
+    page.sink.on_scan(0, np.ones(1))
+    answer = ask(page.port, "/api/gateway")[1]
+    assert (answer["is_scanning"], answer["tags"]) == (False, [["a", None]])
+
+
+def test_a_lab_result_is_logged_with_every_digit(open_page, caplog):
+    caplog.set_level("INFO")
+    ask(open_page(password_env="PAGE_PASSWORD").port, "/api/lab", LAB | {"value": 1234567.8})
+    assert "Kim entered the lab result 1234567.8 " in caplog.text
 
 
 def test_the_index_follows_a_recording_that_is_replaced_and_outlives_damage(open_page, tmp_path):

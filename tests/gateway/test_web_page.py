@@ -16,6 +16,7 @@ from site_under_test import holding
 TAG = "<img src=x onerror=alert(1)>"
 SENSOR = "<b>y & z"
 PASSWORD = "correct horse"
+NOT_A_TIME = "2027-99-99T1Z"
 
 
 @pytest.mark.slow
@@ -123,9 +124,21 @@ def test_a_person_accepts_a_step_on_the_page(site, device, broker, started, tmp_
     device.set_float(0, 40)
     browser.click("[data-change=accept]")
     assert "Uncertain" in browser.text(".badges")
-    browser.fill(by="Kim", password=PASSWORD)
+    browser.fill(by=NOT_A_TIME, password=PASSWORD)
     browser.click("#send")
     browser.wait_for_text("is accepted", "dialog")
     browser.wait_for_text("Good", ".badges")
-    assert f"Kim accepted the step of {TAG}" in site.logged()
+    assert f"{NOT_A_TIME} accepted the step of {TAG}" in site.logged()
+    browser.wait_for_text(f"{NOT_A_TIME} accepted", ".events")
     assert not browser.errors
+
+    marks = """import("./overview.js").then(({ markOf }) => [
+        markOf({}, { quality: "good", limit: { alarm: "normal" } }),
+        markOf({}, { quality: "good", limit: { alarm: "unknown" } }),
+        markOf({ problem: "its model file is refused" }, { quality: "good" }),
+    ].join())"""
+    assert browser.run(marks) == "good,uncertain,uncertain"
+
+    browser.run("void (Number.prototype.toFixed = null)")  # This stands for any fault in drawing a screen.
+    browser.wait_for_text("This cannot be shown")
+    assert not browser.count(".value")

@@ -9,8 +9,9 @@ from typing import get_args
 
 import numpy as np
 import pytest
+from msgspec import structs
 
-from made_up import linear, wander
+from made_up import linear, wander, with_spec
 from peers.programs import free_port, softsense, wait_for
 from site_under_test import holding, is_good
 from softsense import InputError
@@ -97,6 +98,12 @@ def test_a_swap_of_the_model_is_a_part_by_itself(site):
     parts = changes(explain_change(config, "y", BEGIN + 300_000))
     assert (parts["model"], parts["a"]) == pytest.approx((a_at(300), 3 * (a_at(1200) - a_at(300))))
     assert "has replaced" in softsense("why", site.config, "--since", format_stamp(BEGIN + 300_000)).stdout
+
+
+def test_estimates_in_two_units_are_not_compared(site):
+    in_ppm = with_spec(model(), output=structs.replace(model().spec.output, unit="ppm"))
+    with pytest.raises(InputError, match="unit of y has changed"):
+        explain_change(recorded(site, [model(), in_ppm], ROWS[:300]), "y", BEGIN + 100_000)
 
 
 @pytest.mark.parametrize(("period", "every"), [(1000, "10s"), (15_000, "10s"), (10_000, "1min")])

@@ -110,7 +110,5 @@ def _state_of(estimate: Estimate, problems: tuple[str, ...]) -> str:
 
 def _link_problems(status: Status) -> tuple[str, ...]:
     problems = [f"{name}: some tags have no value" for name, source in status.sources.items() if not source.ok]
-    for kind, sink in status.sinks.items():
-        if sink.problem or sink.connected is False:
-            problems.append(f"{kind}: {sink.problem or 'it is not connected'}")
+    problems += [f"{kind}: {sink.failure}" for kind, sink in status.sinks.items() if sink.failure]
     return tuple(problems)

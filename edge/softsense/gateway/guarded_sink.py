@@ -61,7 +61,7 @@ class GuardedSink(Sink):
         self.settings = settings
         self._context = context
         self._sink = sink
-        messages = list(self._messages)
+        messages = [message for message in self._messages if SINKS[self.kind].keeps_history or context.fits(message)]
         self._messages.clear()
         self._adopted_at = time.monotonic()
         self._handed_over = len(messages)

@@ -143,6 +143,11 @@ class Context:
     offers: Mapping[str, Offer] = field(default_factory=dict)  # of the sensors that have one
     ask: Callable[..., object] = _no_gateway
 
+    def fits(self, message: Message) -> bool:
+        """An estimate from before a reload may be of a sensor that is gone, or that now has another unit."""
+        bundle = self.sensors.get(message.sensor)
+        return bundle is not None and bundle.spec.output.unit == message.payload.unit
+
 
 class PlacedError(InputError):
     """A mistake in the config whose message already starts with its place there, so the gateway need not add it."""

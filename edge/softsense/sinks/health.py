@@ -20,6 +20,11 @@ class SinkHealth(Struct, frozen=True, kw_only=True, omit_defaults=True):
     dropped: int | None = None
     problem: str | None = None
 
+    @property
+    def failure(self) -> str | None:
+        """Say why the sink needs a look, or give None. It may be connected and yet have a problem, or the reverse."""
+        return self.problem or ("it is not connected" if self.connected is False else None)
+
 
 class SensorHealth(Struct, frozen=True, kw_only=True):
     """The part of a sensor's status that is worth announcing whenever it changes."""

@@ -109,6 +109,7 @@ def _health_metrics(health: GatewayHealth) -> Iterator[Metric]:
     yield _gauge("failed_tags", "Tags without a value.", "source", failed_tags)
     sinks = health.sinks.items()
     yield _gauge("connected", "1 while it is.", "sink", {kind: sink.connected for kind, sink in sinks})
+    yield _gauge("failing", "1 while it needs a look.", "sink", {kind: bool(sink.failure) for kind, sink in sinks})
     yield _gauge("backlog", "Spooled estimates.", "sink", {kind: sink.backlog for kind, sink in sinks})
     yield _gauge("dropped", "Estimates lost.", "sink", {kind: sink.dropped for kind, sink in sinks})
     yield CounterMetricFamily("softsense_overruns", "Scans missed.", health.overruns)

@@ -66,6 +66,8 @@ def explain_change(config: Config, sensor: str, since: int) -> Explanation:
             f"the recording has no estimate of {sensor} for {format_stamp(since)}; "
             f"give a time at which the gateway ran. Its newest estimate is for {now.time}."
         )
+    if before.unit != now.unit:
+        raise InputError(f"the unit of {sensor} has changed since {before.time}; give a later time.")
     now = max(now, before, key=lambda payload: payload.time)
     change = None if now.value is None or before.value is None else now.value - before.value
     return Explanation(

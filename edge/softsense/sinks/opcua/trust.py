@@ -1,6 +1,7 @@
 """The server's certificate, and the clients' certificates that it trusts."""
 
 import logging
+from collections import deque
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -55,6 +56,7 @@ class TrustedClients:
     def __init__(self, trusted_dir: str, state_dir: Path) -> None:
         self._trusted_dir = trusted_dir
         self._rejected_dir = state_dir / REJECTED_FOLDER
+        self._logged: deque[Path] = deque(maxlen=MAX_REJECTED)  # A refused DCS tries again every few seconds.
 
     def trusts(self, certificate: x509.Certificate) -> bool:
         trusted = certificates_in(self._trusted_dir)
@@ -65,13 +67,15 @@ class TrustedClients:
     def note_rejected(self, certificate: x509.Certificate) -> None:
         """Save the certificate where a person can find it, check it and move it to the trusted ones."""
         path = self._rejected_dir / f"{thumbprint(certificate)}.der"
-        log.warning(
-            "opcua_server refused the client %r, whose certificate is out of date or not trusted; "
-            "to trust it, copy %s to %s",
-            certificate.subject.rfc4514_string(),
-            path,
-            self._trusted_dir,
-        )
+        if path not in self._logged:
+            self._logged.append(path)
+            log.warning(
+                "opcua_server refused the client %r, whose certificate is out of date or not trusted; "
+                "to trust it, copy %s to %s",
+                certificate.subject.rfc4514_string(),
+                path,
+                self._trusted_dir,
+            )
         with suppress(OSError):
             if path.exists():
                 return

@@ -36,7 +36,7 @@ class LabResult(Change, frozen=True, kw_only=True):
     value: float
 
     def words(self) -> str:
-        return f"entered the lab result {self.value:g} for {self.time}"
+        return f"entered the lab result {self.value:.15g} for {self.time}"
 
     def request(self) -> tuple[object, ...]:
         return "lab", self.sensor, parse_stamp(self.time), self.value

@@ -66,4 +66,4 @@ class Events:
 
 def link_problems(health: GatewayHealth) -> dict[tuple[str, str], str | None]:
     sources = {("source", name): next(iter(source.problems), None) for name, source in health.sources.items()}
-    return sources | {("sink", kind): sink.problem for kind, sink in health.sinks.items()}
+    return sources | {("sink", kind): sink.failure for kind, sink in health.sinks.items()}

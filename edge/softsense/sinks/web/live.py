@@ -65,6 +65,7 @@ class Live:
         return {
             "version": __version__,
             "scan_ms": int(self.context.scan),
+            "is_scanning": self._is_scanning(),
             "health": self.health,
             "tags": list(self._tag_values().items()),
             "events": self.events.newest_first(),
@@ -91,8 +92,11 @@ class Live:
     def _status(self, name: str) -> SensorStatus | None:
         return self.health.sensors.get(name) if self.health else None
 
+    def _is_scanning(self) -> bool:
+        return time.monotonic() <= self._values_expire
+
     def _tag_values(self) -> dict[str, float | None]:
-        if time.monotonic() > self._values_expire:
+        if not self._is_scanning():
             return dict.fromkeys(self.context.tags)
         return dict(zip(self.context.tags, self._values.tolist(), strict=True))
 

@@ -35,7 +35,7 @@ class WebPage(Sink):
         self._settings = settings
         self._secrets = _secret_contents(settings)
         self._events = Events()
-        self._history = History(context.state_dir, context.sensors)
+        self._history = History(context.state_dir, _units(context))
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="web worker")
         self._api = Api(Access(settings), Live(context, self._events), self._history, self._worker)
         exchange = http_exchange(self._api.answer, server_context(settings))
@@ -46,11 +46,10 @@ class WebPage(Sink):
     def publish(self, messages: list[Message]) -> None:
         live = self._api.live
         for message in messages:
-            if message.sensor in live.context.sensors:  # One that has waited may be of a sensor that is gone.
-                before = live.newest.get(message.sensor)
-                live.newest[message.sensor] = message
-                self._events.note_estimate(message.sensor, before.payload if before else None, message.payload)
-                self._history.add_estimate(message)
+            before = live.newest.get(message.sensor)
+            live.newest[message.sensor] = message
+            self._events.note_estimate(message.sensor, before.payload if before else None, message.payload)
+            self._history.add_estimate(message)
 
     def on_references(self, sensor: str, results: list[ReferenceResult]) -> None:
         for result in results:
@@ -72,9 +71,9 @@ class WebPage(Sink):
     def on_reload(self, context: Context) -> None:
         earlier = self._api.live
         live = Live(context, self._events)
-        live.newest = {name: message for name, message in earlier.newest.items() if name in context.sensors}
+        live.newest = {name: message for name, message in earlier.newest.items() if context.fits(message)}
         live.health = earlier.health
-        self._history.follow(context.sensors)
+        self._history.follow(_units(context))
         self._api.live = live
 
     def is_alive(self) -> bool:
@@ -100,6 +99,10 @@ class WebPage(Sink):
                     pass
                 await loop.run_in_executor(self._worker, index.prune, now_stamp() - MAX_SPAN)
             await asyncio.sleep(INDEX_EVERY_SECONDS)
+
+
+def _units(context: Context) -> dict[str, str]:
+    return {name: bundle.spec.output.unit for name, bundle in context.sensors.items()}
 
 
 def _secret_contents(settings: Settings) -> list[object]:

@@ -12,9 +12,9 @@ export function eventsCard(events, { withSubject }) {
   return card("Recent events", html("div", { class: "events" }, table(null, rows)));
 }
 
-function linksCard(health, isLost) {
+function linksCard(health, isCurrent) {
   const state = (problem) => {
-    if (isLost) return "Not known";
+    if (!isCurrent) return "Not known";
     return problem ? [badge("bad", "✕ Failing"), quiet(sentence(problem))] : badge("good", "✓ Working");
   };
   const sources = Object.entries(health.sources).map(([name, source]) => [
@@ -56,12 +56,13 @@ function tagsCard(tags, health, isLost) {
 
 export const gatewayScreen = {
   load: () => get("gateway"),
-  draw({ version, scan_ms: scan, health, tags, events }, { isLost }) {
+  draw({ version, scan_ms: scan, is_scanning: isScanning, health, tags, events }, { isLost }) {
     const counts = health ? ` Missed scans: ${health.overruns}. Clock steps: ${health.clock_steps}.` : "";
     const eventList = eventsCard(events, { withSubject: true });
-    const cards = health ? [linksCard(health, isLost), tagsCard(tags, health, isLost), modelsCard(health)] : [];
+    const cards = health ? [linksCard(health, isScanning && !isLost), tagsCard(tags, health, isLost), modelsCard(health)] : [];
     return [
       quiet(`softsense ${version} scans every ${duration(scan)}.${counts}`),
+      !isScanning && html("p", { class: "flag" }, "▲ The gateway is not scanning, so its links are not known."),
       html("div", { class: "panels" }, cards),
       eventList,
     ];

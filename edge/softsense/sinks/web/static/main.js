@@ -72,7 +72,12 @@ function draw() {
   } else if (answer) {
     element("gateway").textContent = answer.gateway;
     const current = (sensor) => (isLost || age > Math.max(sensor.valid_for_ms, MIN_VALIDITY) ? null : sensor.estimate);
-    show(main, screen.draw(answer, { current, isLost }));
+    try {
+      show(main, screen.draw(answer, { current, isLost }));
+    } catch (error) {
+      show(main, [card("This cannot be shown", String(error))]); // The old values must not stay, as if they were live.
+      throw error;
+    }
   }
 }
 

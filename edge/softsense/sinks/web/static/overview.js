@@ -9,11 +9,12 @@ export function qualityOf(sensor, estimate) {
   return sensor.last_time ? "stale" : "waiting";
 }
 
-// The state that a sensor's card is marked with. A good one inside its limit has no mark.
+// The state that a sensor's card is marked with. Only a good one, inside its limit and with no problem, has none.
 export function markOf(sensor, estimate) {
   const quality = qualityOf(sensor, estimate);
   const alarm = estimate?.limit?.alarm;
-  return alarm === "alarm" || (alarm === "pre_alarm" && quality !== "bad") ? alarm : quality;
+  if (alarm === "alarm" || (alarm === "pre_alarm" && quality !== "bad")) return alarm;
+  return quality === "good" && (alarm === "unknown" || sensor.problem) ? "uncertain" : quality;
 }
 
 // The value with its interval and its states. `estimate` is null unless it is still valid.

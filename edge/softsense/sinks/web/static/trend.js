@@ -20,6 +20,7 @@ export class Trend {
   constructor(sensor, redraw) {
     this.sensor = sensor;
     this.redraw = redraw;
+    this.unit = null;
     this.points = [];
     this.labResults = [];
     this.note = null;
@@ -42,8 +43,9 @@ export class Trend {
     return this.end ?? this.now + this.lead;
   }
 
-  async follow({ now, estimate }) {
-    if (now < this.now) this.reload(); // The gateway's clock was set back.
+  async follow({ now, estimate, unit }) {
+    if (now < this.now || unit !== this.unit) this.reload(); // The gateway's clock was set back, or its model is new.
+    this.unit = unit;
     if (estimate) this.lead = estimate.for_time ? Date.parse(estimate.for_time) - Date.parse(estimate.time) : 0;
     this.now = now;
     await this.load();

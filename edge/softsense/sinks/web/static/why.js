@@ -2,7 +2,7 @@
 
 import { LONG_TIMEOUT, Refusal, get } from "./api.js";
 import { card, html, quiet, svg, table, whole } from "./dom.js";
-import { MINUTE, SECOND, clock, moment, sentence, withLocalTimes, within } from "./words.js";
+import { MINUTE, SECOND, moment, sentence, withLocalTimes, within } from "./words.js";
 
 const ASK_EVERY = MINUTE; // Each answer makes the gateway write its recording and run its model.
 const RETRY_AFTER = 10 * SECOND;
@@ -41,7 +41,7 @@ export class Why {
       this.explanation = null;
       this.message = error instanceof Refusal ? withLocalTimes(sentence(error.message)) : "The gateway did not answer.";
     }
-    if (!this.explanation?.change) this.dueAt = Date.now() + RETRY_AFTER;
+    if (!Number.isFinite(this.explanation?.change)) this.dueAt = Date.now() + RETRY_AFTER;
     this.redraw();
   }
 
@@ -52,7 +52,7 @@ export class Why {
     const largest = Math.max(...parts.map((part) => Math.abs(part.change))) || 1;
     const shown = (value) => (value > 0 ? "+" : "") + within(value, largest / 10);
     const rows = parts.map((part) => [part.tag ?? PART_NAMES[part.kind], bar(part.change / largest), whole(shown(part.change))]);
-    const summary = [`From ${moment(before.time)} to ${clock(now.time)}: `, html("strong", {}, `${shown(change)} ${unit}`)];
+    const summary = [`From ${moment(before.time)} to ${moment(now.time)}: `, html("strong", {}, `${shown(change)} ${unit}`)];
     return card("Why it moved", html("p", {}, summary), table(null, rows));
   }
 }

@@ -59,7 +59,10 @@ export const moment = (time) => `${date(time)} ${clock(time)}`;
 export const utcOffset = (time) => -new Date(time).getTimezoneOffset() * MINUTE;
 
 // The gateway words its times in UTC, and the page shows every time in the local zone.
-export const withLocalTimes = (text) => text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, moment);
+// A name may only look like a time, and then stays as it is.
+export function withLocalTimes(text) {
+  return text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) => (Number.isNaN(Date.parse(time)) ? time : moment(time)));
+}
 
 // The gateway's sentences put a command between backquotes.
 export function withCommands(text) {

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,16 +27,21 @@ RECENT_LAB_RESULTS = 200  # The recording has the older ones.
 class History:
     """The scan loop adds to it. One other thread may call `trend`, which waits for the disk."""
 
-    def __init__(self, state_dir: Path, sensors: Collection[str]) -> None:
+    def __init__(self, state_dir: Path, units: Mapping[str, str]) -> None:
         self.index = TrendIndex(state_dir)
+        self._units: Mapping[str, str] = {}
         self._recent: dict[str, deque[bytes]] = {}
         self._lab_results: deque[recording.StoredReference] = deque(maxlen=RECENT_LAB_RESULTS)
-        self.follow(sensors)
+        self.follow(units)
 
-    def follow(self, sensors: Collection[str]) -> None:
-        """Keep the points of these sensors from now on."""
-        length = max(RECENT_POINTS // max(len(sensors), 1), MIN_RECENT_POINTS)
-        self._recent = {name: deque(self._recent.get(name, ()), length) for name in sensors}
+    def follow(self, units: Mapping[str, str]) -> None:
+        """Keep the points of the sensors that have these units. A sensor with a new unit starts a new trend."""
+        length = max(RECENT_POINTS // max(len(units), 1), MIN_RECENT_POINTS)
+        unchanged = {name for name, unit in units.items() if self._units.get(name) == unit}
+        self._recent = {name: deque(self._recent[name] if name in unchanged else (), length) for name in units}
+        lab_results = [result for result in self._lab_results if result.sensor in unchanged]
+        self._lab_results = deque(lab_results, RECENT_LAB_RESULTS)
+        self._units = units
 
     def add_estimate(self, message: Message) -> None:
         self._recent[message.sensor].append(points.pack(points.point_of_estimate(message.payload)))
@@ -59,10 +64,12 @@ class History:
             try:
                 if not self.index.catch_up():
                     note = "The recording is still being read, so some of the past may be missing."
-                lab_results = self.index.lab_results(sensor, span)
+                unit_start = self.index.start_of_unit(sensor, self._units.get(sensor, ""))
+                lab_results = self.index.lab_results(sensor, range(max(span.start, unit_start), span.stop))
                 if not _reaches_back(recent, wanted.start):
                     for recorded in self._recorded(sensor, wanted, step):
-                        merged = _merge_within(np.vstack((merged, recorded)), wanted, step)
+                        in_this_unit = recorded[recorded[:, 0] >= unit_start]
+                        merged = _merge_within(np.vstack((merged, in_this_unit)), wanted, step)
             except (InputError, OSError) as error:
                 note = f"The past cannot be shown: {error}"
         for result in list(self._lab_results):
