@@ -113,6 +113,12 @@ def test_blocks_and_restarts_make_no_difference(limit):
     assert len(sensor.limit.export_state().get("times", ())) < 2500
 
 
+def test_a_model_with_no_estimate_for_now_cannot_have_a_limit():
+    """It would read `normal` as soon as the forecast is back, while the plant is still past the limit."""
+    with pytest.raises(InputError, match="--ahead 5min in place of --horizon"):
+        watching(with_spec(NOW, horizon=5 * MINUTE), high=50)
+
+
 def test_a_stopped_plant_does_not_lower_the_availability():
     sensor = NOW.sensor(upkeep=Upkeep(running_when="a > 10", limit=LimitSettings(high=50, average=HOUR)))
     status = play(sensor, [40] * 20 + [0] * 20 + [46] * 20).limit

@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from softsense.arrays import Arrays, Bools, Floats, Ints
+from softsense.errors import InputError
 from softsense.sensor.estimates import Alarm, Estimates, LimitStatus, Quality
 from softsense.sensor.limit.averages import Averages, SoFar
 from softsense.sensor.limit.chance import chance_of_passing
 from softsense.sensor.limit.settings import LimitSettings
 from softsense.sensor.rows import carry_forward
 from softsense.sensor.spec import Z_95, Spec
+from softsense.times import format_duration
 
 USUAL_HYSTERESIS = 0.25  # of the model's half interval: more than an estimate's jitter, and less than its error
 MAX_USUAL_HYSTERESIS = 0.05  # of the limit, so that a model with a wide interval still lets an alarm end
@@ -18,12 +20,17 @@ PRE_ALARM_ENDS = 0.5  # of the chance that raises it
 
 
 class LimitWatch:
-    """Follows one sensor's estimates, which are `step` apart."""
+    """Follows one sensor's estimates, which are `step` apart. It raises `InputError` if they are not for now."""
 
     def __init__(self, settings: LimitSettings, spec: Spec, step: int) -> None:
+        if spec.horizon:  # Its alarm would end that long before the plant is back inside the limit.
+            horizon = format_duration(spec.horizon)
+            raise InputError(
+                f"a limit needs an estimate for now, but the model only forecasts {horizon} ahead; "
+                f"train it with --ahead {horizon} in place of --horizon"
+            )
         self.settings = settings
         self._step = step
-        self._horizon = spec.horizon
         self._noise = spec.drift.noise if spec.drift and not settings.average else 0.0
         usual_hysteresis = min(USUAL_HYSTERESIS * spec.output.interval, MAX_USUAL_HYSTERESIS * abs(settings.level))
         self._hysteresis = usual_hysteresis if settings.hysteresis is None else settings.hysteresis
@@ -44,7 +51,7 @@ class LimitWatch:
         projection = path[:, -1]
         allowance = nothing
         if self.averages:
-            times = estimates.time + self._horizon + self.clock_shift
+            times = estimates.time + self.clock_shift
             is_good = np.maximum(estimates.quality, self.best_quality) == Quality.GOOD
             so_far = self.averages.add(times, estimates.value, is_good, stopped)
             judged = so_far.average
