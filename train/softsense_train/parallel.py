@@ -15,6 +15,7 @@ from joblib import Parallel, cpu_count, delayed, parallel_config
 
 from softsense.errors import InputError, needs_extra
 from softsense_train.progress import track
+from softsense_train.threads import on_cores
 
 T = TypeVar("T")
 
@@ -80,8 +81,9 @@ def _run_all(jobs: Iterator[tuple[int, Callable[[], T]]], count: int, *, slow: b
 
 def _run_on_workers(jobs: Iterator[tuple[int, Callable[[], T]]], count: int) -> Iterator[tuple[int, T]]:
     workers = ALL_WORKERS if _on_cluster.get() else min(cpu_count(), MAX_WORKERS, count)
+    cores_each = 1 if _on_cluster.get() else cpu_count() // max(workers, 1)
     # The data goes inside each job. As an argument, Dask would keep it on one worker, and lose it with that worker.
-    calls = (delayed(partial(_run_in_worker, number, job))() for number, job in jobs)
+    calls = (delayed(partial(_run_in_worker, number, job, cores_each))() for number, job in jobs)
     parallel = Parallel(workers, return_as="generator_unordered", batch_size=1, initializer=_watch_parent)
     with closing(parallel(calls)) as results:
         yield from results
@@ -103,9 +105,10 @@ def _exit_after_parent() -> None:
     os._exit(1)
 
 
-def _run_in_worker(number: int, job: Callable[[], T]) -> tuple[int, T]:
+def _run_in_worker(number: int, job: Callable[[], T], cores: int) -> tuple[int, T]:
     token = _in_job.set(True)
     try:
-        return number, job()
+        with on_cores(cores):
+            return number, job()
     finally:
         _in_job.reset(token)

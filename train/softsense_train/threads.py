@@ -4,9 +4,10 @@ Each piece uses one core, so the results do not depend on how many cores there a
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from softsense_train.progress import track
@@ -17,22 +18,31 @@ Result = TypeVar("Result")
 MAX_THREADS = 4  # Each holds a fit's matrices, and more would mostly wait for the interpreter.
 THREADS = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MAX_THREADS)
 
+_cores = ContextVar("cores", default=MAX_THREADS)
+
 
 def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], what: str = "") -> list[Result]:
     """Give `work`'s result for each item, in their order. A progress bar labelled `what` counts them.
 
     The caller limits the linear algebra to one thread, which holds for the whole process.
     """
-    if THREADS == 1 or len(items) == 1:
+    threads = min(THREADS, _cores.get(), len(items))
+    if threads <= 1:
         return [work(item) for item in (track(items, what) if what else items)]
-    futures = [_pool().submit(work, item) for item in items]
+    # Each call has its own threads. A forked process would inherit a lasting pool without them, and wait for ever.
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="training")
     try:
+        futures = [pool.submit(work, item) for item in items]
         return [future.result() for future in (track(futures, what) if what else futures)]
     finally:
-        for future in futures:
-            future.cancel()
+        pool.shutdown(cancel_futures=True)
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(THREADS, thread_name_prefix="training")
+@contextmanager
+def on_cores(cores: int) -> Iterator[None]:
+    """Let everything inside use only this many cores, since other processes have the rest."""
+    token = _cores.set(cores)
+    try:
+        yield
+    finally:
+        _cores.reset(token)
