@@ -1,5 +1,7 @@
 """One model for now and for every lead, on plants whose dead times are planted."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,10 @@ from scipy.signal import lfilter
 from made_up import late, planted, table, wander
 from peers.programs import softsense
 from softsense import InputError, Upkeep
+from softsense.sensor.limit.settings import LimitSettings
 from softsense.sensor.upkeep import AnalyserSettings
-from softsense_train import Recipe, predict, train
+from softsense_train import Recipe, predict, replaying, train
+from softsense_train.historian.table import Table
 
 ROW = 10_000
 LEADS = tuple(ROW * rows for rows in range(1, 13))
@@ -53,6 +57,32 @@ def test_a_forecast_knows_nothing_of_later_rows_nor_of_the_other_leads(bundle):
     live = [sensor.take(PLANT.times[row], samples[row]).at_lead(7 * ROW) for row in range(300)]
     np.testing.assert_allclose([estimate.high[0] for estimate in live], whole.high[:300])
     assert [estimate.reasons[0] for estimate in live] == whole.reasons[:300]
+
+
+@pytest.mark.parametrize("update_every", [None, ROW // 2])
+def test_a_long_history_is_forecast_in_blocks_that_save_memory_and_change_nothing(bundle, monkeypatch, update_every):
+    limit = LimitSettings(high=float(np.median(PLANT.columns(["y"]))), average=30 * ROW, rolling=True)
+    upkeep = Upkeep(limit=limit, analyser=AnalyserSettings(tag="y"))
+    is_kept = np.arange(600) % 200 < 170
+    history = Table(PLANT.times[:600][is_kept], PLANT.tags, PLANT.values[:600][is_kept])
+
+    def estimates_and_peak_memory():
+        tracemalloc.start()
+        estimates = predict(bundle, history, update_every=update_every, upkeep=upkeep, explain=True)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return estimates, peak
+
+    whole, whole_peak = estimates_and_peak_memory()
+    monkeypatch.setattr(replaying, "FORECASTS_A_BLOCK", 34 * len(LEADS))  # One block ends just at each gap.
+    joined, joined_peak = estimates_and_peak_memory()
+    assert joined_peak < 0.7 * whole_peak
+    assert (joined.time.tolist(), joined.reasons, joined.inputs) == (whole.time.tolist(), whole.reasons, whole.inputs)
+    assert joined.forecast.leads.tolist() == list(LEADS)
+    np.testing.assert_array_equal(joined.limit.state, whole.limit.state)
+    np.testing.assert_allclose(joined.limit.projection, whole.limit.projection, atol=1e-4)
+    np.testing.assert_allclose(joined.forecast.high, whole.forecast.high, atol=1e-4)
+    np.testing.assert_allclose(joined.forecast.effects, whole.forecast.effects, atol=1e-4)
 
 
 def test_a_fault_that_is_still_in_the_dead_time_is_named_at_once(bundle):

@@ -1,24 +1,31 @@
 """Progress of long work. The library reports it; only the command line draws it."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 T = TypeVar("T")
 
-_bars: ContextVar[Progress | None] = ContextVar("bars", default=None)
+_bars: ContextVar["Progress | None"] = ContextVar("bars", default=None)
 
 
 @contextmanager
 def progress_bars() -> Iterator[None]:
     """Draw the progress of everything inside, on a terminal's standard error."""
-    console = Console(stderr=True)
+    if not sys.stderr.isatty():
+        yield
+        return
+    # A script that runs many short commands should not wait for this library to load.
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bars:
         token = _bars.set(bars)
         try:
             yield

@@ -1,6 +1,7 @@
 """Replaying history through the very sensor that the gateway runs."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from softsense.sensor.estimates import (
     QUALITY_WORDS,
     Estimates,
     LimitStatus,
+    joined_estimates,
 )
 from softsense.sensor.expression import condition_tags
 from softsense.sensor.rows import reduce_samples, row_end
@@ -30,6 +32,9 @@ from softsense.times import Interval
 from softsense_train.historian.grid import phase_of
 from softsense_train.historian.modes import code_column, with_made_up_codes, words_in
 from softsense_train.historian.table import Table, write_csv
+from softsense_train.progress import track
+
+FORECASTS_A_BLOCK = 100_000  # samples times leads; each takes about 600 bytes while it is being made
 
 
 def predict(
@@ -47,7 +52,28 @@ def predict(
     The target's column plays no part, unless it is made the analyser.
     """
     sensor = sensor_for(bundle, table, references, update_every, upkeep, ahead=ahead, explain=explain)
-    return sensor.replay(table.times, samples_for(sensor, table)).at_lead(ahead)
+    return replayed(sensor, table).at_lead(ahead)
+
+
+def replayed(sensor: Sensor, table: Table) -> Estimates:
+    """Give the sensor's estimates for a whole table. A forecast is made in blocks, which bounds its memory."""
+    times = table.times
+    samples = samples_for(sensor, table)
+    block_samples = max(FORECASTS_A_BLOCK // len(sensor.leads), 1) if sensor.leads else len(times)
+    if len(times) <= block_samples:
+        return sensor.replay(times, samples)
+
+    blocks = []
+    for start in track(range(0, len(times), block_samples), "Forecasting"):
+        stop = start + block_samples
+        if stop < len(times):
+            sensor.add_samples(times[start:stop], samples[start:stop])
+            estimates = sensor.advance(times[stop] - 1)
+        else:
+            estimates = sensor.replay(times[start:], samples[start:])
+        if len(estimates):
+            blocks.append(deepcopy(estimates))  # A view would keep all of the model's outputs in memory.
+    return joined_estimates(blocks)
 
 
 def sensor_for(

@@ -1,7 +1,9 @@
 """What a sensor gives: values with an interval, a quality and its reasons, and what else was asked of it."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
 from enum import IntEnum
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -53,7 +55,7 @@ class Forecast:
     effects: Floats | None = None  # (rows, leads, inputs)
 
     def __getitem__(self, rows: slice) -> "Forecast":
-        return _rows_of(self, rows, shared="leads")
+        return _rows_of(self, rows)
 
 
 @dataclass(slots=True)
@@ -110,7 +112,7 @@ class Estimates:
         return len(self.time)
 
     def __getitem__(self, rows: slice) -> "Estimates":
-        return _rows_of(self, rows, shared="inputs")
+        return _rows_of(self, rows)
 
     def at_lead(self, lead: int) -> "Estimates":
         """Give the forecasts for one lead as estimates. Each keeps the `time` at which it was made."""
@@ -144,12 +146,29 @@ class Estimates:
 
 
 _Record = TypeVar("_Record", bound=Any)
+_SHARED_FIELDS = ("leads", "inputs")  # All rows share these.
 
 
-def _rows_of(record: _Record, rows: slice, shared: str = "") -> _Record:
-    """Give some rows of each of a record's fields, but for one that all rows share."""
-    given = {field.name: getattr(record, field.name) for field in fields(record) if field.name != shared}
-    return replace(record, **{name: value[rows] for name, value in given.items() if value is not None})
+def joined_estimates(blocks: Sequence[_Record]) -> _Record:
+    """Join one sensor's `Estimates`, or one of the records in them, from blocks that each have some rows."""
+    whole = {}
+    for name, first in _by_row(blocks[0]).items():
+        parts = [getattr(block, name) for block in blocks]
+        if is_dataclass(first):
+            whole[name] = joined_estimates(parts)
+        else:
+            whole[name] = list(chain(*parts)) if isinstance(first, list) else np.concatenate(parts)
+    return replace(blocks[0], **whole)
+
+
+def _rows_of(record: _Record, rows: slice) -> _Record:
+    return replace(record, **{name: value[rows] for name, value in _by_row(record).items()})
+
+
+def _by_row(record: Any) -> dict[str, Any]:
+    """Give those of a record's fields that have an entry for each row."""
+    given = {field.name: getattr(record, field.name) for field in fields(record) if field.name not in _SHARED_FIELDS}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 NO_ESTIMATES = Estimates(

@@ -26,7 +26,8 @@ from softsense_train.historian.lab_results import read_references
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.table import Table
 from softsense_train.historian.time_spans import ALL_TIME, parse_span
-from softsense_train.replaying import after_their_rows, measured_at, predict, samples_for, save_estimates, sensor_for
+from softsense_train.progress import progress_bars
+from softsense_train.replaying import after_their_rows, measured_at, predict, replayed, save_estimates, sensor_for
 
 
 @click.command()
@@ -78,7 +79,8 @@ def command(
     lead = ahead or 0
     horizon = bundle.spec.horizon + lead
     sensor = sensor_for(bundle, table, references, update_every, upkeep, ahead=lead, explain=explain)
-    estimates = sensor.replay(table.times, samples_for(sensor, table)).at_lead(lead)
+    with progress_bars():
+        estimates = replayed(sensor, table).at_lead(lead)
     estimates = _within(estimates, span, table)
     save_estimates(estimates, out, horizon, bundle.id)
 
