@@ -45,6 +45,13 @@ def test_a_change_reaches_the_estimate_through_a_derived_tag_and_may_be_a_share(
         what_if(model, history, {"ratio": 1})
 
 
+def test_a_history_with_many_samples_a_row_gives_a_response_that_ends_at_the_settled_change():
+    model = linear({("a", 1, 1): 1}, 60_000)
+    history = table({"a": np.repeat(50 + 10 * wander(np.random.default_rng(0), 300), 60)}, period=1000)
+    answer = what_if(model, history, {"a": "+10%"})
+    assert answer.response[-1] == pytest.approx(answer.change)
+
+
 def test_it_says_when_the_question_leaves_the_trained_region(bundle):
     assert "leaves the region" in what_if(bundle, PLANT, {"a": 12}).doubts[0]
     with pytest.raises(InputError, match="gives no estimate"):

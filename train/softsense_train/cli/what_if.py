@@ -14,6 +14,7 @@ from softsense.text.table import Cell, format_cell, format_table
 from softsense.times import SECOND, format_duration
 from softsense_train.cli.options import data_argument, print_notes, read_for_model, read_options
 from softsense_train.historian.options import ReadOptions
+from softsense_train.progress import progress_bars
 from softsense_train.tools.what_if.answer import WhatIf, what_if
 
 SHOWN_SHARES = (0.1, 0.5, 0.9)  # of the settled change
@@ -43,7 +44,8 @@ def command(model: Path, data: tuple[Path, ...], texts: tuple[str, ...], as_json
     bundle = load(model)
     table = read_for_model(data, reading, bundle)
     print_notes(table.notes)
-    answer = what_if(bundle, table, changes)
+    with progress_bars():
+        answer = what_if(bundle, table, changes)
     click.echo(_as_json(answer, bundle.spec.output) if as_json else _as_text(answer, bundle.spec.output))
 
 

@@ -16,6 +16,7 @@ from softsense.sensor.spec import Spec
 from softsense.sensor.upkeep import Upkeep
 from softsense_train.calibration.responses import step_response
 from softsense_train.historian.table import Table
+from softsense_train.progress import track
 from softsense_train.replaying import samples_for, sensor_for
 from softsense_train.tools.what_if.doubts import doubts_about
 
@@ -52,8 +53,9 @@ def what_if(bundle: Bundle, table: Table, changes: Mapping[str, str | float]) ->
     after = []
     rows = 0
     rows_outside = 0
-    stride = len(table.times) // RESPONSE_ROWS + 1
-    for start in range(0, len(table.times), BLOCK_ROWS):
+    table_rows = len(np.unique(table.times // bundle.spec.grid.period))  # A row may hold many samples.
+    stride = table_rows // RESPONSE_ROWS + 1
+    for start in track(range(0, len(table.times), BLOCK_ROWS), "Replaying"):
         old, old_features = as_it_was.next_block(start)
         new, new_features = changed.next_block(start)
         has_value = (old.quality != Quality.BAD) & ~_has_reason(old, _NO_ANSWER)
