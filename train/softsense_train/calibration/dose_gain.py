@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from softsense.arrays import Bools, Floats
 from softsense.models.ensemble import Ensemble
-from softsense.sensor.advice.response import step_response
+from softsense.sensor.advice.response import dose_step_response
 from softsense.sensor.rows import carry_forward
 from softsense.sensor.spec import DoseGain, Feature, Input, Spec
 from softsense.times import MINUTE, format_duration
@@ -42,7 +42,7 @@ def judge_doses(spec: Spec, model: Ensemble, dataset: Dataset) -> tuple[DoseGain
 
 
 def _judge(spec: Spec, model: Ensemble, dataset: Dataset, dose: Input) -> DoseGain:
-    gain = float(step_response(model, dose.tag, [spec.look_back])[0])
+    gain = float(dose_step_response(model, dose.tag, [spec.look_back])[0])
     free_gain, error, noise = _unconstrained_gain(spec, dataset, dose.tag)
     error = math.hypot(error, free_gain - gain)  # A gain that needs its declared sign is not fixed by the history.
     others = [entry for entry in spec.selected if entry is not dose and entry.tag not in dataset.own_past]

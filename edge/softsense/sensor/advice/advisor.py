@@ -12,7 +12,7 @@ import numpy as np
 
 from softsense.arrays import Bools, Floats, Ints
 from softsense.errors import InputError, choose_from
-from softsense.sensor.advice.response import step_response
+from softsense.sensor.advice.response import dose_step_response
 from softsense.sensor.advice.settings import AdviceSettings
 from softsense.sensor.estimates import Advice, AdviceState, Estimates, Quality
 from softsense.sensor.limit.averages import Averages
@@ -21,9 +21,7 @@ from softsense.sensor.row_pipeline import Model
 from softsense.sensor.spec import Feature, Spec
 from softsense.times import MINUTE, format_duration
 
-MIN_RESPONSE = (
-    0.5  # of the settled one. To fix an earlier lead would take a dose that overshoots by more than it fixes.
-)
+MIN_RESPONSE = 0.5  # of the settled one; a dose that fixed an earlier lead would overshoot by more than it fixes
 ROLLING_ENDS = 12  # of a rolling average that are checked, from the first lead that the dose affects to its length
 NEXT_PERIOD_LEADS = 3  # The next hour or day counts from this many times that first lead before it starts.
 
@@ -60,7 +58,7 @@ class Advisor:
         self._last_dose = np.nan
 
         all_leads = np.arange(0, spec.look_back + 1, spec.grid.period)
-        response = step_response(model, settings.input, all_leads.tolist())
+        response = dose_step_response(model, settings.input, all_leads.tolist())
         self._helping = -limit.settings.sign * np.sign(response[-1])  # 1 where more dose moves away from the limit
         response = np.abs(response)
         first_affected = int(all_leads[np.argmax(response >= MIN_RESPONSE * response[-1])])

@@ -8,7 +8,7 @@ from softsense.arrays import Floats
 from softsense.sensor.row_pipeline import ESTIMATE, Model
 
 
-def step_response(model: Model, tag: str, leads: Sequence[int]) -> Floats:
+def dose_step_response(model: Model, tag: str, leads: Sequence[int]) -> Floats:
     """Give what a step of one unit in a signed input, made just after a row, has done to the estimate at each lead."""
     typical = np.array([model.typical[feature.tag] for feature in model.features])
     shares = [

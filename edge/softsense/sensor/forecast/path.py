@@ -22,9 +22,8 @@ class PathBuilder:
         self._spec = spec
         self._track_record = track_record
         self._leads = np.array(leads, np.int64)
-        self._spreads = at_leads(spec.forecast, np.array([[entry.spread] for entry in spec.forecast.leads]), leads)[
-            :, 0
-        ]
+        learned_spreads = np.array([[entry.spread] for entry in spec.forecast.leads])
+        self._spreads = at_leads(spec.forecast, learned_spreads, leads)[:, 0]
         self._minimum = -np.inf if spec.output.minimum is None else spec.output.minimum
 
     def __call__(self, estimates: Estimates, outputs: Floats, correction: Correction) -> Forecast:
