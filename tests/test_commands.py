@@ -15,6 +15,7 @@ import pytest
 from made_up import linear, planted, table, wander
 from peers.libmodbus import SerialLine
 from peers.programs import free_port, is_listening, program, softsense, wait_for
+from softsense_train.simulator.serving import config_lines
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +59,7 @@ def test_a_model_without_skill_is_written_but_exits_1(tmp_path):
     table({"a": wander(rng, 800), "y": rng.normal(size=800)}).save(tmp_path / "noise.csv")
     shown = softsense("train", "noise.csv", "--target", "y", "--out", "y.model", cwd=tmp_path, status=1).stdout
     assert "no skill" in shown
+    assert "Skill needs 5% less" in shown
     assert (tmp_path / "y.model").exists()
 
 
@@ -148,3 +150,15 @@ def test_the_gateway_reads_what_simulate_serves_and_sees_its_faults(tmp_path, si
                 scada.next_on("sensors/y", lambda payload: payload["reasons"] == ["missing:load"])
         finally:
             server.terminate()
+
+
+@pytest.mark.parametrize(("protocol", "plc"), [("modbus-tcp", "127.0.0.1:1"), ("opcua", "opc.tcp://127.0.0.1:1")])
+def test_the_simulator_lists_its_tags_for_init_and_the_recorder_suits_the_model(tmp_path, protocol, plc):
+    table({"x": np.arange(50), "a": np.arange(50) % 7}, 1000).save(tmp_path / "h.csv")
+    linear({("a", 0, 1): 1}, 4000).save(tmp_path / "y.model")
+    for _ in range(2):  # It may replace its own list.
+        softsense("simulate", "h.csv", "--io-list", "list.csv", "--protocol", protocol, cwd=tmp_path)
+    softsense("init", "y.model", "--io-list", "list.csv", "--plc", plc, "--broker", "none", cwd=tmp_path)
+    config = tomllib.loads((tmp_path / "gateway.toml").read_text(encoding="utf-8"))
+    assert config["tags"]["a"] == tomllib.loads(config_lines(["x", "a"], ("", 1), protocol))["tags"]["a"]
+    assert (config["recorder"], "mqtt" in config) == ({"every": "2s"}, False)

@@ -68,3 +68,13 @@ def parse_stamp(text: str, *, local: bool = False) -> int:
         pass
     example = "2027-01-05 08:00" if local else "2027-01-05T08:00:00+01:00, with its offset or Z"
     raise InputError(f"{text[:_MAX_CHARACTERS_SHOWN]!r} is not a clear date and time; write it like {example}")
+
+
+def parse_past_time(text: str, now: int) -> int:
+    """Read a time, or a duration such as "10min" that counts back from `now`."""
+    if re.match(DURATION_PATTERN, text.strip()):
+        return now - parse_duration(text)
+    try:
+        return parse_stamp(text, local=True)
+    except InputError as error:
+        raise InputError(f"{error}, or give a duration such as 10min") from None

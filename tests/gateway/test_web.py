@@ -153,6 +153,7 @@ def test_bad_requests_get_a_refusal_and_harm_nothing(open_page, caplog):
     page = open_page()
     for query in ("", "sensor=y&from=x", "sensor=y&from=9&to=1", "sensor=y&from=0", "sensor=y&step=-1"):
         assert ask(page.port, f"/api/trend?{query}")[0] == 400
+    assert ask(page.port, "/api/trend?sensor=y&from=10min")[0] == 200
     assert ask(page.port, "/../settings.py")[0] == 404
     rng = np.random.default_rng(0)
     for _ in range(30):

@@ -25,7 +25,7 @@ from softsense.sinks import Context
 from softsense.sinks.recorder.sink import Recorder
 from softsense.sources import Doubt
 from softsense.text.reasons import WORDS, in_plain_words
-from softsense.times import HOUR, format_stamp
+from softsense.times import HOUR, format_stamp, parse_stamp
 
 TAGS = {"a": holding(0), "b": holding(2)}
 BEGIN = int(wall_ms()) // HOUR * HOUR - 2 * HOUR
@@ -124,8 +124,9 @@ def test_a_bad_estimate_gets_its_reasons_and_no_parts(site):
 
 def test_a_question_that_the_recording_cannot_answer_says_why(site):
     config = recorded(site, [model()], ROWS[:100])
+    from_the_start = explain_change(config, "y", BEGIN - HOUR)
+    assert BEGIN <= parse_stamp(from_the_start.before.time) < BEGIN + 20_000
     for since, words in [
-        (BEGIN - HOUR, "no estimate of y"),
         (BEGIN + HOUR, "no estimate"),
         (BEGIN + 9 * HOUR, "future"),
     ]:

@@ -12,7 +12,7 @@ from softsense.times import SECOND, format_duration, format_stamp
 _VERDICTS = {
     "usable": "usable: it clearly beats the target's mean and recent level on rows that it had not seen",
     "weak": "weak: it is little better than a plain baseline; look for missing inputs before relying on it",
-    "no_skill": "no skill: it does not beat a plain baseline, so no estimate will read good",
+    "no_skill": "no skill: it has not shown that it beats a plain baseline, so no estimate will read good",
 }
 _VERDICTS_WITH_REFERENCES = {
     "usable": "usable, and clearly beats holding the last one",
@@ -72,7 +72,7 @@ def as_text(bundle: Bundle) -> str:
     still_tags = [tag for tag in spec.guards if all(tag != mode.tag for mode in spec.modes)]
     if still_tags:
         guards = format_cell(", ".join(still_tags))
-        parts.append(f"It also watches, where they are wired, tags that never moved: {guards}.")
+        parts.append(f"It also watches, where they are wired, tags that never moved, or only as noise does: {guards}.")
     if spec.spares:
         spares = format_cell(", ".join(spec.spares))
         parts.append(f"Where wired, these can check an input or stand in for it: {spares}.")

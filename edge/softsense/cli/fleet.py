@@ -19,7 +19,18 @@ from softsense.times import SECOND
 
 REFRESH_SECONDS = 1.0  # This is also enough for the retained statuses to come.
 MAX_CELL_CHARACTERS = 60  # One long name must not widen every line.
-HEADS = ["State", "Gateway", "Sensor", "Value", "Unit", "Alarm", "Version", "Days old", "Last reference", "Why"]
+HEADS = [
+    "State",
+    "Gateway",
+    "Sensor",
+    "Value",
+    "Unit",
+    "Alarm",
+    "Version",
+    "Days since its data",
+    "Last reference",
+    "Why",
+]
 WHY = {
     "no_broker": "the broker cannot be heard",
     "offline": "the gateway has stopped, or lost its link",

@@ -20,6 +20,16 @@ time_option = click.option(
 )
 
 
+def _number(_: click.Context, __: click.Parameter, text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise click.BadParameter(f"{text!r} is not a finite number; write it like 21.4, with a point")
+    return value
+
+
 @click.group()
 def command() -> None:
     """Give a running gateway a lab result, or take one back."""
@@ -28,12 +38,10 @@ def command() -> None:
 @command.command(context_settings={"ignore_unknown_options": True})  # This lets VALUE be negative.
 @config_argument
 @sensor_argument
-@click.argument("value", type=float)
+@click.argument("value", callback=_number)
 @time_option
 def add(config: Path, sensor: str, value: float, sample_time: int) -> None:
     """Give SENSOR a result. A second one for the same sample time replaces the first."""
-    if not math.isfinite(value):
-        raise click.BadParameter("it must be a finite number", param_hint="VALUE")
     click.echo(ask(load_config(config), "lab", sensor, sample_time, value))
 
 

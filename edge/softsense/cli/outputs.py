@@ -43,6 +43,7 @@ REPLAY_REPORT = _page("the report of `predict`", rb"[^<]*: soft sensor replay<")
 HISTORY_REPORT = _page("the report of `inspect`", rb".*?: plant history<")
 AUDIT_REPORT = _page("an audit's report", rb"PS-16-style audit<")
 ACCEPTANCE_REPORT = _page("an acceptance report", rb"Acceptance of the gateway ")
+SERVED_IO_LIST = _beginning("an I/O list of the simulator", codecs.BOM_UTF8 + rb"Tag,(Address,Type|Node),Served by\r")
 COMPARISON = _beginning("a comparison", codecs.BOM_UTF8 + rb"table,variant,")
 # What a gateway recorded begins with a byte order mark, and what the desktop worked out does not.
 _ESTIMATES_HEADER = rb"time,value,low,high,quality,reasons,raw\b"

@@ -22,7 +22,17 @@ from softsense.times import SECOND, format_duration
 Row = list[str | float | None]
 
 REFRESH_SECONDS = 1  # The gateway looks at its health no more often than this.
-SENSOR_HEADS = ["Sensor", "Value", "Unit", "Quality", "Reasons", "Model", "Days old", "Bias", "Last reference"]
+SENSOR_HEADS = [
+    "Sensor",
+    "Value",
+    "Unit",
+    "Quality",
+    "Reasons",
+    "Model",
+    "Days since its data",
+    "Bias",
+    "Last reference",
+]
 LIMIT_HEADS = ["Limit of", *(name.replace("_", " ").capitalize() for name in LimitReport.__struct_fields__)]
 FORECAST_HEADS = ["Forecast of", "Ahead", "Value", "Low", "High", "Quality"]
 ADVICE_HEADS = ["Advice for", "State", "Input", "Advised dose", "Present dose", "Unit"]

@@ -1,6 +1,5 @@
 """`softsense why` says what has moved an estimate."""
 
-import re
 from pathlib import Path
 
 import click
@@ -14,7 +13,7 @@ from softsense.gateway.why.change import Explanation, explain_change
 from softsense.sinks import Payload
 from softsense.text.reasons import PlainReason
 from softsense.text.table import Cell, format_cell, format_table
-from softsense.times import DURATION_PATTERN, parse_duration, parse_stamp
+from softsense.times import parse_past_time
 
 PART_NAMES = {
     "correction": "(the correction by references)",
@@ -23,7 +22,7 @@ PART_NAMES = {
 }
 REST_NOTE = (
     "The recording holds means of the tags, and may lack some. "
-    "For an exact split, set recorder.every to a divisor of the model's period."
+    "For an exact split, set `every` under [recorder] to the scan time."
 )
 
 
@@ -53,12 +52,10 @@ def _only_sensor(config: Config) -> str:
 
 
 def _stamp_of(since: str) -> int:
-    if re.match(DURATION_PATTERN, since.strip()):
-        return round(wall_ms()) - parse_duration(since)
     try:
-        return parse_stamp(since, local=True)
+        return parse_past_time(since, round(wall_ms()))
     except InputError as error:
-        raise InputError(f"--since: {error}, or give a duration such as 10min.") from None
+        raise InputError(f"--since: {error}.") from None
 
 
 def _as_text(explanation: Explanation) -> str:

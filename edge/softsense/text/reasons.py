@@ -36,7 +36,7 @@ WORDS = {
     "not_running": ("The plant is not running.", "If it is running, check `running_when` and the tags in it."),
     "no_skill": (
         "The model has not shown that it is better than a simple guess.",
-        "Give it references. If that does not help, train it again with more history or more tags.",
+        "If training said that it has skill with references, this ends with the first one. If not, train it again.",
     ),
     "drift": (
         "The references show a large and lasting error in the model.",

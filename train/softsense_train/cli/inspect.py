@@ -44,6 +44,8 @@ def _as_text(inspection: Inspection) -> str:
     spans = [("(all)", gap.start, gap.end, gap.what) for gap in inspection.gaps]
     for summary in inspection.tags:
         spans += [(summary.tag, span.start, span.end, span.what) for span in summary.suspect[:MAX_SPANS_SHOWN]]
+        if summary.suspect_count > MAX_SPANS_SHOWN:
+            spans.append((summary.tag, "", "", f"and {summary.suspect_count - MAX_SPANS_SHOWN:,} more"))
     if spans:
         paragraphs.append(format_table(["Gap or suspect span", "From", "To", ""], spans))
     if inspection.notes:

@@ -9,8 +9,9 @@ from typing import get_args
 import click
 
 from softsense.cli.options import FILE, INTERVAL
-from softsense.cli.outputs import check_outputs, tag_table
+from softsense.cli.outputs import SERVED_IO_LIST, check_outputs, tag_table
 from softsense.errors import InputError, choose_from
+from softsense.files import write_file
 from softsense.settings.network import LOOPBACK
 from softsense_train.cli.options import print_notes, read_options
 from softsense_train.historian.options import ReadOptions
@@ -18,13 +19,14 @@ from softsense_train.historian.reader import read
 from softsense_train.simulator import PERIOD, PLANTS, simulate
 from softsense_train.simulator.control import CONTROLS
 from softsense_train.simulator.playback import Fault, Playback, Timetable
-from softsense_train.simulator.serving import Endpoint, PlcProtocol, config_lines, serving
+from softsense_train.simulator.serving import Endpoint, PlcProtocol, config_lines, io_list_of, serving
 
 
 @click.command()
 @click.argument("plant")
 @click.option("--out", type=FILE, help="Write the history to this CSV file.")
 @click.option("--serve", is_flag=True, help="Serve the history as a PLC, in a loop, until Ctrl-C.")
+@click.option("--io-list", type=FILE, help="Write the I/O list of the served tags to this file, for `softsense init`.")
 @click.option("--duration", type=INTERVAL, default="2d", show_default=True, help="How much history to simulate.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="The seed of the random numbers.")
 @click.option(
@@ -63,6 +65,7 @@ def command(
     plant: str,
     out: Path | None,
     serve: bool,
+    io_list: Path | None,
     duration: int,
     seed: int,
     control: str | None,
@@ -77,7 +80,7 @@ def command(
     reading: ReadOptions,
 ) -> None:
     """Simulate PLANT: `scrubber` (SO2), `boiler` or `scr` (NOx), or an export to play back."""
-    if not out and not serve:
+    if not (out or serve or io_list):
         raise click.UsageError("Give --out FILE, --serve, or both.")
     if (protocol == "modbus-rtu") != bool(device):
         raise click.UsageError("--protocol modbus-rtu and --device go together.")
@@ -99,6 +102,9 @@ def command(
         table.save(out)
         # While it serves, standard output holds only the lines for gateway.toml.
         click.echo(f"Wrote {len(table.times):,} rows to {out}.{next_step}", err=serve)
+    if io_list:
+        check_outputs([(io_list, SERVED_IO_LIST)], [plant, reading.tags, out])
+        write_file(io_list, io_list_of(table.tags, protocol))
     if serve:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):

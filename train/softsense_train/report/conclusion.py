@@ -37,7 +37,7 @@ def conclusion(bundle: Bundle) -> list[str]:
 
 def next_step(bundle: Bundle, model: Path, report: Path) -> str:
     if not bundle.spec.has_skill:
-        return f"Next: read {report} to see what was left out, and then train again with more history or more tags."
+        return f'Next: read {report} to see what was left out, and "Improve a weak model" in docs/how-to.md.'
     name = f'"{model}"' if " " in str(model) else model
     return f"Next: read {report}, and then run: softsense init {name} --io-list io-list.csv"
 

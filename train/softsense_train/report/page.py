@@ -72,7 +72,8 @@ def _accuracy_section(trained: Trained) -> Section:
         title="How well it does",
         text=(
             f"The test data is from {format_stamp(int(times[0]))} to {format_stamp(int(times[-1]))}. The model did "
-            "not learn from it. The table compares the model with simpler methods. RMSE is the typical error."
+            "not learn from it. The table compares the model with simpler methods. RMSE is the typical error. "
+            "A true R2 of 1 is perfect, and one under 0 is worse than the test data's own mean."
         ),
         heads=SCORE_HEADS,
         rows=_score_rows(trained.holdout),
@@ -170,6 +171,7 @@ def _inputs_section(trained: Trained) -> Section:
         text=(
             "An effect is the change in the estimate when one input rises by one unit and stays there. "
             "It comes from the history, and does not prove a cause. "
+            "Sure says how clearly the history showed the dead time. "
             "If a curve peaks left of zero, that tag moves after the target."
         ),
         heads=["Input", "Dead time", "Sure", "Effect", "Effect varies", "Trained range"],

@@ -1,6 +1,8 @@
 """A playback is served here as a PLC would serve it, with the part of `gateway.toml` that reads it."""
 
 import asyncio
+import csv
+import io
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -13,12 +15,14 @@ from pymodbus.constants import ExcCodes
 from softsense.errors import InputError, import_extra
 from softsense.settings.toml import key_path
 from softsense.sinks.controller.register_server import serving_registers
+from softsense.text.table import as_cell_text
 from softsense_train.simulator.playback import Playback
 
 PlcProtocol = Literal["modbus-tcp", "modbus-rtu", "opcua"]
 Endpoint = tuple[str, int] | str  # a host and port, or a serial device
 
 REGISTERS_PER_TAG = 2  # a float32, with its high word first
+FIRST_HOLDING_REGISTER = 400_001  # as lists number it
 SILENCE_POLL = 0.05  # seconds between looks at whether a silence is over
 
 
@@ -87,6 +91,22 @@ def config_lines(tags: Sequence[str], endpoint: Endpoint, protocol: PlcProtocol 
     return "\n".join(lines) + "\n"
 
 
+def io_list_of(tags: Sequence[str], protocol: PlcProtocol) -> bytes:
+    """Give the same tags as a CSV file, as a plant would list them."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["Tag", *(["Node"] if protocol == "opcua" else ["Address", "Type"]), "Served by"])
+    for column, tag in enumerate(tags):
+        address = FIRST_HOLDING_REGISTER + REGISTERS_PER_TAG * column
+        place = [_node_id(column)] if protocol == "opcua" else [address, "float32"]
+        writer.writerow([as_cell_text(tag), *place, "softsense simulate"])
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _node_id(column: int) -> str:
+    return f"ns=2;i={column + 1}"
+
+
 def _source_keys(endpoint: Endpoint, protocol: PlcProtocol) -> list[str]:
     if protocol == "opcua":
         return [f'url = "{_opcua_url(endpoint)}"', 'security = "none"']
@@ -98,7 +118,7 @@ def _source_keys(endpoint: Endpoint, protocol: PlcProtocol) -> list[str]:
 
 def _tag_keys(column: int, protocol: PlcProtocol) -> str:
     if protocol == "opcua":
-        return f'node = "ns=2;i={column + 1}"'
+        return f'node = "{_node_id(column)}"'
     return f'table = "holding", address = {REGISTERS_PER_TAG * column}, type = "float32"'
 
 

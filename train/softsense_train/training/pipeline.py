@@ -181,6 +181,8 @@ def _with_training_record(
     skills = (verdicts.skill, verdicts.skill_with_references)
     record = training_record(bundle, split, ensemble.selection, tested.holdout, with_twins, skills)
     record = replace(record, with_references=corrected.record() if corrected else None, forecast=leads)
+    if ensemble.validation.folds and (shortfall := verdicts.shortfall()):
+        record = replace(record, warnings=(shortfall, *record.warnings))
     return Trained(
         bundle=bundle.with_training(record),
         recipe=split.dataset.recipe,

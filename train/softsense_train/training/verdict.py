@@ -35,6 +35,22 @@ class Verdicts:
     alone: Verdict
     skill_with_references: float
     with_references: Verdict
+    follows: bool = True  # whether the estimate's changes clearly go with the target's
+
+    def shortfall(self) -> str | None:
+        """Say which test a model without skill has failed, since the test data alone may show it winning."""
+        if self.alone != "no_skill":
+            return None
+        if self.skill >= MIN_SKILL and not self.follows:
+            return (
+                "The estimate does not follow the target's ups and downs. It matches only the target's slow drift, "
+                "as any slow tag may by chance. The causes of the target are probably not among these tags."
+            )
+        outcome = f"{self.skill:.0%} less" if self.skill > 0 else f"{-self.skill:.0%} more"
+        return (
+            f"In cross-validation and on the test data together, its error without references was {outcome} than the "
+            f"best baseline's. Skill needs {MIN_SKILL:.0%} less. The causes of the target may not be among these tags."
+        )
 
 
 NO_VERDICTS = Verdicts(0.0, "no_skill", 0.0, "no_skill")
@@ -55,6 +71,7 @@ def judge(folds: list[UnseenRows], test: UnseenRows | None = None) -> Verdicts:
         with_references=_verdict(
             skill_with_references, follows, loses_test=bool(tests) and _skill_with_references(tests) < 0
         ),
+        follows=follows,
     )
 
 

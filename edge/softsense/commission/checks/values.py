@@ -189,7 +189,8 @@ def _describe(tag: _LiveTag) -> str:
     reads = f"reads {format_cell(tag.newest)}"
     if tag.entry is None:
         return f"{reads}; no model has a range for it"
-    return f"{reads}; trained on {format_cell(tag.entry.low)} to {format_cell(tag.entry.high)} {tag.entry.unit}".strip()
+    kind = "it hardly moved in training, and is allowed" if tag.entry.guard else "trained on"
+    return f"{reads}; {kind} {format_cell(tag.entry.low)} to {format_cell(tag.entry.high)} {tag.entry.unit}".strip()
 
 
 def _judge_good_tag(tag: _LiveTag, fault_remedy: str) -> Finding:

@@ -1,5 +1,6 @@
 """A first `gateway.toml`, from models and what is known of the site."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -16,6 +17,7 @@ from softsense.sensor.modes import code_of
 from softsense.sensor.rows import MAX_PHASES
 from softsense.sensor.spec import Input
 from softsense.settings.toml import as_toml, convert, key_path
+from softsense.sinks.recorder.sink import Settings as RecorderSettings
 from softsense.sources.modbus.tags import Tag
 from softsense.sources.modbus.tcp import MODBUS_PORT
 from softsense.sources.s7.settings import S7_PORT
@@ -112,19 +114,29 @@ def draft(bundles: Mapping[str, Bundle], paths: Mapping[str, str], lines: Sequen
         "\n".join([*tags_notes, "[tags]", *(_tag_text(line, source_names) for line in lines)]),
         *(_sensor_section(name, paths[name], bundle, wired) for name, bundle in bundles.items()),
         _NO_BROKER_NOTE if site.broker == NO_BROKER else _broker_section(site),
-        _RECORDER,
+        _recorder_section(bundles),
     ]
     return "\n\n".join(sections) + "\n"
 
 
+def _recorder_section(bundles: Mapping[str, Bundle]) -> str:
+    """`why` is exact only if each model's row is a whole number of recorded rows."""
+    usual = RecorderSettings().every
+    every = math.gcd(usual, *(bundle.spec.grid.period for bundle in bundles.values()))
+    return _RECORDER if every == usual else f"{_RECORDER}\nevery = {as_toml(Duration(every))}"
+
+
 def _broker_section(site: Site) -> str:
-    return f"[mqtt]\n{_host_and_port(site.broker, PLAIN_PORT)}\n{_TLS_NOTE}"
+    heading = "[mqtt]  # If the site has no broker, delete this section."
+    return "\n".join([heading, _host_and_port(site.broker, PLAIN_PORT), _TLS_NOTE])
 
 
 def _note(entry: Input | None) -> str:
     """Give an input's trained range. A tag that is no input is needed only by the model's `running_when`."""
     if entry is None:
         return "running_when"
+    if entry.guard:
+        return "it hardly moved, and is only watched"
     return f"{format_cell(entry.low)} to {format_cell(entry.high)} {entry.unit}".strip()
 
 

@@ -13,7 +13,7 @@ _EFFECTS = {
     ReferenceStatus.SUPERSEDED: "It is superseded: too many newer results have arrived, so it corrects nothing.",
 }
 DISAGREEMENT = (
-    "It lies far outside the interval, so the estimate is now uncertain. "
+    "It lies far outside the interval, so the estimate is now uncertain. The wider interval may raise a pre-alarm. "
     "If the result is a mistake, give the right one for the same time, or retract it."
 )
 

@@ -178,6 +178,11 @@ def _log_reference(sensor: str, result: ReferenceResult) -> None:
         return
     origin = "analyser reading" if result.from_analyser else "lab result"
     when = format_stamp(result.reference.time)
+    if result.status is ReferenceStatus.RETRACTED:
+        log.info("%s: %s for %s: retracted", sensor, origin, when)
+        return
     value = result.reference.value
     fate = f"{result.status.value}, and far outside the interval" if result.disagrees else result.status.value
-    log.info("%s: %s %g for %s, beside %.4g: %s", sensor, origin, value, when, result.estimate, fate)
+    log.info(
+        "%s: %s %g for %s, beside the corrected estimate %.4g: %s", sensor, origin, value, when, result.estimate, fate
+    )

@@ -44,6 +44,8 @@ class Explanation(Struct, frozen=True, kw_only=True):
 def explain_change(config: Config, sensor: str, since: int) -> Explanation:
     """Say what has moved a sensor's estimate since a stamp, or raise `InputError` if the recording cannot tell.
 
+    If the gateway did not run at that time, the change is from its first estimate after it.
+
     This reads files and runs the model, so the scan loop must not call it. Have the recorder flush first.
     """
     config.sensor(sensor)  # This refuses an unknown name.
@@ -61,10 +63,10 @@ def explain_change(config: Config, sensor: str, since: int) -> Explanation:
         raise InputError(f"the newest estimate is from model {now.model}, which has been replaced; try again soon.")
 
     before = replay.estimate_at(since, validity(bundle.spec.grid.period, config.gateway.scan))
+    before = before or replay.first_estimate_between(since, parse_stamp(now.time))
     if before is None:
         raise InputError(
-            f"the recording has no estimate of {sensor} for {format_stamp(since)}; "
-            f"give a time at which the gateway ran. Its newest estimate is for {now.time}."
+            f"the recording has no estimate of {sensor} since {format_stamp(since)}. Its newest is for {now.time}."
         )
     if before.unit != now.unit:
         raise InputError(f"the unit of {sensor} has changed since {before.time}; give a later time.")
@@ -74,7 +76,7 @@ def explain_change(config: Config, sensor: str, since: int) -> Explanation:
         sensor=sensor,
         before=before,
         now=now,
-        is_current=wall_ms() < parse_stamp(now.valid_until),
+        is_current=wall_ms() < parse_stamp(now.valid_until) + replay.lateness(bundle),
         change=change,
         parts=[] if change is None else _parts(replay, bundle, before, now, change),
         reasons_before=list(map(in_plain_words, before.reasons)),

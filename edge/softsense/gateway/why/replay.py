@@ -47,6 +47,18 @@ class Replay:
                     current = payload
         return current
 
+    def first_estimate_between(self, first: int, last: int) -> Payload | None:
+        """Give the first estimate that has a value."""
+        for batch in recording.batches_between(self._path, first, last):
+            for name, payload in batch.estimates:
+                if name == self._sensor and parse_stamp(payload.time) >= first and payload.value is not None:
+                    return payload
+        return None
+
+    def lateness(self, bundle: Bundle) -> int:
+        """Give how long a running gateway's estimate may wait until its tags are recorded."""
+        return self._every if self._every > bundle.spec.grid.period else 0
+
     def explained(self, bundle: Bundle, time: int) -> Estimates:
         """Give the model's one estimate for the row that ends at a time, with the effects."""
         period = bundle.spec.grid.period

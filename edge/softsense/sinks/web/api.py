@@ -17,7 +17,7 @@ from softsense.sinks.web.events import now_stamp
 from softsense.sinks.web.exchange import Refusal, Request, Response
 from softsense.sinks.web.live import Answer, Live
 from softsense.sinks.web.trend.history import History
-from softsense.times import HOUR, MAX_DURATION
+from softsense.times import HOUR, MAX_DURATION, parse_past_time
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +116,11 @@ class Api:
 
 
 def _query(request: Request, live: Live) -> Query:
-    query = msgspec.convert(request.query, Query, strict=False)
+    given: dict[str, object] = dict(request.query)
+    for name in given.keys() & {"from", "to", "since"}:
+        if not request.query[name].isdecimal():
+            given[name] = parse_past_time(request.query[name], now_stamp())
+    query = msgspec.convert(given, Query, strict=False)
     _check_sensor(query.sensor, live)
     return query
 

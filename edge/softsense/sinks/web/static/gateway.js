@@ -39,7 +39,7 @@ function modelsCard(health) {
     number(status.model_age_days),
     status.last_reference ? moment(status.last_reference.time) : "None",
   ]);
-  return card("Models", table(["Sensor", "Model", "Days old", "Last reference"], rows));
+  return card("Models", table(["Sensor", "Model", "Days since its data", "Last reference"], rows));
 }
 
 function tagsCard(tags, health, isLost) {
