@@ -277,3 +277,17 @@ def test_any_mix_of_forms_gives_its_wiring_once_the_refusals_are_answered(init, 
         said, tags = init(path, options, wiring)
     for tag, keys in wiring.items():
         assert {"scale": 1, "offset": 0} | tags[tag] == pytest.approx(keys, abs=1e-9), (rows, options)
+
+
+def test_a_transform_that_gives_no_scale_is_not_passed_over(init):
+    listed = f"{HEAD},Transform|a,40001,INT,scale(0.25)|b,40002,INT,scale(1.0)"
+    said, tags = init(listed, "--column remark=Transform")
+    assert tags is None
+    assert "--means 'scale(0.25)=NUMBER'" in said
+    assert init(listed, "--column scale=Transform --means 'scale(0.25)=0.25'")[1] == {"a": wired(scale=0.25)}
+    assert init(listed, "--column remark=Transform", tags=("b",))[1] == {"b": wired(1)}
+
+
+def test_a_line_without_a_name_is_found_by_its_second_name(init):
+    listed = "variable name,address,type,documented name|a,40001,INT,Vin|,40002,INT,b|,40003,INT,a"
+    assert init(listed, tags=("a", "b"))[1] == {"a": wired(), "b": wired(1)}

@@ -626,3 +626,62 @@ def test_a_few_remarks_beside_values_that_jump_name_no_assets(tmp_path):
         tmp_path, ["Time,a,Remark", *minutes("{t},{v},{s}", s=remarks, v=[1, 1.1, *[0, 50] * 4, 1, 1.1])]
     )
     assert good_counts(table) == {"a": 12}
+
+
+@pytest.mark.parametrize(
+    ("heading", "notes"),
+    [
+        ("part", ['6" valve']),
+        ("part", ['6"valve', '8"valve']),
+        ("part", ["4 bags added", "", ""]),
+        ("crew", ["2nd shift", "3rd shift"]),
+        ("Note", ["2 pumps", "", ""]),
+        ("Operator comments", ["5", "washed", "refilled"]),
+        ("Comments", [""]),
+    ],
+)
+def test_text_that_begins_with_a_number_is_no_tag(tmp_path, heading, notes):
+    table = read_lines(tmp_path, [f"time,{heading},flow", *minutes("{t},{note},{i}.5", note=notes)])
+    assert [tag for tag in table.tags if tag not in table.not_on_plc] == ["flow"]
+    assert repr(heading) in " ".join(table.notes)
+
+
+@pytest.mark.parametrize("unit", ["deg C", "mm Hg", "% vol", "kg / h", "Nm3/h", '" WC', "mg/L as N"])
+def test_a_unit_may_have_several_symbols(tmp_path, unit):
+    table = read_lines(tmp_path, ["time,reading,flow", *minutes("{t},{i}.5 {unit},3", unit=[unit])])
+    assert table.columns(["reading"]).ravel().tolist() == [i + 0.5 for i in range(12)]
+    assert table.units == {"reading": unit}
+
+
+@pytest.mark.parametrize(
+    ("heading", "words", "options"),
+    [
+        ("path,MEASURE,speed", ["A"], {}),
+        ("pump,Result,speed", ["east"] * 6 + ["west"] * 6, {}),
+        ("spare,flow_avg,speed_avg", ["1.#QNAN"], {}),
+        ("Name,flow_avg,speed", ["north"], {}),
+        ("place,flow,speed", ["north"], {"value_columns": ("flow",)}),
+    ],
+)
+def test_a_column_of_words_does_not_make_a_wide_table_long(tmp_path, heading, words, options):
+    table = read_lines(tmp_path, [f"time,{heading}", *minutes("{t},{word},{i}.5,1{i}.25", word=words)], **options)
+    expected = [[i + 0.5, float(f"1{i}.25")] for i in range(12)]
+    assert table.columns(heading.split(",")[1:]).tolist() == expected
+
+
+def test_a_column_of_units_may_follow_each_tag(tmp_path):
+    heading = "time,power,Unit,factor,Unit,current,Unit"
+    table = read_lines(tmp_path, [heading, *minutes("{t},{i}.5,kW,0.8,,3.5,A")])
+    assert table.tags == ("power", "factor", "current")
+    assert table.units == {"power": "kW", "current": "A"}
+
+    lines = [heading, *minutes("{t},{i}.5,{unit},0.8,,3.5,A", unit=["kW"] * 8 + ["MW"] * 4)]
+    with pytest.raises(InputError, match="'power' is in 'kW', 'MW'; give --asset-column 3 "):
+        read_lines(tmp_path, lines)
+    assert {"kW.power", "MW.power"} <= set(read_lines(tmp_path, lines, asset_columns=("3",)).tags)
+
+
+def test_a_lone_degree_sign_is_no_chinese_character(tmp_path):
+    lines = ["Time\tLevel [m]\tTemperature [°C]", *minutes("{t}\t10.{i}\t8.5", count=60)]
+    (tmp_path / "data.txt").write_text("\n".join(lines), encoding="cp1252")
+    assert read(tmp_path / "data.txt").tags == ("Level [m]", "Temperature [°C]")

@@ -72,6 +72,8 @@ def wiring_of(line: ListedTag, whole_list: Iterable[ListedTag], kind: Kind | Non
             f"give --ignore-column '{line.headings['offset']}'"
         )
     _check_other_cells(line)
+    if "remark" in line.cells and "remark" not in used:
+        _check_unread_remark(line)
     headings = {heading for column, heading in line.headings.items() if column in used or column in _PLACE_COLUMNS}
     return Wiring(keys | scaling, headings)
 
@@ -90,6 +92,18 @@ def _check_other_cells(line: ListedTag) -> None:
                     f"its {heading!r} is {cell!r}, which may change its value; say what that column holds, "
                     f"as with --column 'scale={heading}', or give --ignore-column '{heading}'"
                 )
+
+
+def _check_unread_remark(line: ListedTag) -> None:
+    """In a column such as "Transform", a number that gave no scale must not be passed over."""
+    heading = line.headings["remark"]
+    cell = line.cells["remark"]
+    has_factor = any(float(number) != 1 for number in re.findall(r"\d*\.?\d+", cell))
+    if has_factor and any(pattern.search(squeeze(heading)) for pattern, _ in _CHANGES_VALUE):
+        raise InputError(
+            f"its {heading!r} is {cell!r}, which may change its value; "
+            f"give --column 'scale={heading}' instead, with --means '{cell}=NUMBER'"
+        )
 
 
 def _kind_of_address(address: str, kind: Kind | None) -> Kind:

@@ -1,6 +1,7 @@
 """Reading an I/O list, which gives each tag's place on the PLC. It is a CSV file or a workbook."""
 
 import csv
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
@@ -69,6 +70,7 @@ def read_io_list(path: Path, layout: Layout, wanted: Collection[str]) -> IoList:
     sections = [section for sheet in _choose_sheets(path, sheets, layout) for section in _sections_of(sheet, layout)]
     if "tag" not in layout.columns:
         _find_tags_by_content(sections, wanted)
+        _name_unnamed_lines(sections, wanted)
     sections = [section for section in sections if "tag" in section.columns and section.cells(section.columns["tag"])]
     if not sections:
         raise InputError(
@@ -176,6 +178,22 @@ def _find_tags_by_content(sections: Sequence[_Section], wanted: Collection[str])
         counts = {index: count_wanted(section, index) for index in section.free_indices}
         if any(counts.values()):
             section.columns["tag"] = max(counts, key=counts.__getitem__)
+
+
+def _name_unnamed_lines(sections: Sequence[_Section], wanted: Collection[str]) -> None:
+    """A list may have two columns of names, and fill the first only here and there. The other may have a lost tag."""
+    sections = [section for section in sections if "tag" in section.columns]
+    names = {name for section in sections for name in section.cells(section.columns["tag"])}
+    missing = [tag for tag in wanted if find_name(tag, names) is None]
+    for section in sections:
+        tag_index = section.columns["tag"]
+        name_indices = [i for i in section.free_indices if re.search("name$|名称?$", squeeze(section.headings[i]))]
+        for index in name_indices:
+            other_names = set(section.cells(index))
+            matches = {find_name(tag, other_names) for tag in missing}
+            for row in section.rows.values():
+                if max(index, tag_index) < len(row) and not row[tag_index] and row[index] in matches:
+                    row[tag_index] = row[index]
 
 
 def _find_columns_by_content(section: _Section, layout: Layout) -> None:

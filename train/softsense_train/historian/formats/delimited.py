@@ -20,6 +20,7 @@ SEPARATORS = "\t;|,"  # on a tie the earlier wins, because commas turn up inside
 SEPARATOR_NAMES = {"tab": "\t", "space": " "}
 MIN_SEPARATED_LINES = 3  # fewer lines with a separator may be only the prose above a table of spaces
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252", "cp1251", "cp932"]
+ASIAN_ENCODINGS = ("gb18030", "cp932")
 SAMPLE_BYTES = 2**20  # the encoding is judged by this much of the file
 MAX_LINE_BYTES = 4 * 2**20  # far more than the most columns need, even with long names
 MAX_MESS = 0.9  # how unlike prose charset_normalizer lets the text be, from 0 to 1; a table is very unlike it
@@ -178,7 +179,10 @@ def read_utf8(path: Path, encoding: str | None) -> bytes | Path:
 
 
 def _detect_encoding(sample: bytes) -> str:
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=MAX_MESS)
+    # "°C" in a Western code page is also one Chinese character. Real Chinese or Japanese text has other bytes too.
+    may_be_asian = sample.isascii() or re.search(rb"[\x80-\x9f]|[\xa0-\xff]{2}", sample)
+    encodings = [name for name in ENCODINGS if may_be_asian or name not in ASIAN_ENCODINGS]
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=encodings, threshold=MAX_MESS)
     if not matches:
         raise InputError("it is not text in a usual encoding; export it as CSV, or give --encoding")
     # The matches are ranked by how much like prose the text looks, which a few tag names never do.

@@ -11,6 +11,7 @@ from softsense.errors import InputError
 from softsense_train.historian.formats.sheet import Sheet
 from softsense_train.historian.options import ReadOptions
 from softsense_train.historian.parsing.header import Layout
+from softsense_train.historian.parsing.headings import ONLY_REMARKS
 from softsense_train.historian.parsing.kinds import Kind, kind_of
 from softsense_train.historian.parsing.numbers import (
     SWITCH_WORDS,
@@ -127,6 +128,8 @@ class Columns:
         """Whether a column has words, and is no tag with numbers, quantities or a switch's two states."""
         if not self.has_text(column):
             return False
+        if ONLY_REMARKS.match(self.layout.names[column]):  # A remark may well begin with a number.
+            return bool(len(self.labels(column)))
         labels = self.labels(column)
         is_number = np.isfinite(parse_numbers(labels, decimal_comma=bool(self._decimal_comma)))
         if is_number.any():

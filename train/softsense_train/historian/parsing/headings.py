@@ -34,7 +34,8 @@ TAG = _heading(
 )
 VALUE = _heading(
     r"(?:var|y.?|raw.?|float.?|int.?|real.?|double.?|num.?|bool.?)?value(?:.?(?:float|int|real|double|num|bool))?"
-    r"|(?:tag)?val(?:ue)?|reading|result|measure|average|avg|数?值|测量值|监测值|结果|(?:mess)?wert|valor"
+    r"|(?:tag)?val(?:ue)?|reading|result|measure|数?值|测量值|监测值|结果|(?:mess)?wert|valor"
+    r"|(?<![^\W_][._])(?:average|avg)"  # In "Flow_avg", the prefix is a tag's name and not a vendor's.
 )
 BARE_VALUE = re.compile(r"(?i)(?:value|val|数?值|wert|valor)(?:\s*[\[(].*)?")  # a heading that names no tag
 UNIT = _heading(r"(?:eng.?|measure.?)?units?|uom|单位|einheit")
@@ -44,6 +45,7 @@ ASSET = _heading(
 )
 MODE = re.compile(r"(?i)mode\b|grade|product|phase|recipe|campaign|operating|regime|shift|工况|模式|牌号|产品|班")
 REMARK = re.compile(r"(?i)remark|comment|note|operator|analyst|user|marker|备注|人")
+ONLY_REMARKS = _exactly(r"(?:\w+[ _])?(?:remarks?|comments?|notes?)|备注|bemerkung(?:en)?")
 REASON = re.compile(r"(?i)reason|cause|原因")
 SUMMARY = (  # It heads a row of totals or means.
     r"(?i)^\W*(?:\pL+ )?(?:(?:sub)?total|sum|av(?:era)?g|mean|m[ia][nx]|count|st\w*\W*dev|mittel)"

@@ -10,7 +10,9 @@ _GROUP_SPACES = r"[ '’\u00a0\u202f]"  # what may stand between thousands, othe
 NUMBER = rf"^([-+−] *)?(\d+({_GROUP_SPACES}\d{{3}})*([.,]\d*)*|[.,]\d+)([eE][-+]?\d+)?$"
 LEDGER_NEGATIVE = r"^(?:\((\d[\d.,]*)\)|(\d[\d.,]*)-)$"  # A spreadsheet may write -2.5 as (2.5) or as 2.5-.
 # A unit starts with no digit or mark, and its only digits are powers. So "10FT01" is a name, and not 10 of anything.
-_UNIT = r"[^\d\s.,:+\-_#'/*(]\D{0,9}[23]?(?:/\D{1,6}[23]?)?"
+# Only a short symbol may follow a space or an inch mark, as in "deg C". So '6" valve' and "3rd shift" are words.
+_FIRST_SYMBOL = r"""(?:[^\d\s.,:+\-_#'/*("][^\d\s]{0,9}|"[^\d\s]{0,3})"""
+_UNIT = rf"{_FIRST_SYMBOL}(?: [^\d\s]{{1,3}}){{0,2}}[23]?(?: ?/\D{{1,6}}[23]?)?"
 _QUANTITY = rf"^(?P<number>[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?)\s*(?P<unit>{_UNIT})$"
 
 SWITCH_WORDS = {

@@ -36,7 +36,7 @@ class Roles:
     assets: list[int] = field(default_factory=list)
     values: list[int] = field(default_factory=list)
     statuses: dict[int, list[int]] = field(default_factory=dict)  # with the value columns that each rates
-    unit: int | None = None
+    units: dict[int, int] = field(default_factory=dict)  # the column that has the unit, by the value column
     modes: list[int] = field(default_factory=list)
     unused: dict[int, str] = field(default_factory=dict)  # with the reason
 
@@ -101,16 +101,19 @@ class _RoleFinder:
 
         if roles.times:
             roles.tag = given_tags[0] if given_tags else self._take_tag_column(given_values)
+            if roles.tag is None:
+                roles.units = self._take_units_beside_values()
             self._fill_merged_keys()
             roles.assets += self._take_assets(roles.times)
             self._set_aside_descriptions()
         is_long = roles.tag is not None
         statuses += self._take(column for column in self._free if is_status(self._columns, column, is_long=is_long))
         has_one_value = len(self._columns.headed(headings.VALUE, self._free)) == 1
-        if is_long or (roles.assets and has_one_value):
-            roles.unit = self._take_unit()
+        unit = self._take_unit() if is_long or (roles.assets and has_one_value) else None
         self._take_words()
         roles.values = sorted(given_values + self._take_values(is_long=is_long, are_given=bool(given_values)))
+        if unit is not None:
+            roles.units = dict.fromkeys(roles.values, unit)
         roles.statuses = rated_columns(self._columns, sorted(statuses), roles.values)
         return roles
 
@@ -128,6 +131,8 @@ class _RoleFinder:
     def _set_aside_blanks_and_times(self) -> None:
         columns = self._columns
         self._take(column for column in self._free if not self._names[column] and not columns.written(column).any())
+        remarks = columns.headed(headings.ONLY_REMARKS, self._free)
+        self._set_aside((column for column in remarks if not columns.written(column).any()), "is empty")
         other_times = columns.layout.columns(Kind.STAMP, Kind.CLOCK)
         self._set_aside((column for column in self._free if column in other_times), "holds other times")
 
@@ -147,7 +152,10 @@ class _RoleFinder:
             candidates = named or (numbered if value_headed else [])
             if candidates:
                 return self._take([max(candidates, key=self._likeness_to_tags)])[0]
-        if value_headed or not any(self._names):
+        # Words under an unknown heading name the tags only if no other tag's column would then be lost.
+        has_one_value = len({*value_headed, *(column for column in numeric if column not in reserved)}) == 1
+        has_bare_value = any(headings.BARE_VALUE.fullmatch(self._names[column].lstrip("_")) for column in value_headed)
+        if (value_headed and has_one_value) or has_bare_value or not any(self._names):
             words = [column for column in others if columns.is_words(column)]
             candidates = [column for column in words if self._could_name_tags(column, is_nameless=not value_headed)]
             varying = [column for column in candidates if len(columns.labels(column)) > 1]
@@ -206,6 +214,14 @@ class _RoleFinder:
         times = self._roles.times
         numbers = [number for label in labels if (number := number_in(label)) is not None]
         return times is not None and may_be_slots(numbers) and not (times.stamps.values % DAY > 0).any()
+
+    def _take_units_beside_values(self) -> dict[int, int]:
+        """A meter may write a column of units after each tag. A single column headed "Unit" may name an asset."""
+        columns = self._columns
+        numeric = columns.layout.columns(Kind.NUMBER)
+        headed = columns.headed(headings.UNIT, self._free)
+        units = [column for column in headed if column not in numeric and column - 1 in numeric]
+        return {unit - 1: unit for unit in self._take(units)} if len(units) > 1 else {}
 
     def _take_unit(self) -> int | None:
         """Depths and limits may have units too. That of the values is the nearest to them."""

@@ -192,7 +192,7 @@ class _TableReader:
                 unrated = unrated & ~is_bad
             self._screen.blank_bad_values(tag, column, values[:, place], unrated, rows)
             tags.append(tag)
-            units[tag] = unit_in_cells or self._unit_of(tag, rows, values[:, place]) or layout.units[column]
+            units[tag] = unit_in_cells or self._unit_of(tag, column, rows, values[:, place]) or layout.units[column]
             if layout.codes[column] and not key:
                 codes[layout.codes[column]] = tag
         units = {tag: unit for tag, unit in units.items() if unit}
@@ -204,14 +204,15 @@ class _TableReader:
             return key
         return f"{key}.{self._names[column]}" if key else self._names[column]
 
-    def _unit_of(self, tag: str, rows: Ints, values: Floats) -> str:
-        """Give the unit that a long table has beside a tag's values, or refuse a tag that changes it."""
-        if self._roles.unit is None:
+    def _unit_of(self, tag: str, column: int, rows: Ints, values: Floats) -> str:
+        """Give the unit that the table has beside a tag's values, or refuse a tag that changes it."""
+        unit_column = self._roles.units.get(column)
+        if unit_column is None:
             return ""
-        cells = self._columns.text(self._roles.unit).gather(rows[np.isfinite(values)])
+        cells = self._columns.text(unit_column).gather(rows[np.isfinite(values)])
         units: list[str] = cells.replace("", None).drop_nulls().unique(maintain_order=True).to_list()
         if len(units) > 1:
-            heading = self._columns.name(self._roles.unit)
+            heading = self._columns.name(unit_column).removeprefix("column ")
             raise InputError(f"{tag!r} is in {listed(units)}; give --asset-column {heading} to keep those apart")
         return units[0] if units else ""
 
