@@ -685,3 +685,17 @@ def test_a_lone_degree_sign_is_no_chinese_character(tmp_path):
     lines = ["Time\tLevel [m]\tTemperature [°C]", *minutes("{t}\t10.{i}\t8.5", count=60)]
     (tmp_path / "data.txt").write_text("\n".join(lines), encoding="cp1252")
     assert read(tmp_path / "data.txt").tags == ("Level [m]", "Temperature [°C]")
+
+
+@pytest.mark.parametrize("taken", ["2026-03-{day} 06:00", "{serial}.25"])
+def test_a_lab_sheet_may_give_its_reporting_times_as_serial_days(tmp_path, taken):
+    lines = [f"{taken.format(day=14 + i, serial=46_095 + i)},2{i}.5,{46_095 + i}.5" for i in range(8)]
+    (tmp_path / "lab.csv").write_text("\n".join(["time,value,reported", *lines]), encoding="utf-8")
+    references, _ = read_references(tmp_path / "lab.csv")
+    assert [reference.reported - reference.time for reference in references] == [6 * HOUR] * 8
+
+
+def test_a_reported_result_may_look_like_a_serial_day(tmp_path):
+    lines = ["time,Reported solids", *minutes("{t},{solids}", solids=[31_000, 32_500])]
+    (tmp_path / "lab.csv").write_text("\n".join(lines), encoding="utf-8")
+    assert [reference.value for reference in read_references(tmp_path / "lab.csv")[0]] == [31_000, 32_500] * 6

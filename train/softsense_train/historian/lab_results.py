@@ -11,6 +11,7 @@ from softsense.arrays import Floats
 from softsense.errors import InputError, choose_from
 from softsense.sensor.correction.references import Reference
 from softsense.tag_names import find_name
+from softsense.times import DAY
 from softsense_train.historian.file_errors import errors_naming
 from softsense_train.historian.formats.open import open_sheets
 from softsense_train.historian.formats.sheet import Sheet
@@ -20,14 +21,17 @@ from softsense_train.historian.parsing import headings
 from softsense_train.historian.parsing.columns import Columns
 from softsense_train.historian.parsing.header import NoTable, find_layout
 from softsense_train.historian.parsing.kinds import Kind
+from softsense_train.historian.parsing.numeric_times import stamps_from_numbers
 from softsense_train.historian.parsing.reshaping import TURNED, upright
 from softsense_train.historian.parsing.roles import find_tables
 from softsense_train.historian.parsing.samples import read_samples
 from softsense_train.historian.parsing.series import Series
 from softsense_train.historian.parsing.time_columns import times_from
+from softsense_train.historian.parsing.timestamps import Stamps
 from softsense_train.historian.table import Table
 
 REPORTED = re.compile(r"(?i).*(report|result.?(time|date)|complet|approv|releas|entered|报告|审核|完成)")
+MAX_USUAL_DELAY = 60 * DAY  # Even an outside laboratory reports sooner.
 UNNAMED = "value"  # the name of results that the sheet itself does not name
 
 
@@ -63,6 +67,9 @@ def _add_results(sheet: Sheet, options: ReadOptions, results: dict[str, list[Ref
     time_columns = columns.layout.columns(Kind.STAMP, Kind.CLOCK, Kind.EMPTY)
     reported_columns = columns.headed(REPORTED, time_columns)
     tables = find_tables(columns, set_aside=reported_columns)
+    if tables[0].times and (numeric := _reported_as_numbers(columns, tables[0].times.stamps)):
+        reported_columns = sorted(reported_columns + numeric)
+        tables = find_tables(columns, set_aside=reported_columns)
     if not tables[0].times:
         raise NoTable("no column holds the samples' times", remedy="write its first line as time,value,reported")
     for column in (column for table in tables for column in table.unused):
@@ -82,10 +89,23 @@ def _add_results(sheet: Sheet, options: ReadOptions, results: dict[str, list[Ref
     return screen.notes if turned is sheet else [TURNED, *screen.notes]
 
 
+def _reported_as_numbers(columns: Columns, taken: Stamps) -> list[int]:
+    """Give the columns that hold reporting times as numbers, such as serial days. A result may look like one too."""
+    reported_columns = []
+    for column in columns.headed(REPORTED, columns.layout.columns(Kind.NUMBER)):
+        stamps = stamps_from_numbers(columns.numbers(column), may_be_serial=True)
+        if stamps is None:
+            continue
+        delays = np.abs(stamps.values - taken.values)
+        if 2 * np.count_nonzero(delays < MAX_USUAL_DELAY) > np.isfinite(delays).sum():
+            reported_columns.append(column)
+    return reported_columns
+
+
 def _reported_times(columns: Columns, reported_columns: Sequence[int]) -> Floats:
     """Give when each row's result became known, with NaN where the sheet does not say."""
     dates = [column for column in reported_columns if columns.layout.kinds[column] is not Kind.CLOCK]
-    times = times_from(columns, dates[0], reported_columns) if dates else None
+    times = times_from(columns, dates[0], reported_columns, is_known=True) if dates else None
     if times is None:
         return np.full(columns.row_count, np.nan)
     reported = times.stamps.in_utc(columns.options.timezone)

@@ -55,14 +55,19 @@ def find_times(columns: Columns, among: Sequence[int]) -> list[TimeColumns]:
     return []
 
 
-def times_from(columns: Columns, column: int, neighbours: Sequence[int] = ()) -> TimeColumns | None:
-    """Read a column of dates or stamps, with whichever `neighbours` hold its time of day. None if it has no time."""
+def times_from(
+    columns: Columns, column: int, neighbours: Sequence[int] = (), *, is_known: bool = False
+) -> TimeColumns | None:
+    """Read a column of dates or stamps, with whichever `neighbours` hold its time of day. None if it has no time.
+
+    `is_known` says that the column holds times, whatever its heading is.
+    """
     kinds = columns.layout.kinds
     neighbours = [other for other in neighbours if 0 <= other < columns.width and other != column]
     clocks = [other for other in neighbours if kinds[other] is Kind.CLOCK]
     if kinds[column] is Kind.NUMBER:
         is_headed = bool(columns.headed(headings.TIME, [column]) or columns.options.time_columns)
-        stamps = stamps_from_numbers(columns.numbers(column), may_be_serial=is_headed)
+        stamps = stamps_from_numbers(columns.numbers(column), may_be_serial=is_known or is_headed)
         if stamps is None:
             return None
         if not clocks or not _are_whole(stamps.values, DAY):
