@@ -74,7 +74,7 @@ def test_a_long_history_is_forecast_in_blocks_that_save_memory_and_change_nothin
         return estimates, peak
 
     whole, whole_peak = estimates_and_peak_memory()
-    monkeypatch.setattr(replaying, "FORECASTS_A_BLOCK", 34 * len(LEADS))  # One block ends just at each gap.
+    monkeypatch.setattr(replaying, "FORECASTS_A_BLOCK", 33 * (1 + len(LEADS)))  # One block ends just at each gap.
     joined, joined_peak = estimates_and_peak_memory()
     assert joined_peak < 0.7 * whole_peak
     assert (joined.time.tolist(), joined.reasons, joined.inputs) == (whole.time.tolist(), whole.reasons, whole.inputs)

@@ -23,6 +23,7 @@ from softsense.sensor.estimates import (
     joined_estimates,
 )
 from softsense.sensor.expression import condition_tags
+from softsense.sensor.row_pipeline import BLOCK_ROWS
 from softsense.sensor.rows import reduce_samples, row_end
 from softsense.sensor.sensor import Sensor
 from softsense.sensor.spec import Grid, Spec
@@ -34,6 +35,7 @@ from softsense_train.historian.modes import code_column, with_made_up_codes, wor
 from softsense_train.historian.table import Table, write_csv
 from softsense_train.progress import track
 
+MAX_BLOCK_SAMPLES = 4 * BLOCK_ROWS
 FORECASTS_A_BLOCK = 100_000  # samples times leads; each takes about 600 bytes while it is being made
 
 
@@ -56,15 +58,15 @@ def predict(
 
 
 def replayed(sensor: Sensor, table: Table) -> Estimates:
-    """Give the sensor's estimates for a whole table. A forecast is made in blocks, which bounds its memory."""
+    """Give the sensor's estimates for a whole table. It works in blocks, to bound its memory and show progress."""
     times = table.times
     samples = samples_for(sensor, table)
-    block_samples = max(FORECASTS_A_BLOCK // len(sensor.leads), 1) if sensor.leads else len(times)
+    block_samples = min(FORECASTS_A_BLOCK // (1 + len(sensor.leads)) + 1, MAX_BLOCK_SAMPLES)
     if len(times) <= block_samples:
         return sensor.replay(times, samples)
 
     blocks = []
-    for start in track(range(0, len(times), block_samples), "Forecasting"):
+    for start in track(range(0, len(times), block_samples), "Replaying"):
         stop = start + block_samples
         if stop < len(times):
             sensor.add_samples(times[start:stop], samples[start:stop])
@@ -72,7 +74,9 @@ def replayed(sensor: Sensor, table: Table) -> Estimates:
         else:
             estimates = sensor.replay(times[start:], samples[start:])
         if len(estimates):
-            blocks.append(deepcopy(estimates))  # A view would keep all of the model's outputs in memory.
+            # A view of the forecasts or effects would keep all of the model's outputs in memory.
+            is_plain = estimates.forecast is None and estimates.effects is None
+            blocks.append(estimates if is_plain else deepcopy(estimates))
     return joined_estimates(blocks)
 
 
