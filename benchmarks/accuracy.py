@@ -22,6 +22,7 @@ LAB_LEAD_IN = 200  # The lab results begin this many rows before the scored ones
 FEW_LABS = 150
 MIN_ROWS_FOR_FEW = 4 * FEW_LABS  # A case with fewer targets has few already.
 AHEAD_ROWS = 5
+MIN_REGULAR_SHARE = 0.9  # of the steps between rows; a forecast needs a regular analyser
 HEADS = ["RMSE", "MAE", "/ plain", "/ best", "good", "inside"]
 
 
@@ -35,7 +36,7 @@ class Case:
         self.labelled = np.flatnonzero(np.isfinite(self.y[:training_rows]))
         self.scored = np.isfinite(self.y) & (np.arange(len(self.y)) >= training_rows)
         steps = np.diff(table.times)
-        is_regular = np.mean(steps == np.median(steps)) > 0.5
+        is_regular = np.mean(steps == np.median(steps)) > MIN_REGULAR_SHARE
         self.is_analyser = is_regular and np.isfinite(self.y).mean() > 1 / LAB_EVERY
 
     def errors(self, values):

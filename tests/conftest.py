@@ -16,6 +16,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+LONGEST_FILES = ("test_tutorial.py", "test_field_guide.py", "test_install.py", "test_installer.py")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that no worker is left running one of them alone at the end."""
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+
 
 @pytest.fixture
 def started():
