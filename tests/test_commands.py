@@ -72,7 +72,7 @@ def test_a_model_without_skill_is_written_but_exits_1(tmp_path):
         ("train y.model --target y --out z.model", "y.model"),
         ("predict history.csv history.csv --out z.csv", "not a softsense model"),
         ("run history.csv", "not valid TOML"),
-        ("simulate kiln --out z.csv", "choose scrubber or boiler"),
+        ("simulate kiln --out z.csv", "choose scrubber, boiler or scr"),
     ],
 )
 def test_bad_input_exits_2_with_its_cause(folder, line, message):

@@ -16,7 +16,7 @@ from softsense.sources.faults import FaultKind
 pytestmark = pytest.mark.slow
 
 ONE_NODE = {"a": {"node": "ns=1;s=a"}}
-BLOCK = ControlBlock(value=12.5, quality=2, heartbeat=7, age=3)
+BLOCK = ControlBlock(value=12.5, quality=2, heartbeat=7, age=3, alarm=1)
 
 
 def target(prefix="", **changes):

@@ -16,7 +16,7 @@ const readline = require("readline");
 
 const [port, folder, optionsText] = process.argv.slice(2);
 const options = JSON.parse(optionsText);
-const BLOCK_TYPES = {value: "Float", quality: "Int16", heartbeat: "UInt32", age: "Int32"};
+const BLOCK_TYPES = {value: "Float", quality: "Int16", heartbeat: "UInt32", age: "Int32", alarm: "Int16"};
 const nodes = {};
 const types = {};
 

@@ -8,8 +8,15 @@ import sys
 import time
 from contextlib import suppress
 from importlib.util import find_spec
+from itertools import count
 
 import pytest
+
+# These lie below the ports that systems give to clients.
+FIRST_PORT = 16_000
+PORTS_A_WORKER = 2_000
+WORKERS = 8
+_turns = count(os.getpid() * 97)  # Another run on the same machine starts elsewhere.
 
 
 def unavailable(what):
@@ -35,8 +42,12 @@ def library(name):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Give a port of this worker. One that the system chose might go to a client before its server starts."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % WORKERS
+    while True:
+        port = FIRST_PORT + worker * PORTS_A_WORKER + next(_turns) % PORTS_A_WORKER
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def wait_for(condition, timeout=20):

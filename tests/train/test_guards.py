@@ -206,7 +206,8 @@ def test_the_real_scrubbers_loop_and_idle_pump_are_caught(real_data, tmp_path):
     words = ["train", real_data / "exports/scrubber.xls", "--target", "#1净烟气SO2基准浓度", "--out", "so2.model"]
     lines = softsense(*words, cwd=tmp_path).stdout.splitlines()
     assert any("#1吸收塔供浆电磁流量计" in line and "follows the target" in line for line in lines)
-    assert any("#1吸收塔C再循环泵电流" in line and "never moved" in line for line in lines)
+    shown = softsense("show", "so2.model", cwd=tmp_path).stdout.splitlines()
+    assert any("#1吸收塔C再循环泵电流" in line and "never moved" in line for line in shown)
 
 
 def test_a_refit_does_not_disarm_a_guard_that_moved_late():
