@@ -108,7 +108,8 @@ def _unexplained_moves(dataset: Dataset, dose: Input, others: list[Input]) -> tu
         return np.zeros(0), answers
 
     table = (table - table.mean(axis=0)).T
-    explained, causes = table[: 1 + len(tags)].T, table[1 + len(tags) :].T
+    explained = table[: 1 + len(tags)].T
+    causes = table[1 + len(tags) :].T
     moves, later_dose, *later_others = (explained - causes @ np.linalg.lstsq(causes, explained, rcond=None)[0]).T
     for tag, later_other in zip(tags[1:], later_others, strict=True):
         product = moves @ later_other
