@@ -26,6 +26,7 @@ WEEK = 7 * DAY
 PAGES = 20
 SECONDS = 30
 SETTLE_SECONDS = 3
+UNIT = "mg/m3"  # that of the sensors; the page starts a new trend where the unit changes
 PEAK = 999.0  # One estimate in the week has this value, and one other is bad.
 
 
@@ -47,7 +48,7 @@ def record_week(path):
 def estimate(stamp, value):
     numbers = dict.fromkeys(("value", "low", "high", "raw"), value)
     times = {"time": format_stamp(stamp), "valid_until": format_stamp(stamp + 3 * SECOND)}
-    return Payload(seq=0, unit="", quality="good" if value else "bad", reasons=(), model="", **times, **numbers)
+    return Payload(seq=0, unit=UNIT, quality="good" if value else "bad", reasons=(), model="", **times, **numbers)
 
 
 def get(port, path):
