@@ -45,7 +45,7 @@ def test_every_node_is_found_within_the_limits_of_the_server(opcua, tmp_path, mo
     assert "Found 3, with security none." in text
     below = run("browse", opcua.url, "--folder", tmp_path, "--under", "nsu=urn:plant:two%3B2%25;i=1000").output
     assert "nsu=urn:plant:two%3B2%25;s=Load" in below
-    assert "Found 5," in below
+    assert "Found 6," in below  # The load and the five nodes of a block.
 
     login = ("--username", "gateway", "--password-file", tmp_path / "password")
     assert "only over an encrypted link" in run("browse", opcua.url, "--folder", tmp_path, *login, status=1).output
