@@ -174,7 +174,7 @@ def retained_alarm(broker):
     subscriber = Subscriber(broker.port, [f"softsense/unit1/{ALARM}", "softsense/unit1/status"])
     wait_for(lambda: subscriber.on("status"))
     subscriber.stop()
-    return [content["alarm"] for content in subscriber.on(ALARM)]
+    return alarms_heard(subscriber)
 
 
 def alarms_heard(scada):
